@@ -1,0 +1,36 @@
+"""What a model is given: the tensors of `U` users, each with `N` candidates."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from ctr_infer.schema import HISTORY_LENGTH, Group
+
+Columns = Mapping[str, Tensor]
+ItemSampler = Callable[[int], Columns]
+"""Draws that many random items from the training catalogue: each item column as `[count]`."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Encoded columns by name. A list column has one more axis than shown."""
+
+    user: Columns  # [U]
+    context: Columns  # [U]
+    history: Columns  # [U, T]
+    history_length: Tensor  # [U]
+    candidate: Columns  # [U, N]
+
+    @classmethod
+    def from_inputs(cls, inputs: Mapping[str, Any], device: torch.device | None = None) -> Self:
+        """Groups arrays or tensors that are named like a graph's inputs."""
+        tensors = {name: torch.as_tensor(value, device=device) for name, value in inputs.items()}
+        length = tensors.pop(HISTORY_LENGTH)
+        groups: dict[str, dict[str, Tensor]] = {group.value: {} for group in Group}
+        for name, tensor in tensors.items():
+            group, column = name.split(".", 1)
+            groups[group][column] = tensor
+        return cls(history_length=length, **groups)

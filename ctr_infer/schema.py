@@ -1,0 +1,117 @@
+"""Columns, their roles and kinds: the one description of the data that every layer shares."""
+
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+from typing import Any, Self
+
+PADDING = 0
+UNKNOWN = 1
+NO_TIME = -(2**63)
+HISTORY_LENGTH = "history_length"
+
+
+class Layout(StrEnum):
+    """What one row of the user's file is."""
+
+    EVENTS = "events"  # something a user did; negatives are sampled
+    IMPRESSIONS = "impressions"  # something a user was shown, with a label
+    SAMPLES = "samples"  # a label, a candidate, and the history as list columns
+
+
+class Role(StrEnum):
+    """Whom a column describes."""
+
+    USER = "user"
+    ITEM = "item"  # a candidate, and each item of a history
+    CONTEXT = "context"  # the request: device, page, time
+    HISTORY = "history"  # a past event only: a rating, a price paid
+
+
+class Kind(StrEnum):
+    """How a column's values reach a model."""
+
+    CATEGORY = "category"  # an int64 index
+    LIST = "list"  # int64 indices along a last axis of any size, padded with PADDING
+    NUMBER = "number"  # float32, NaN where missing
+    TIME = "time"  # int64 seconds since 1970 in UTC, NO_TIME where missing
+
+
+class Group(StrEnum):
+    """The part of a request that a graph input belongs to."""
+
+    USER = "user"  # [U]
+    CONTEXT = "context"  # [U]
+    HISTORY = "history"  # [U, T], oldest first, padded on the right
+    CANDIDATE = "candidate"  # [U, N]
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column that a model may use. `size`, `center` and `scale` come from training rows."""
+
+    name: str
+    role: Role
+    kind: Kind
+    size: int = 0  # rows of a category's or list's table, PADDING and UNKNOWN included
+    center: float = 0.0  # a number's typical value
+    scale: float = 1.0  # and its typical spread, always positive
+
+
+@dataclass(frozen=True)
+class Input:
+    """One input of a graph: a column as it appears in one group."""
+
+    group: Group
+    column: Column
+
+    @property
+    def name(self) -> str:
+        return f"{self.group}.{self.column.name}"
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns of a data set, and which of them are its keys.
+
+    `user` and `item` name categories among `columns`. Where `time` is a real clock it is among
+    them too, as a context column of kind TIME; where it only gives an order, it is not.
+    """
+
+    layout: Layout
+    columns: tuple[Column, ...]
+    item: str
+    user: str | None = None
+    time: str | None = None
+    label: str | None = None
+    weight: str | None = None
+    max_history: int = 100
+
+    @property
+    def clock(self) -> Column | None:
+        """The column that says when each row happened, if there is one."""
+        return next((column for column in self.columns if column.name == self.time), None)
+
+    def with_role(self, *roles: Role) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns if column.role in roles)
+
+    def inputs(self) -> tuple[Input, ...]:
+        """Every input that the data can supply, besides HISTORY_LENGTH. A model uses a subset."""
+        past_times = (self.clock,) if self.clock and self.layout != Layout.SAMPLES else ()
+        groups = {
+            Group.USER: self.with_role(Role.USER),
+            Group.CONTEXT: self.with_role(Role.CONTEXT),
+            Group.HISTORY: self.with_role(Role.ITEM, Role.HISTORY) + past_times,
+            Group.CANDIDATE: self.with_role(Role.ITEM),
+        }
+        return tuple(Input(group, column) for group in groups for column in groups[group])
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> Self:
+        columns = tuple(
+            Column(**{**column, "role": Role(column["role"]), "kind": Kind(column["kind"])})
+            for column in fields["columns"]
+        )
+        return cls(**{**fields, "layout": Layout(fields["layout"]), "columns": columns})
