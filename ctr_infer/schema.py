@@ -6,6 +6,7 @@ from typing import Any, Self
 
 PADDING = 0
 UNKNOWN = 1
+FIRST_ID = 2
 NO_TIME = -(2**63)
 HISTORY_LENGTH = "history_length"
 
@@ -35,6 +36,10 @@ class Kind(StrEnum):
     NUMBER = "number"  # float32, NaN where missing
     TIME = "time"  # int64 seconds since 1970 in UTC, NO_TIME where missing
 
+    @property
+    def has_vocabulary(self) -> bool:
+        return self in (Kind.CATEGORY, Kind.LIST)
+
 
 class Group(StrEnum):
     """The part of a request that a graph input belongs to."""
@@ -55,6 +60,14 @@ class Column:
     size: int = 0  # rows of a category's or list's table, PADDING and UNKNOWN included
     center: float = 0.0  # a number's typical value
     scale: float = 1.0  # and its typical spread, always positive
+    missing: tuple[str, ...] = ()  # what stands for a missing number, besides an empty cell
+    separator: str = "|"  # between the members of a list that is written as text
+    history: str | None = None  # the list column of a sample file that holds its past values
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> Self:
+        typed = {"role": Role(fields["role"]), "kind": Kind(fields["kind"])}
+        return cls(**{**fields, **typed, "missing": tuple(fields.get("missing", ()))})
 
 
 @dataclass(frozen=True)
@@ -85,6 +98,9 @@ class Schema:
     label: str | None = None
     weight: str | None = None
     max_history: int = 100
+    ignored: tuple[str, ...] = ()  # columns of the files that no model is given
+    decimal: str | None = None  # "." or ",": settles what 1.382 means in a file
+    day_first: bool | None = None  # settles what 01/02/2024 means
 
     @property
     def clock(self) -> Column | None:
@@ -110,8 +126,9 @@ class Schema:
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Self:
-        columns = tuple(
-            Column(**{**column, "role": Role(column["role"]), "kind": Kind(column["kind"])})
-            for column in fields["columns"]
-        )
-        return cls(**{**fields, "layout": Layout(fields["layout"]), "columns": columns})
+        typed = {
+            "layout": Layout(fields["layout"]),
+            "columns": tuple(map(Column.from_dict, fields["columns"])),
+            "ignored": tuple(fields.get("ignored", ())),
+        }
+        return cls(**{**fields, **typed})

@@ -1,0 +1,151 @@
+"""The schema, vocabularies and catalogue of one data set, and their files."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+from zipfile import BadZipFile
+
+import numpy as np
+
+from ctr_infer.encoding.catalogue import Catalogue
+from ctr_infer.encoding.values import (
+    encode_lists,
+    encode_numbers,
+    encode_times,
+    is_missing,
+    overwrite,
+)
+from ctr_infer.encoding.vocabulary import Vocabulary
+from ctr_infer.errors import InputError
+from ctr_infer.schema import Kind, Role, Schema
+
+VOCABULARIES = "vocabularies.json"  # {column: ids}; an id's index is its position plus FIRST_ID
+CATALOGUE_INDEX = "catalogue.json"  # the names of the arrays, and the ids of rows past the table
+CATALOGUE_ARRAYS = "catalogue.npz"
+
+Values = Sequence[Any] | np.ndarray
+
+
+class Encoding:
+    """Turns the raw values of a schema's columns into the arrays that its models take."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        vocabularies: Mapping[str, Vocabulary],
+        catalogue: Catalogue | None = None,
+    ) -> None:
+        self.schema = schema
+        self.vocabularies = vocabularies
+        self.catalogue = catalogue or Catalogue.blank(schema, vocabularies[schema.item])
+        self._columns = {column.name: column for column in schema.columns}
+
+    def encode(self, column: str, values: Values) -> np.ndarray:
+        """int64 `[n]` for ids and times, float32 `[n]` for numbers, int64 `[n, L]` for lists."""
+        if column not in self._columns:
+            raise InputError(f"There is no column {column!r}. Use {', '.join(self._columns)}.")
+        described = self._columns[column]
+        try:
+            plain = _plain(values)
+            match described.kind:
+                case Kind.CATEGORY:
+                    return self.vocabularies[column].lookup(plain)
+                case Kind.LIST:
+                    return encode_lists(plain, described.separator, self.vocabularies[column])
+                case Kind.NUMBER:
+                    return encode_numbers(plain, described.missing)
+                case Kind.TIME:
+                    return encode_times(plain)
+        except ValueError as error:
+            raise InputError(f"Column {column!r}: {error}.") from None
+
+    def item_rows(self, ids: Values) -> np.ndarray:
+        """The catalogue's row for each item id."""
+        try:
+            return self.catalogue.rows.lookup(_plain(ids))
+        except ValueError as error:
+            raise InputError(f"Column {self.schema.item!r}: {error}.") from None
+
+    def items(self, values: Mapping[str, Values], columns: Iterable[str]) -> dict[str, np.ndarray]:
+        """The wanted columns of some items. What `values` leaves out comes from the catalogue."""
+        item = self.schema.item
+        if item not in values:
+            raise InputError(f"Column {item!r} is missing: items are given by their ids.")
+        rows = self.item_rows(values[item])
+        encoded = {}
+        for name in columns:
+            listed = self.catalogue.columns.get(name)
+            if name == item or (name not in values and listed is not None):
+                encoded[name] = self.catalogue.columns[name].take(rows, axis=0)
+                continue
+            if name not in values:
+                raise InputError(f"Column {name!r} is missing: give one value for each {item}.")
+            given = self.encode(name, values[name])
+            if len(given) != len(rows):
+                raise InputError(
+                    f"Column {name!r} has {len(given)} values, but {item!r} has {len(rows)}."
+                )
+            if listed is not None:
+                gaps = np.fromiter(map(is_missing, values[name]), bool, len(rows))
+                given = overwrite(given, gaps, listed[rows[gaps]])
+            encoded[name] = given
+        return encoded
+
+    def with_items(self, values: Mapping[str, Values]) -> Self:
+        """A copy whose catalogue has these items and attributes too. Ids are given as text."""
+        catalogue = self.catalogue.extended(_plain(values[self.schema.item]))
+        extended = type(self)(self.schema, self.vocabularies, catalogue)
+        rows = extended.item_rows(values[self.schema.item])
+        columns = dict(catalogue.columns)
+        for name, encoded in extended.items(values, values).items():
+            columns[name] = overwrite(columns[name], rows, encoded)
+        return type(self)(self.schema, self.vocabularies, Catalogue(catalogue.rows, columns))
+
+    def save(self, folder: Path) -> None:
+        ids = {name: vocabulary.ids for name, vocabulary in self.vocabularies.items()}
+        index = {
+            "columns": list(self.catalogue.columns),
+            "other_items": self.catalogue.rows.ids[len(ids[self.schema.item]) :],
+        }
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / VOCABULARIES).write_text(json.dumps(ids), "ascii")
+        (folder / CATALOGUE_INDEX).write_text(json.dumps(index), "ascii")
+        np.savez_compressed(folder / CATALOGUE_ARRAYS, *self.catalogue.columns.values())
+
+    @classmethod
+    def load(cls, folder: Path, schema: Schema) -> Self:
+        try:
+            path = folder / VOCABULARIES
+            ids = json.loads(path.read_bytes())
+            sizes = {each.name: each.size for each in schema.columns if each.kind.has_vocabulary}
+            vocabularies = {name: Vocabulary(ids[name]) for name in sizes}
+            if any(len(vocabularies[name]) != size for name, size in sizes.items()):
+                raise ValueError("its sizes are not the schema's")
+
+            path = folder / CATALOGUE_INDEX
+            index = json.loads(path.read_bytes())
+            names, others = index["columns"], index["other_items"]
+            if set(names) != {column.name for column in schema.with_role(Role.ITEM)}:
+                raise ValueError("its columns are not the schema's")
+            rows = Vocabulary(ids[schema.item] + others) if others else vocabularies[schema.item]
+
+            path = folder / CATALOGUE_ARRAYS
+            with path.open("rb") as file, np.load(file) as arrays:
+                columns = {name: arrays[f"arr_{i}"] for i, name in enumerate(names)}
+            if any(len(array) != len(rows) for array in columns.values()):
+                raise ValueError("it has another number of items")
+        except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+            raise InputError(f"{path} is damaged or belongs to another model ({error}).") from None
+        return cls(schema, vocabularies, Catalogue(rows, columns))
+
+
+def _plain(values: Values) -> Sequence[Any]:
+    """A Python sequence. numpy's scalars stay where Python's own would lose their precision."""
+    if isinstance(values, list | tuple):
+        return values
+    if isinstance(values, str | bytes | Mapping | set) or not np.iterable(values):
+        raise ValueError(f"expected a list of values, not {values!r:.60}")
+    if isinstance(values, np.ndarray) and values.dtype.kind not in "Mf":
+        return values.tolist()
+    return list(values)

@@ -1,0 +1,120 @@
+"""Numbers, times and lists as Python gives them. Each function raises ValueError on a bad value."""
+
+import math
+import re
+from collections.abc import Sequence
+from datetime import UTC, date, datetime
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ctr_infer.encoding.vocabulary import Vocabulary
+from ctr_infer.schema import NO_TIME, PADDING, Kind
+
+MAX_MEMBERS = 64
+"""A list keeps this many members, so that one huge list cannot widen every row."""
+
+JOINER = "\x02"
+"""Separates the members of any list, whatever the column's own separator is."""
+
+TICKS_PER_SECOND = ((1e17, 10**9), (1e14, 10**6), (1e11, 10**3))
+"""A Unix time of at least this size is in nano-, micro- or milliseconds: 1e11 s is the year 5138."""
+
+DTYPE = {
+    Kind.CATEGORY: np.int64,
+    Kind.LIST: np.int64,
+    Kind.NUMBER: np.float32,
+    Kind.TIME: np.int64,
+}
+FILLER = {Kind.CATEGORY: PADDING, Kind.LIST: PADDING, Kind.NUMBER: np.nan, Kind.TIME: NO_TIME}
+
+
+def is_missing(value: Any) -> bool:
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or (isinstance(value, float | np.floating) and math.isnan(value))
+
+
+def encode_numbers(values: Sequence[Any], markers: Sequence[str]) -> np.ndarray:
+    """float32 `[n]`, with NaN for a missing value or a marker. The marker "-1" matches -1.0."""
+
+    def number(value: Any) -> float:
+        if is_missing(value) or (isinstance(value, str) and value.strip() in markers):
+            return math.nan
+        try:
+            return float(value)
+        except (TypeError, ValueError, OverflowError):
+            raise ValueError(f"{value!r} is not a number") from None
+
+    numbers = np.fromiter(map(number, values), np.float64, len(values))
+    for marker in markers:
+        if re.fullmatch(r"-?\d+(\.\d+)?", marker):
+            numbers[numbers == float(marker)] = np.nan
+    largest = np.finfo(np.float32).max
+    return np.where(np.isinf(numbers), np.nan, numbers.clip(-largest, largest)).astype(np.float32)
+
+
+def encode_times(values: Sequence[Any]) -> np.ndarray:
+    """int64 seconds `[n]`, from Unix times, datetimes or ISO 8601 text. No zone means UTC."""
+    return np.fromiter(map(_seconds, values), np.int64, len(values))
+
+
+def _seconds(value: Any) -> int:
+    if type(value) is int and 0 <= value < TICKS_PER_SECOND[-1][0]:
+        return value
+    if is_missing(value) or (isinstance(value, date | np.datetime64) and value != value):
+        return NO_TIME
+    if isinstance(value, np.datetime64):
+        return int(value.astype("datetime64[s]").astype(np.int64))
+    if isinstance(value, datetime):
+        return math.floor(value.replace(tzinfo=value.tzinfo or UTC).timestamp())
+    if isinstance(value, date):
+        return _seconds(datetime(value.year, value.month, value.day))
+    if isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 2**63:
+        ticks = next((ticks for least, ticks in TICKS_PER_SECOND if abs(value) >= least), 1)
+        return math.floor(value) // ticks
+    if isinstance(value, str):
+        text = value.strip()
+        if re.fullmatch(r"\d{9,}(\.\d*)?", text):  # eight digits are ISO 8601's 20240131
+            return _seconds(int(text.partition(".")[0]))
+        try:
+            return _seconds(datetime.fromisoformat(text))
+        except ValueError:
+            pass
+    raise ValueError(f"{value!r} is not a time; pass Unix time, a datetime or ISO 8601 text")
+
+
+def members(value: Any, separator: str) -> list[Any]:
+    """The members of a list, of `a|b`, or of the text `['a', 'b']`. A lone id is a list of one."""
+    if isinstance(value, str):
+        text = value.strip()
+        if text.startswith("[") and text.endswith("]"):
+            text = text[1:-1]
+        value = [part.strip(" '\"") for part in text.replace(separator, JOINER).split(JOINER)]
+    elif not isinstance(value, list | tuple | np.ndarray):
+        value = [value]
+    return [member for member in value if not is_missing(member)][:MAX_MEMBERS]
+
+
+def encode_lists(values: Sequence[Any], separator: str, vocabulary: Vocabulary) -> np.ndarray:
+    """int64 `[n, L]`, padded on the right, with `L >= 1`."""
+    lists = [members(value, separator) for value in values]
+    lengths = np.array([len(each) for each in lists], np.int64)
+    present = np.arange(lengths.max(initial=1)) < lengths[:, None]
+    indices = np.full(present.shape, PADDING, np.int64)
+    indices[present] = vocabulary.lookup([member for each in lists for member in each])
+    return indices
+
+
+def overwrite(target: np.ndarray, rows: np.ndarray, source: np.ndarray) -> np.ndarray:
+    """Does `target[rows] = source` and returns the target, widened if its lists are shorter."""
+    if target.ndim == 2:
+        width = max(target.shape[1], source.shape[1])
+        target, source = widen(target, width), widen(source, width)
+    target[rows] = source
+    return target
+
+
+def widen(lists: np.ndarray, width: int) -> np.ndarray:
+    return np.pad(lists, ((0, 0), (0, width - lists.shape[1])), constant_values=PADDING)
