@@ -1,0 +1,1 @@
+"""Runs and bundles on disk: folders that appear whole, and prove that they still are."""
