@@ -1,0 +1,57 @@
+"""Train click-through-rate models in PyTorch and serve them from ONNX on fused kernels.
+
+Public names load on first use, so that a server which only needs `Ranker` never imports torch.
+"""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+# onnxruntime reads this once, as it loads. Every module of ours loads after this line.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+if TYPE_CHECKING:
+    from ctr_infer.data import DataOptions as DataOptions
+    from ctr_infer.errors import InputError as InputError
+    from ctr_infer.export.bundle import export_run as export_run
+    from ctr_infer.export.bundle import train_and_export as train_and_export
+    from ctr_infer.models import register_model as register_model
+    from ctr_infer.reporter import Reporter as Reporter
+    from ctr_infer.runtime.bundle import Bundle as Bundle
+    from ctr_infer.runtime.library import ort_library as ort_library
+    from ctr_infer.runtime.ranker import Ranker as Ranker
+    from ctr_infer.scoring import score_file as score_file
+    from ctr_infer.training.job import train as train
+    from ctr_infer.training.options import TrainingOptions as TrainingOptions
+    from ctr_infer.training.run import Run as Run
+    from ctr_infer.training.run import load_run as load_run
+
+# No name here may also be a submodule's: importing that submodule would replace it.
+_HOMES = {
+    "Bundle": "runtime.bundle",
+    "DataOptions": "data",
+    "InputError": "errors",
+    "Ranker": "runtime.ranker",
+    "Reporter": "reporter",
+    "Run": "training.run",
+    "TrainingOptions": "training.options",
+    "export_run": "export.bundle",
+    "load_run": "training.run",
+    "ort_library": "runtime.library",
+    "register_model": "models",
+    "score_file": "scoring",
+    "train": "training.job",
+    "train_and_export": "export.bundle",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""The commands: they parse arguments and print, and leave the work to the library."""

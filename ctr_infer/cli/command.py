@@ -1,0 +1,42 @@
+"""Runs a function as a command that fails with a line or two, not a traceback."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+import typer
+
+from ctr_infer.errors import InputError
+
+INTERRUPTED = 130  # as typer and shells report Ctrl-C
+
+
+def run_command(
+    name: str,
+    function: Callable[..., None],
+    arguments: Sequence[str] | None = None,
+    *,
+    epilog: str | None = None,
+) -> None:
+    """Parses `arguments`, by default the process's own, for `function`, calls it and exits.
+
+    The status is 0 for success, 1 for bad input or a failing disk, and 2 for bad usage.
+    """
+    app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    app.command(epilog=epilog, context_settings={"help_option_names": ["-h", "--help"]})(function)
+    try:
+        typer.main.get_command(app).main(arguments, prog_name=name)
+    except InputError as error:
+        _fail(f"{name}: {error}")
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        _fail(f"{name}: {where}{error.strerror or error}")
+    except SystemExit as ending:
+        if ending.code == INTERRUPTED:
+            _fail(f"{name}: interrupted", INTERRUPTED)
+        raise
+
+
+def _fail(message: str, status: int = 1) -> NoReturn:
+    print(message, file=sys.stderr)
+    sys.exit(status)

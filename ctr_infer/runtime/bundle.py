@@ -1,0 +1,34 @@
+"""An exported model's folder, opened and checked."""
+
+from pathlib import Path
+
+from ctr_infer.encoding import Encoding
+from ctr_infer.schema import Schema
+from ctr_infer.storage.arrays import Arrays, load_arrays
+from ctr_infer.storage.manifest import BUNDLE
+
+MODEL = "model.onnx"
+TEST_VECTORS = "test_vectors"
+SCORE = "score"
+
+
+class Bundle:
+    """Raises `InputError`, naming the file, unless the folder is exactly as it was exported."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+        self.manifest = BUNDLE.open(self.folder)
+        self.model_path = self.folder / MODEL
+        self.schema = Schema.from_dict(self.manifest["schema"])
+        self.encoding = Encoding.load(self.folder, self.schema)
+        self.input_names: tuple[str, ...] = tuple(self.manifest["inputs"])  # with history_length
+        self.inputs = tuple(each for each in self.schema.inputs() if each.name in self.input_names)
+
+    @property
+    def fused(self) -> bool:
+        """Whether the graph has nodes that our kernel library can run."""
+        return bool(self.manifest["operators"])
+
+    def test_vectors(self) -> dict[str, Arrays]:
+        """Synthetic cases by name: the graph's inputs, and under `score` what PyTorch gave."""
+        return load_arrays(self.folder / TEST_VECTORS)

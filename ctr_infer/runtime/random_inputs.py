@@ -1,0 +1,54 @@
+"""Random but valid graph inputs, for verifying and timing a model without anyone's data."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from ctr_infer.schema import HISTORY_LENGTH, NO_TIME, PADDING, UNKNOWN, Column, Group, Input, Kind
+from ctr_infer.storage.arrays import Arrays
+
+LIST_WIDTH = 3
+MISSING_SHARE = 0.1
+START_TIME = 1_700_000_000
+GAPS = [0, 20, 300, 7_200, 200_000]  # seconds between events: within sessions, and between them
+
+_MISSING = {Kind.CATEGORY: UNKNOWN, Kind.LIST: PADDING, Kind.NUMBER: np.nan, Kind.TIME: NO_TIME}
+
+
+def random_inputs(
+    inputs: Iterable[Input],
+    users: int,
+    candidates: int,
+    steps: int,
+    rng: np.random.Generator,
+    *,
+    ragged: bool = False,
+) -> Arrays:
+    """Arrays for `inputs` and `history_length`, with `U`, `N` and `T` as given.
+
+    Histories are full, or if `ragged` of any length from 0 to `steps`. Their padding holds
+    values like any other, which a correct model ignores.
+    """
+    shapes = {
+        Group.USER: (users,),
+        Group.CONTEXT: (users,),
+        Group.HISTORY: (users, steps),
+        Group.CANDIDATE: (users, candidates),
+    }
+    arrays = {each.name: _values(each.column, shapes[each.group], rng) for each in inputs}
+    shortest = 0 if ragged else steps
+    return {**arrays, HISTORY_LENGTH: rng.integers(shortest, steps + 1, users)}
+
+
+def _values(column: Column, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    match column.kind:
+        case Kind.CATEGORY:
+            values = rng.integers(UNKNOWN, column.size, shape)
+        case Kind.LIST:
+            values = rng.integers(UNKNOWN, column.size, (*shape, LIST_WIDTH))
+        case Kind.NUMBER:
+            values = rng.normal(column.center, column.scale, shape).astype(np.float32)
+        case Kind.TIME:
+            values = START_TIME + rng.choice(GAPS, shape).cumsum(axis=-1)
+    values[rng.random(values.shape) < MISSING_SHARE] = _MISSING[column.kind]
+    return values

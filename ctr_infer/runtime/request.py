@@ -1,0 +1,99 @@
+"""One user's request in raw values, turned into the inputs of a graph."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from ctr_infer.encoding import Encoding
+from ctr_infer.errors import InputError
+from ctr_infer.schema import HISTORY_LENGTH, Group
+from ctr_infer.storage.arrays import Arrays
+
+Values = Mapping[str, Any]
+
+ARGUMENT = {**{group: group.value for group in Group}, Group.CANDIDATE: "candidates"}
+
+
+class RequestEncoder:
+    """Works out once which keys a graph needs, so that a request pays only for its values."""
+
+    def __init__(self, encoding: Encoding, input_names: Collection[str]) -> None:
+        self._encoding = encoding
+        self._schema = schema = encoding.schema
+        used = [each for each in schema.inputs() if each.name in input_names]
+        # By group: the graph's input for each column, and the keys that may be passed.
+        self._inputs: dict[Group, dict[str, str]] = {}
+        self._keys: dict[Group, dict[str, str]] = {}
+
+        known = [column.name for column in schema.columns]
+        known += filter(None, [schema.user, schema.time, schema.label, schema.weight])
+        unused = set(known) - {each.column.name for each in used}
+        for group in Group:
+            own = [each.column.name for each in schema.inputs() if each.group == group]
+            self._inputs[group] = {e.column.name: e.name for e in used if e.group == group}
+            self._keys[group] = {name.casefold(): name for name in [*own, *sorted(unused)]}
+
+    def encode(
+        self,
+        user: Values | None,
+        history: Values | None,
+        candidates: Values,
+        context: Values | None,
+    ) -> Arrays:
+        """Arrays with `U = 1`."""
+        return {
+            **self._one_value_each(Group.USER, user),
+            **self._one_value_each(Group.CONTEXT, context),
+            **self._history(history),
+            **self._items(Group.CANDIDATE, self._by_column(Group.CANDIDATE, candidates)),
+        }
+
+    def _one_value_each(self, group: Group, given: Values | None) -> Arrays:
+        values = self._by_column(group, given)
+        arrays = {}
+        for column, name in self._inputs[group].items():
+            if column not in values:
+                raise InputError(
+                    f"{group} needs the key {column!r}; give None if its value is not known"
+                )
+            arrays[name] = self._encoding.encode(column, [values[column]])
+        return arrays
+
+    def _history(self, given: Values | None) -> Arrays:
+        values, needed = self._by_column(Group.HISTORY, given), self._inputs[Group.HISTORY]
+        if given is None and needed:
+            raise InputError("this model needs a history; give history={} for a user who has none")
+        if all(isinstance(each, Collection) and len(each) == 0 for each in values.values()):
+            values = {column: [] for column in [self._schema.item, *needed]}
+        arrays, steps = self._items(Group.HISTORY, values), 0
+        for name, array in arrays.items():
+            steps = min(array.shape[1], self._schema.max_history)
+            arrays[name] = array[:, array.shape[1] - steps :]  # the newest
+        return {**arrays, HISTORY_LENGTH: np.array([steps], np.int64)}
+
+    def _items(self, group: Group, values: Values) -> Arrays:
+        names = self._inputs[group]
+        try:
+            encoded = self._encoding.items(values, names) if names else {}
+        except InputError as error:
+            raise InputError(f"{ARGUMENT[group]}: {error}") from None
+        return {names[column]: array[None] for column, array in encoded.items()}
+
+    def _by_column(self, group: Group, given: Values | None) -> dict[str, Any]:
+        """The caller's values, under the schema's spelling of their keys."""
+        if given is None:
+            return {}
+        argument, keys = ARGUMENT[group], self._keys[group]
+        if not hasattr(given, "items"):
+            raise InputError(f"{argument} must be a dict by column, not a {type(given).__name__}")
+        values = {}
+        for key, value in given.items():
+            column = keys.get(str(key).casefold())
+            if column is None:
+                takes = ", ".join(self._inputs[group]) or "nothing from it"
+                raise InputError(f"{argument} has no column {key!r}; this model takes {takes}")
+            if column in values:
+                raise InputError(f"{argument} gives {column!r} twice, in different letter case")
+            values[column] = value
+        return values

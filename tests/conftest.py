@@ -1,0 +1,58 @@
+"""What tests share. An export takes seconds, so each model is trained and exported only once."""
+
+import functools
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Set here too, since a test may import onnxruntime before it imports ctr_infer.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+import ctr_infer
+
+settings.register_profile("quick", max_examples=30, derandomize=True, deadline=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real data sets, which belong to others and are not in the repository."""
+    if not os.environ.get("CTR_TEST_DATA"):
+        pytest.skip("set CTR_TEST_DATA to the folder of real data sets")
+    return Path(os.environ["CTR_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def small_log(tmp_path_factory):
+    """A synthetic event log that trains in a second."""
+    from ctr_infer.data import write_synthetic_log
+
+    path = tmp_path_factory.mktemp("log") / "events.csv"
+    write_synthetic_log(path, users=200)
+    return path
+
+
+@pytest.fixture(scope="session")
+def run_of(small_log, tmp_path_factory):
+    """`run_of(model)` is a shared `Run` on the small log. Copy its folder before changing it."""
+
+    @functools.cache
+    def run_of(model):
+        data = ctr_infer.DataOptions(data=small_log, max_history=20)
+        options = ctr_infer.TrainingOptions(epochs=2, threads=1)
+        return ctr_infer.train(model, tmp_path_factory.mktemp("run"), data, options=options)
+
+    return run_of
+
+
+@pytest.fixture(scope="session")
+def bundle_of(run_of, tmp_path_factory):
+    """`bundle_of(model)` is the shared `Bundle` of `run_of(model)`."""
+
+    @functools.cache
+    def bundle_of(model):
+        return ctr_infer.export_run(run_of(model), tmp_path_factory.mktemp("bundle"))
+
+    return bundle_of
