@@ -19,7 +19,7 @@ JOINER = "\x02"
 """Separates the members of any list, whatever the column's own separator is."""
 
 TICKS_PER_SECOND = ((1e17, 10**9), (1e14, 10**6), (1e11, 10**3))
-"""A Unix time of at least this size is in nano-, micro- or milliseconds: 1e11 s is the year 5138."""
+"""Unix times this large are in nano-, micro- or milliseconds: 1e11 seconds is the year 5138."""
 
 DTYPE = {
     Kind.CATEGORY: np.int64,

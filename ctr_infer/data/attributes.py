@@ -1,0 +1,54 @@
+"""The files given as --items and --users: one row of attributes for each id."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from ctr_infer.data.keys import USUAL_NAMES, drop_incomplete_rows, refuse_rounded_ids
+from ctr_infer.data.table import Part, Table
+from ctr_infer.errors import InputError
+
+
+def read_attributes(
+    log: Table, subject: str, key: str | None, pattern: str | Path | None, scratch: Path
+) -> Table | None:
+    """Reads the file about "item"s or "user"s. Its key column takes the name `key`."""
+    if pattern is None:
+        return None
+    if key is None or not log.find(key):
+        raise InputError(f"--{subject}s needs a {subject} column in {log.path} to join on.")
+    table = Table.read(log.db, f"{subject}s", {Part.TRAIN: pattern}, scratch, log.notes)
+    own_key = table.require(table.find(key, *USUAL_NAMES[subject], "id") or key)
+    drop_incomplete_rows(table, [own_key])
+    refuse_rounded_ids(table, own_key)
+
+    firsts = f"SELECT min(row) FROM {table.name} GROUP BY"
+    table.drop(f"row NOT IN ({firsts} {', '.join(table.columns.values())})", "repeat another")
+    table.refuse(
+        own_key,
+        f"row NOT IN ({firsts} {table[own_key]})",
+        f"is listed twice, with different attributes. Keep one row for each {subject}.",
+    )
+    ids, listed = log[key], f"(SELECT {table[own_key]} FROM {table.name})"
+    total, found = log.one(
+        f"count(DISTINCT {ids}), count(DISTINCT {ids}) FILTER ({ids} IN {listed})"
+    )
+    if total and not found:
+        raise InputError(
+            f"No {key} of {log.path} is in {table.path}. Write the ids alike in both, "
+            "leading zeros included."
+        )
+    if found < total:
+        log.notes.append(f"{total - found:,} of {total:,} {subject}s are not in {table.path}.")
+    columns = {key if name == own_key else name: sql for name, sql in table.columns.items()}
+    return replace(table, columns=columns)
+
+
+def join_attributes(log: Table, attributes: Table, key: str, names: Iterable[str]) -> None:
+    """Copies columns onto the log's rows. Where both have a value, the attribute file's wins."""
+    for name in names:
+        target = log[log.find(name) or log.add_column(name)]
+        log.db.execute(f"""
+            UPDATE {log.name} SET {target} = joined.{attributes[name]} FROM {attributes.name} joined
+            WHERE joined.{attributes[key]} = {log.name}.{log[key]}
+            AND joined.{attributes[name]} IS NOT NULL""")

@@ -1,0 +1,97 @@
+"""A prepared data set: what training needs to know of the user's files."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from ctr_infer.data.ingest import ingest
+from ctr_infer.data.negatives import NegativeSampler
+from ctr_infer.data.options import DataOptions
+from ctr_infer.data.samples import Samples
+from ctr_infer.data.schema_file import KEYS, SchemaFile, to_toml
+from ctr_infer.data.split import Split
+from ctr_infer.data.synthetic import write_synthetic_log
+from ctr_infer.data.table import Part
+from ctr_infer.errors import InputError
+from ctr_infer.schema import FIRST_ID, Layout
+
+
+def prepare(options: DataOptions, folder: Path, *, seed: int) -> "Dataset":
+    """Reads the files. The data set maps arrays in `folder`, which the caller deletes after it."""
+    declared = SchemaFile() if options.schema is None else SchemaFile.read(Path(options.schema))
+    return Dataset(options, declared, Path(folder), seed, hold_out=True)
+
+
+class Dataset:
+    """Made by `prepare`."""
+
+    def __init__(
+        self, options: DataOptions, declared: SchemaFile, folder: Path, seed: int, *, hold_out: bool
+    ) -> None:
+        self._options, self._seed = options, seed
+        self.synthetic = options.data is None
+        if self.synthetic:
+            folder.mkdir(parents=True, exist_ok=True)
+            options = replace(options, data=folder / "synthetic.csv")
+            write_synthetic_log(folder / "synthetic.csv")
+        ingested = ingest(options, declared, folder, seed, hold_out=hold_out)
+        self._store, self._past = ingested.store, ingested.past
+        self.notes = ingested.notes
+        self.encoding = self._store.encoding
+        self.schema = self.encoding.schema
+        self.sampled_negatives = self.schema.layout == Layout.EVENTS
+
+        facts = self._store.facts
+        training = facts["part"] == Part.TRAIN
+        positives = self._store.gather(self.schema.item, np.flatnonzero(training & facts["label"]))
+        size = len(self.encoding.vocabularies[self.schema.item])
+        self._popularity = np.bincount(positives, minlength=size)
+        if self.sampled_negatives and size - FIRST_ID < 2:
+            raise InputError(f"{options.data} has one item to train on, so no negative to draw.")
+        if not self.sampled_negatives and len(positives) in (0, training.sum()):
+            raise InputError(
+                f"In {options.data}, {self.schema.label!r} is the same in every training row. "
+                "Include both classes, or remove the column to have negatives sampled."
+            )
+        self.train, self.valid = self._split(Part.TRAIN), self._split(Part.VALID)
+        self.test = self._split(Part.TEST) or None
+
+    def _split(self, part: Part) -> Split:
+        store, parts = self._store, self._store.facts["part"]
+        rows, visible = np.flatnonzero(parts == part), parts <= part
+        if self._past:
+            return Split(Samples.from_lists(store, rows, self._past).grouped(self.schema.inputs()))
+        samples = Samples.from_log(store, rows, visible & store.facts["label"])
+        if not self.sampled_negatives:
+            return Split(samples.grouped(self.schema.inputs()))
+        # Negatives come from the items seen so far, as positives do, so that being unknown says
+        # nothing of the label. Training is not told which items its users go on to have.
+        items = store.item_rows[:-1]
+        owned = visible if part == Part.TRAIN else slice(None)
+        pool = int(items[visible].max()) + 1 - FIRST_ID
+        sampler = NegativeSampler(store.facts["user"][owned], items[owned], pool)
+        if part == Part.TRAIN:
+            return Split(samples, sampler, self._options.negatives, self._seed)
+        return Split(samples, sampler, 1, self._seed + part)
+
+    def schema_toml(self) -> str:
+        """The schema as a file that can be edited and passed back as `DataOptions.schema`."""
+        return to_toml(self.schema)
+
+    def sample_items(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """Training items drawn uniformly: each item column as `[count]`."""
+        rows = rng.integers(FIRST_ID, len(self._popularity), count)
+        return {name: array[rows] for name, array in self.encoding.catalogue.columns.items()}
+
+    def popularity(self, item_indices: np.ndarray) -> np.ndarray:
+        """How many training positives each item has."""
+        return self._popularity[item_indices]
+
+    def refit(self, folder: Path) -> Self:
+        """The same files and columns, with every row a training row."""
+        schema = self.schema
+        keys = {key: getattr(schema, key) for key in KEYS if getattr(schema, key)}
+        declared = SchemaFile(keys, schema.columns, schema.decimal, schema.day_first)
+        return type(self)(self._options, declared, Path(folder), self._seed, hold_out=False)

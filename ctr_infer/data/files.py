@@ -1,0 +1,92 @@
+"""One file, text or Parquet, as a query that yields text."""
+
+import glob
+import zlib
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import duckdb
+
+from ctr_infer.data.sql import Database, first_line, literal
+from ctr_infer.data.text import MAX_LINE_BYTES, TextFile
+from ctr_infer.encoding.values import JOINER
+from ctr_infer.errors import InputError
+
+STAGED = "staged_file"
+
+
+def expand(pattern: str | Path) -> list[Path]:
+    """The file of that name, or else the files that match it as a glob."""
+    path = Path(pattern).expanduser()
+    if path.is_dir():
+        raise InputError(f"{pattern} is a folder. Name a file, or a glob such as '{path}/*.csv'.")
+    if path.exists():
+        return [path]
+    matched = map(Path, sorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207
+    if files := [each for each in matched if each.is_file()]:
+        return files
+    raise InputError(f"There is no file {pattern}.")
+
+
+@dataclass(frozen=True)
+class File:
+    path: Path
+    header: tuple[str, ...]
+    text: TextFile | None = None
+
+    def place(self, row: int) -> str:
+        """Where the row with this index among the file's rows is, for a message."""
+        if self.text is None:
+            return f"{self.path} row {row + 1}"
+        line, _ = next(islice(self.text.rows(), row, None), (row + 1, []))
+        return f"{self.path} line {line}"
+
+
+def stage_file(db: Database, path: Path, scratch: Path) -> File:
+    """Reads a file into the table STAGED, whose columns s0, s1, ... are text."""
+    try:
+        with path.open("rb") as file:
+            is_parquet = file.read(4) == b"PAR1"
+        return _stage_parquet(db, path) if is_parquet else _stage_text(db, path, scratch)
+    except UnicodeError:
+        raise InputError(f"{path} mixes text encodings. Save it as UTF-8.") from None
+    except (OSError, EOFError, zlib.error, duckdb.Error) as error:
+        raise InputError(f"{path} cannot be read: {first_line(error)}") from None
+
+
+def _stage_text(db: Database, path: Path, scratch: Path) -> File:
+    text = TextFile.sniff(path)
+    copy = scratch / "rows.csv"
+    columns = ", ".join(f"s{i}: 'VARCHAR'" for i in range(len(text.header)))
+    try:
+        text.copy_rows(copy)
+        # Every option is explicit, because auto-detection drops rows without a word.
+        db.execute(f"""
+            CREATE OR REPLACE TABLE {STAGED} AS FROM read_csv(
+                {literal(glob.escape(str(copy)))}, columns = {{{columns}}}, auto_detect = false,
+                header = false, delim = {literal(text.delimiter)}, quote = '"', escape = '"',
+                comment = '', strict_mode = true, hive_partitioning = false,
+                max_line_size = {MAX_LINE_BYTES})""")
+    except duckdb.InvalidInputException as error:
+        problem = text.first_malformed_row() or f"has a malformed row ({first_line(error)})"
+        raise InputError(f"{path} {problem}. Mend or remove it.") from None
+    finally:
+        copy.unlink(missing_ok=True)
+    return File(path, text.header, text)
+
+
+def _stage_parquet(db: Database, path: Path) -> File:
+    source = f"read_parquet({literal(glob.escape(str(path)))}, hive_partitioning = false)"
+    described = db.execute(f"DESCRIBE FROM {source}").fetchall()
+    cells = []
+    for i, (_, dtype, *_) in enumerate(described):
+        if dtype.endswith("]"):
+            members = f"list_transform(#{i + 1}, lambda m: coalesce(m::VARCHAR, ''))"
+            cells.append(f"array_to_string({members}, {literal(JOINER)}) AS s{i}")
+        elif dtype in ("FLOAT", "DOUBLE"):
+            cells.append(f"nullif(#{i + 1}, 'NaN')::VARCHAR AS s{i}")
+        else:
+            cells.append(f"#{i + 1}::VARCHAR AS s{i}")
+    db.execute(f"CREATE OR REPLACE TABLE {STAGED} AS SELECT {', '.join(cells)} FROM {source}")
+    return File(path, tuple(name for name, *_ in described))

@@ -1,0 +1,154 @@
+"""The way from training files to stores: read, describe, type, partition, learn, encode."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ctr_infer.data.attributes import join_attributes, read_attributes
+from ctr_infer.data.declared import declared_columns
+from ctr_infer.data.infer import infer_columns
+from ctr_infer.data.keys import drop_incomplete_rows, find_keys, refuse_rounded_ids
+from ctr_infer.data.learn import learn_encoding
+from ctr_infer.data.lists import unnest_lists
+from ctr_infer.data.numbers import parse_labels, parse_weights
+from ctr_infer.data.options import DataOptions
+from ctr_infer.data.partition import partition
+from ctr_infer.data.samples import LIST_FACTS, LOG_FACTS, LOG_ORDER
+from ctr_infer.data.schema_file import SchemaFile
+from ctr_infer.data.sql import connect
+from ctr_infer.data.stage import mark_runs, typed
+from ctr_infer.data.store import Store
+from ctr_infer.data.table import Part, Table
+from ctr_infer.data.times import parse_times
+from ctr_infer.errors import InputError
+from ctr_infer.schema import Column, Kind, Layout, Role, Schema
+
+_LABELLED = {"part": "part", "label": "label", "weight": "weight::FLOAT"}
+
+
+@dataclass(frozen=True)
+class Ingested:
+    store: Store
+    past: Store | None  # the events of list columns; a log's events are its own rows
+    notes: list[str]
+
+
+def ingest(
+    options: DataOptions, declared: SchemaFile, folder: Path, seed: int, *, hold_out: bool
+) -> Ingested:
+    notes: list[str] = []
+    with connect(folder) as db:
+        files = {Part.TRAIN: options.data, Part.VALID: options.valid, Part.TEST: options.test}
+        log = Table.read(db, "log", files, folder, notes)
+        schema = find_keys(log, options, declared)
+        _check_rows(log, schema)
+        items = read_attributes(log, "item", schema.item, options.items, folder)
+        users = read_attributes(log, "user", schema.user, options.users, folder)
+        if declared.columns:
+            schema = declared_columns(log, schema, declared, items, users)
+        else:
+            schema = infer_columns(log, schema, items, users)
+        _join_and_require(log, schema, items, users)
+        schema, time = _read_time(log, schema, declared)
+
+        rows = _typed_rows(log, schema, time, items)
+        if hold_out:
+            partition(rows, schema, options, seed)
+        else:
+            db.execute(f"UPDATE {rows.name} SET part = {Part.TRAIN:d}")
+        if items:
+            items = typed(items, "typed_items", schema, schema.with_role(Role.ITEM), {})
+        if schema.layout == Layout.SAMPLES:
+            return Ingested(*_store_samples(log, rows, schema, items, folder), notes)
+        return Ingested(_store_log(rows, schema, items, folder), None, notes)
+
+
+def _check_rows(log: Table, schema: Schema) -> None:
+    drop_incomplete_rows(log, [schema.user, schema.item, schema.time])
+    for name in filter(None, (schema.user, schema.item)):
+        refuse_rounded_ids(log, name)
+    for source in log.sources:
+        if not log.any(f"part = {source.part:d}"):
+            keys = ", ".join(filter(None, (schema.user, schema.item, schema.time)))
+            raise InputError(f"{source.file.path} has no row with all of {keys}.")
+
+
+def _join_and_require(log: Table, schema: Schema, items: Table | None, users: Table | None) -> None:
+    joined = {Role.ITEM: items, Role.USER: users}
+    for column in schema.columns:
+        attributes = joined.get(column.role)
+        if column.history:
+            log.require(column.history)
+        if attributes and attributes.find(column.name):
+            if attributes is users and schema.user and column.name != schema.user:
+                join_attributes(log, attributes, schema.user, [column.name])
+        elif not (column.history and column.role == Role.HISTORY):
+            log.require(column.name)
+
+
+def _read_time(log: Table, schema: Schema, declared: SchemaFile) -> tuple[Schema, str | None]:
+    """SQL for the order of the rows, and the schema with its clock if that order is one."""
+    if schema.time is None:
+        if schema.layout != Layout.SAMPLES:
+            log.notes.append("No time column, so events are in file order. Name one with --time.")
+        return schema, None
+    is_clock = schema.clock is not None if declared.columns else None
+    times = parse_times(log, schema.time, schema, is_clock)
+    if times.is_clock and is_clock is None:
+        clock = Column(schema.time, Role.CONTEXT, Kind.TIME)
+        schema = replace(schema, columns=(*schema.columns, clock))
+    log.notes.append(times.describe(log, schema.time or ""))
+    return schema, times.sql
+
+
+def _typed_rows(log: Table, schema: Schema, time: str | None, items: Table | None) -> Table:
+    """Has `who` and `t`, the user and the time by which rows are ordered and partitioned."""
+    extra = {
+        "who": log.get(schema.user),
+        "t": time or "row",
+        "label": parse_labels(log, schema.label) if schema.label else "true",
+        "weight": parse_weights(log, schema.weight, schema.decimal) if schema.weight else "1",
+    }
+    columns = [c for c in schema.columns if not (c.history and c.role == Role.HISTORY)]
+    if items:
+        # The catalogue must still learn what the log alone says of items that --items lacks.
+        for name in (c.name for c in schema.with_role(Role.ITEM) if c.name != schema.item):
+            if items.find(name) and log.find(name):
+                join_attributes(log, items, schema.item, [name])
+    if schema.layout != Layout.SAMPLES:
+        return typed(log, "rows", schema, columns, extra)
+
+    lists = {column.name: column.history for column in schema.columns if column.history}
+    if not schema.user:
+        extra["who"] = f"coalesce({log[lists[schema.item]]}, '')"
+    keys = [log.get(schema.user), log.get(schema.time)]
+    extra["starts_run"] = mark_runs(log, lists.values(), keys)
+    rows = typed(log, "rows", schema, columns, extra)
+    if time is None:  # a run is one moment
+        log.db.execute(f"""
+            UPDATE {rows.name} SET t = runs.t
+            FROM (SELECT row, count_if(starts_run) OVER (ORDER BY row) AS t FROM {rows.name}) runs
+            WHERE runs.row = {rows.name}.row""")
+    return rows
+
+
+def _store_log(rows: Table, schema: Schema, items: Table | None, folder: Path) -> Store:
+    encoding = learn_encoding(schema, [rows], items)
+    if schema.layout == Layout.EVENTS:
+        # Negatives have only the catalogue's attributes. Were positives to have their own, any
+        # difference between the two would give the label away.
+        attributes = {column.name for column in schema.with_role(Role.ITEM)} - {schema.item}
+        rows = replace(rows, columns={k: v for k, v in rows.columns.items() if k not in attributes})
+    return Store.write(rows, encoding, folder, order=LOG_ORDER, facts=LOG_FACTS | _LABELLED)
+
+
+def _store_samples(
+    log: Table, rows: Table, schema: Schema, items: Table | None, folder: Path
+) -> tuple[Store, Store]:
+    lists = {column.name: column.history for column in schema.columns if column.history}
+    text = unnest_lists(log, rows, schema.item, lists, schema.max_history)
+    past = typed(text, "past", schema, schema.columns, {"step": "step"})
+    encoding = learn_encoding(schema, [rows, past], items)
+    return (
+        Store.write(rows, encoding, folder, order="row", facts=LIST_FACTS | _LABELLED),
+        Store.write(past, encoding, folder, order="row, step", facts={}),
+    )

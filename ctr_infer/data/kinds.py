@@ -1,0 +1,74 @@
+"""Infers whether a column holds categories, numbers or lists, from its name and its values."""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+from ctr_infer.data.numbers import USUAL_MARKERS, looks_numeric
+from ctr_infer.data.sql import literal, matches
+from ctr_infer.data.table import Table
+from ctr_infer.data.times import looks_like_date
+from ctr_infer.encoding.values import JOINER
+from ctr_infer.schema import Column, Kind, Role
+
+_CATEGORY_WORDS = {
+    "id", "ids", "no", "code", "key", "zip", "cat", "cate", "category", "type", "class", "group",
+    "genre", "genres", "tag", "tags", "brand", "gender", "occupation", "country", "region", "city",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Counts over the distinct values of a column."""
+
+    name: str
+    rows: int  # that have a value
+    distinct: int
+    markers: tuple[str, ...]  # words for "missing" that occur
+    numbers: int
+    integers: int
+    codes: int  # integers with a leading zero, or too long to be quantities
+    dates: int
+    joined: int
+    piped: int
+    bracketed: int
+    words: float  # on average
+
+    @classmethod
+    def of(cls, table: Table, name: str) -> Self:
+        query = f"""
+            SELECT coalesce(sum(n), 0), count(*),
+                list(v ORDER BY v) FILTER (v IN ({", ".join(map(literal, USUAL_MARKERS))})),
+                count(*) FILTER ({looks_numeric("v")}),
+                count(*) FILTER ({matches("v", "-?[0-9]+")}),
+                count(*) FILTER ({matches("v", "0[0-9]+|[0-9]{16,}")}),
+                count(*) FILTER ({looks_like_date("v")}),
+                count(*) FILTER (contains(v, {literal(JOINER)})),
+                count(*) FILTER (contains(v, '|')),
+                count(*) FILTER (prefix(v, '[') AND suffix(v, ']')),
+                coalesce(avg(len(string_split(v, ' '))), 0)
+            FROM (SELECT {table[name]} AS v, count(*) AS n FROM {table.name} GROUP BY v)
+            WHERE v IS NOT NULL"""
+        rows, distinct, markers, *counts = table.db.execute(query).fetchall()[0]
+        return cls(name, rows, distinct, tuple(markers or ()), *counts)
+
+    @property
+    def holds_dates(self) -> bool:
+        return 2 * self.dates > self.distinct
+
+    def column(self, role: Role) -> Column:
+        if self.joined or 20 * self.piped > self.distinct:
+            return Column(self.name, role, Kind.LIST)
+        if self.bracketed == self.distinct > 0:
+            return Column(self.name, role, Kind.LIST, separator=",")
+        if self._holds_quantities():
+            return Column(self.name, role, Kind.NUMBER, missing=self.markers)
+        return Column(self.name, role, Kind.CATEGORY)
+
+    def _holds_quantities(self) -> bool:
+        last_word = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|^", self.name)[-1]
+        if last_word.lower() in _CATEGORY_WORDS or self.codes or not self.numbers:
+            return False
+        others = self.distinct - self.numbers - len(self.markers)
+        # A few words among fractions are mistakes, to be reported; among integers they are ids.
+        return not others or (self.numbers > self.integers and 10 * others < self.numbers)

@@ -1,0 +1,82 @@
+"""Sample files hold each row's history as list columns. This turns them into a table of events."""
+
+import re
+from collections.abc import Mapping
+
+from ctr_infer.data.sql import literal
+from ctr_infer.data.table import Table, fold
+from ctr_infer.encoding.values import JOINER
+
+_AFFIX = "history|hist|sequence|seq"
+_LIST_NAME = re.compile(rf"(?:{_AFFIX})(?:[\s_.-]+(.+))?|(.+?)[\s_.-]+(?:{_AFFIX})", re.IGNORECASE)
+_SEPARATORS = (JOINER, "|", ",", ";", "^", " ")
+
+
+def _stem(name: str) -> str:
+    """What `item_id`, `item_ids` and `items` have in common."""
+    return fold(name).removesuffix("s").removesuffix("id").removesuffix("ie").removesuffix("y")
+
+
+def history_lists(table: Table, item: str, known: tuple[str, ...] = ()) -> dict[str, str]:
+    """Columns named like `hist_item_id` or `items_seq`, by the column whose past they hold."""
+    owners = {_stem(name): name for name in (*table.columns, *known)} | {"item": item}
+    lists = {}
+    for name in table.columns:
+        match = _LIST_NAME.fullmatch(name)
+        if match and fold(name) not in ("seq", "sequence"):
+            subject = match[1] or match[2] or item
+            lists[owners.get(_stem(subject), subject)] = name
+    return lists
+
+
+def split_lists(table: Table, item: str, lists: Mapping[str, str]) -> dict[str, str]:
+    """SQL for the members of each list column, `lists` being as `history_lists` returns it."""
+    ids, cells = table[item], table[lists[item]]
+    used = (
+        each
+        for each in _SEPARATORS
+        if table.any(f"contains({cells}, {literal(each)})")
+        and not table.any(f"contains({ids}, {literal(each)})")
+    )
+    separator = next(used, JOINER)
+    split = {}
+    for name, column in lists.items():
+        text = rf"nullif(trim(regexp_replace({table[column]}, '(?s)^\[(.*)\]$', '\1')), '')"
+        if separator == " ":
+            text = rf"regexp_replace({text}, '\s+', ' ', 'g')"
+        split[name] = f"string_split({text}, {literal(separator)})"
+    return split
+
+
+def unnest_lists(
+    log: Table, rows: Table, item: str, lists: Mapping[str, str], max_history: int
+) -> Table:
+    """The newest events of each history in `rows`, as text, numbered by `step` within a `row`.
+
+    Adds `length` to `rows`. A run of rows that share a history stores it once.
+    """
+    split = split_lists(log, item, lists)
+    length = f"coalesce(len({split[item]}), 0)"
+    for name, members in split.items():
+        problem = f"is not as long as that row's list in {lists[item]!r}."
+        log.refuse(lists[name], f"len({members}) != {length}", problem)
+    log.db.execute(f"""
+        ALTER TABLE {rows.name} ADD COLUMN length INTEGER;
+        UPDATE {rows.name} SET length = lengths.n
+        FROM (SELECT row, least({length}, {max_history}) AS n FROM {log.name}) lengths
+        WHERE lengths.row = {rows.name}.row""")
+
+    columns = {name: f"c{i}" for i, name in enumerate(split)}
+    newest = [f"unnest({split[name]}[-length:]) AS {columns[name]}" for name in split]
+    trimmed = [f"""nullif(trim({c}, ' ''"'), '') AS {c}""" for c in columns.values()]
+    past = log.derive(
+        "past_text",
+        f"""SELECT row, part, step, {", ".join(trimmed)} FROM (
+                SELECT row, runs.part, unnest(range(length)) AS step, {", ".join(newest)}
+                FROM {log.name} JOIN (
+                    SELECT row, part, length FROM {rows.name} WHERE starts_run AND length > 0
+                ) runs USING (row))""",
+        columns,
+    )
+    past.strip_float_suffix(list(columns.values()))
+    return past

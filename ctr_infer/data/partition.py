@@ -1,0 +1,64 @@
+"""Divides rows among training, validation and test. Rows of one user and time stay together."""
+
+from ctr_infer.data.options import DataOptions
+from ctr_infer.data.table import Part, Table
+from ctr_infer.errors import InputError
+from ctr_infer.schema import Layout, Schema
+
+HELD_OUT = 0.1
+USERS_FOR_A_FAIR_SHARE = 100
+
+_HOW = {"time": "by time", "last": "by each user's last events", "random": "at random"}
+
+
+def partition(rows: Table, schema: Schema, options: DataOptions, seed: int) -> None:
+    """Carves out of the training rows the parts that the user gave no file for."""
+    method = options.split if options.split != "auto" else _usual_method(schema)
+    wanted = [] if options.valid else [Part.VALID] if options.test else [Part.TEST, Part.VALID]
+    if wanted and method == "time" and not schema.time:
+        raise InputError("--split time needs a time column. Name it with --time.")
+    for carved, part in enumerate(wanted):
+        if method == "last":
+            chosen = _last_events(rows)
+        else:
+            key = "t" if method == "time" else _random_key(rows, schema, seed)
+            chosen = _top_share(rows, key, HELD_OUT / (1 - carved * HELD_OUT))
+        rows.db.execute(f"UPDATE {rows.name} SET part = {part:d} WHERE part = 0 AND {chosen}")
+    if wanted and not rows.any(f"part = {Part.VALID:d}"):
+        raise InputError(
+            f"Splitting {rows.path} {_HOW[method]} leaves nothing for validation. "
+            "Give more rows, another --split, or a --valid file."
+        )
+    counts = rows.one(", ".join(f"count(*) FILTER (part = {part:d})" for part in Part))
+    sizes = ", ".join(
+        f"{count:,} {part.name.lower()}" for part, count in zip(Part, counts, strict=True)
+    )
+    rows.notes.append(f"Split {_HOW[method] if wanted else 'by file'}: {sizes} rows.")
+
+
+def _usual_method(schema: Schema) -> str:
+    if schema.clock:
+        return "time"
+    return "random" if schema.layout == Layout.SAMPLES and not schema.time else "last"
+
+
+def _last_events(rows: Table) -> str:
+    """Each user's last moment, unless it is their only one: there would be nothing to learn."""
+    return f"""(who, t) IN (
+        SELECT (who, max(t)) FROM {rows.name} WHERE part = 0 GROUP BY who HAVING min(t) < max(t))"""
+
+
+def _random_key(rows: Table, schema: Schema, seed: int) -> str:
+    """A user's samples go together if they can, as one's history may hold another's answer."""
+    (users,) = rows.one("count(DISTINCT who)", "part = 0")
+    by_user = schema.layout == Layout.SAMPLES and users >= USERS_FOR_A_FAIR_SHARE
+    return f"md5_number_lower(concat_ws(' ', {seed:d}, who, {'NULL' if by_user else 't'}))"
+
+
+def _top_share(rows: Table, key: str, share: float) -> str:
+    """About that share of the rows, those with the highest keys, and never all of them."""
+    keys = f"SELECT {key} AS k FROM {rows.name} WHERE part = 0"
+    return f"""{key} >= (
+        SELECT min(k) FROM ({keys})
+        WHERE k > (SELECT min(k) FROM ({keys}))
+        AND k >= (SELECT quantile_disc(k, {1 - share + 1e-9}) FROM ({keys})))"""

@@ -1,0 +1,190 @@
+"""A file to be scored, read with a trained model's encoding. No row is dropped or moved."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ctr_infer.data.attributes import join_attributes, read_attributes
+from ctr_infer.data.keys import drop_incomplete_rows, refuse_rounded_ids
+from ctr_infer.data.learn import add_items
+from ctr_infer.data.lists import history_lists, unnest_lists
+from ctr_infer.data.numbers import parse_labels
+from ctr_infer.data.samples import LIST_FACTS, LOG_FACTS, LOG_ORDER, Samples
+from ctr_infer.data.sql import connect
+from ctr_infer.data.stage import mark_runs, typed
+from ctr_infer.data.store import Store
+from ctr_infer.data.table import Part, Table
+from ctr_infer.data.times import parse_times
+from ctr_infer.encoding import Encoding
+from ctr_infer.errors import InputError
+from ctr_infer.schema import HISTORY_LENGTH, PADDING, UNKNOWN, Column, Group, Input, Role, Schema
+
+PAST, SCORED = Part.TRAIN, Part.TEST
+
+
+@dataclass(frozen=True)
+class ScoringRows:
+    notes: list[str]
+    _samples: Samples
+    _inputs: Sequence[Input]
+    _names: Collection[str]
+
+    def __len__(self) -> int:
+        return self._samples.rows.size
+
+    def batches(self, rows: int) -> Iterator[dict[str, np.ndarray]]:
+        """Graph inputs for about `rows` rows at a time. Flattened scores are in input order."""
+        count, width = self._samples.rows.shape
+        step = max(1, rows // width)
+        for start in range(0, count, step):
+            inputs = self._samples.inputs(self._inputs, np.arange(start, min(start + step, count)))
+            yield {name: array for name, array in inputs.items() if name in self._names}
+
+
+def read_for_scoring(
+    path: str | Path,
+    encoding: Encoding,
+    inputs: Collection[str],
+    folder: Path,
+    *,
+    history: str | Path | None = None,
+    items: str | Path | None = None,
+    users: str | Path | None = None,
+) -> ScoringRows:
+    """`inputs` names the graph's inputs; the files need only the columns behind those."""
+    schema, folder = encoding.schema, Path(folder)
+    wanted = [each for each in schema.inputs() if each.name in inputs]
+    in_history = [each.column for each in wanted if each.group == Group.HISTORY]
+    is_sequential = bool(in_history) or HISTORY_LENGTH in inputs
+    notes: list[str] = []
+    with connect(folder) as db:
+        files = {PAST: history if is_sequential else None, SCORED: path}
+        log = Table.read(db, "log", files, folder, notes)
+        refuse_rounded_ids(log, log.require(schema.item))
+        if table := read_attributes(log, "item", schema.item, items, folder):
+            columns = schema.with_role(Role.ITEM)
+            encoding = add_items(encoding, typed(table, "typed_items", schema, columns, {}))
+        _supply_request_columns(log, schema, wanted, users, folder)
+
+        if history is not None and is_sequential:
+            samples = _with_history_log(log, encoding, wanted, folder)
+        else:
+            lists = _find_lists(log, schema, in_history) if is_sequential else {}
+            samples = _with_history_lists(log, encoding, wanted, lists, folder)
+    _report_unknown_ids(samples, wanted, path, notes)
+    return ScoringRows(notes, samples.grouped(wanted), wanted, inputs)
+
+
+def _supply_request_columns(
+    log: Table, schema: Schema, wanted: Sequence[Input], users: str | Path | None, folder: Path
+) -> None:
+    table = read_attributes(log, "user", schema.user, users, folder)
+    for each in wanted:
+        name = each.column.name
+        if each.group == Group.USER and schema.user and name != schema.user:
+            if table and table.find(name):
+                join_attributes(log, table, schema.user, [name])
+            else:
+                log.require(name, "Add it, or supply it with --users.", [SCORED])
+        elif each.group in (Group.USER, Group.CONTEXT):
+            log.require(name, parts=[SCORED])
+
+
+def _find_lists(log: Table, schema: Schema, in_history: Sequence[Column]) -> dict[str, str]:
+    named = history_lists(log, schema.item, tuple(column.name for column in schema.columns))
+    item = next(column for column in schema.columns if column.name == schema.item)
+    lists = {}
+    for column in (item, *in_history):
+        expected = column.history or f"hist_{column.name}"
+        if name := log.find(expected) or named.get(column.name):
+            lists[column.name] = log.require(name)
+        elif column is item:
+            raise InputError(
+                f"This model needs each row's history, and {log.path} has no list column "
+                f"{expected!r}. Add one, or give a log of past events with --history."
+            )
+        elif column.role != Role.ITEM:
+            log.require(expected, f"The model needs the history's {column.name}.")
+    return lists
+
+
+def _with_history_lists(
+    log: Table, encoding: Encoding, wanted: Sequence[Input], lists: dict[str, str], folder: Path
+) -> Samples:
+    schema = encoding.schema
+    own = _columns(schema, [each for each in wanted if each.group != Group.HISTORY])
+    extra = {"who": log.get(schema.user), "starts_run": mark_runs(log, lists.values(), ["part"])}
+    rows = typed(log, "rows", schema, own, extra if lists else {**extra, "length": "0"})
+    store = None
+    if lists:
+        text = unnest_lists(log, rows, schema.item, lists, schema.max_history)
+        events = typed(text, "past", schema, schema.columns, {"step": "step"})
+        store = Store.write(events, encoding, folder, order="row, step", facts={})
+    own_store = Store.write(rows, encoding, folder, order="row", facts=LIST_FACTS)
+    every_row = np.arange(len(own_store.facts["user"]))
+    return Samples.from_lists(own_store, every_row, store or own_store)
+
+
+def _with_history_log(
+    log: Table, encoding: Encoding, wanted: Sequence[Input], folder: Path
+) -> Samples:
+    """A row sees its user's events strictly before its time, or all of them if it has none."""
+    schema, is_past = encoding.schema, f"part = {PAST:d}"
+    if schema.user is None:
+        raise InputError("This model was trained with no user column, so it cannot use --history.")
+    refuse_rounded_ids(log, log.require(schema.user))
+    for each in wanted:
+        if each.group == Group.HISTORY and each.column.role != Role.ITEM:
+            log.require(each.column.name, parts=[PAST])
+
+    order = f"if({is_past}, row, NULL)"
+    time = schema.time and log.require(schema.time, parts=[PAST])
+    drop_incomplete_rows(log, [schema.user, schema.item, time], is_past)
+    if time:
+        times = parse_times(log, time, schema, is_clock=schema.clock is not None)
+        log.notes.append(times.describe(log, time))
+        order = times.sql
+    if not time or not log.has(time, SCORED):
+        log.notes.append("The rows have no time, so each sees all of its user's events.")
+    is_event = is_past
+    if schema.label and log.has(schema.label, PAST):
+        is_event += f" AND {parse_labels(log, schema.label, is_past)}"
+
+    extra = {"who": log[schema.user], "t": order, "is_event": is_event}
+    rows = typed(log, "rows", schema, _columns(schema, wanted), extra)
+    facts = LOG_FACTS | {name: name for name in ("row", "part", "is_event")}
+    store = Store.write(rows, encoding, folder, order=LOG_ORDER, facts=facts)
+    scored = np.flatnonzero(store.facts["part"] == SCORED)
+    in_input_order = scored[store.facts["row"][scored].argsort()]
+    samples = Samples.from_log(store, in_input_order, store.facts["is_event"])
+    if empty := int((samples.start == samples.stop).sum()):
+        log.notes.append(f"{empty:,} of {len(samples):,} rows have an empty history.")
+    return samples
+
+
+def _columns(schema: Schema, wanted: Sequence[Input]) -> list[Column]:
+    used = {schema.item, *(each.column.name for each in wanted)}
+    return [column for column in schema.columns if column.name in used]
+
+
+def _report_unknown_ids(
+    samples: Samples, wanted: Sequence[Input], path: str | Path, notes: list[str]
+) -> None:
+    rows, item = samples.rows[:, 0], samples.store.encoding.schema.item
+    if len(rows) and (samples.store.item_rows[rows] == UNKNOWN).all():
+        raise InputError(
+            f"The model knows no {item} in {path}. Are the ids written as they were in "
+            "training, leading zeros included?"
+        )
+    shares = []
+    for each in wanted:
+        if each.column.kind.has_vocabulary:
+            if each.group == Group.HISTORY:
+                ids = samples.past.gather(each.column.name, samples.events)
+            else:
+                ids = samples.store.gather(each.column.name, rows)
+            share = np.count_nonzero(ids == UNKNOWN) / max(1, np.count_nonzero(ids != PADDING))
+            shares.append(f"{each.name} {share:.1%}")
+    notes.append(f"Unknown ids: {', '.join(shares) or 'none'}.")

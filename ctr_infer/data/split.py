@@ -1,0 +1,82 @@
+"""Batches of labelled rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ctr_infer.data.negatives import NegativeSampler
+from ctr_infer.data.samples import Samples
+from ctr_infer.schema import UNKNOWN
+
+UNKNOWN_SHARE = 0.01
+"""Of the ids in a training batch, so that "unknown" has a trained row when it is needed."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`U` histories with `N` labelled candidates each."""
+
+    inputs: dict[str, np.ndarray]  # by graph input name
+    labels: np.ndarray  # float32 [U, N]
+    weights: np.ndarray  # float32 [U, N]
+    users: np.ndarray  # int64 [U]; tells apart users outside the vocabulary too
+
+
+class Split:
+    """The training, validation or test rows. With a sampler, each gains `negatives` negatives."""
+
+    def __init__(
+        self,
+        samples: Samples,
+        sampler: NegativeSampler | None = None,
+        negatives: int = 0,
+        seed: int = 0,
+    ) -> None:
+        self._samples, self._sampler, self._negatives, self._seed = (
+            samples,
+            sampler,
+            negatives,
+            seed,
+        )
+        self._inputs = samples.store.encoding.schema.inputs()
+        self._width = samples.rows.shape[1] + negatives
+
+    def __len__(self) -> int:
+        return len(self._samples) * self._width
+
+    def batches(self, rows: int, rng: np.random.Generator | None = None) -> Iterator[Rows]:
+        """About `rows` labelled rows at a time.
+
+        With `rng` they are for training: shuffled, with fresh negatives and a few ids hidden.
+        Without it they are the same every time, whatever `rows` is.
+        """
+        count, step = len(self._samples), max(1, rows // self._width)
+        order = np.arange(count) if rng is None else rng.permutation(count)
+        draws = rng or np.random.default_rng(self._seed)
+        for start in range(0, count, step):
+            batch = self._rows(order[start : start + step], draws)
+            if rng is not None:
+                self._hide_ids(batch.inputs, rng)
+            yield batch
+
+    def _rows(self, chosen: np.ndarray, rng: np.random.Generator) -> Rows:
+        store, own = self._samples.store, self._samples.rows[chosen]
+        users = store.facts["user"][own[:, 0]]
+        labels = np.zeros((len(own), self._width), np.float32)
+        weights = np.ones_like(labels)
+        labels[:, : own.shape[1]] = store.facts["label"][own]
+        weights[:, : own.shape[1]] = store.facts["weight"][own]
+        candidates = None
+        if self._sampler:
+            positives = store.item_rows[own]
+            negatives = self._sampler.draw(users, positives[:, 0], self._negatives, rng)
+            candidates = np.hstack([positives, negatives])
+        return Rows(self._samples.inputs(self._inputs, chosen, candidates), labels, weights, users)
+
+    def _hide_ids(self, inputs: dict[str, np.ndarray], rng: np.random.Generator) -> None:
+        for each in self._inputs:
+            if each.column.kind.has_vocabulary:
+                ids = inputs[each.name].reshape(-1)
+                hidden = rng.integers(len(ids), size=rng.binomial(len(ids), UNKNOWN_SHARE))
+                ids[hidden] = np.minimum(ids[hidden], UNKNOWN)  # PADDING is lower, and stays

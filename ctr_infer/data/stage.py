@@ -1,0 +1,38 @@
+"""Tables of text become tables of typed values."""
+
+from collections.abc import Iterable, Mapping
+
+from ctr_infer.data.numbers import parse_numbers
+from ctr_infer.data.table import Table
+from ctr_infer.data.times import parse_times
+from ctr_infer.schema import Column, Kind, Schema
+
+
+def typed(
+    table: Table, name: str, schema: Schema, columns: Iterable[Column], extra: Mapping[str, str]
+) -> Table:
+    """Those of `columns` that the table has, parsed, and the `extra` expressions by SQL name."""
+    present = [column for column in columns if table.find(column.name)]
+    names = {column.name: f"f{i}" for i, column in enumerate(present)}
+    selected = {"row": "row", "part": "part", **extra}
+    for column in present:
+        is_order = column.name == schema.time and "t" in extra
+        selected[names[column.name]] = (
+            "floor(t)::BIGINT" if is_order else _parse(table, column, schema)
+        )
+    cells = ", ".join(f"{sql} AS {alias}" for alias, sql in selected.items())
+    return table.derive(name, f"SELECT {cells} FROM {table.name}", names)
+
+
+def _parse(table: Table, column: Column, schema: Schema) -> str:
+    if column.kind == Kind.NUMBER:
+        return parse_numbers(table, column.name, schema.decimal, column.missing)
+    if column.kind == Kind.TIME:
+        return f"floor({parse_times(table, column.name, schema, is_clock=True).sql})::BIGINT"
+    return table[column.name]
+
+
+def mark_runs(log: Table, lists: Iterable[str], others: Iterable[str]) -> str:
+    """SQL that is true where a row's history lists, or its `others`, differ from the row above."""
+    key = f"({', '.join(['part', *(log[name] for name in lists), *others])})"
+    return f"({key} IS DISTINCT FROM lag({key}) OVER (ORDER BY row))"

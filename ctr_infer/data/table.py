@@ -1,0 +1,160 @@
+"""Files as one DuckDB table of text, which can say where each of its rows came from."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from pathlib import Path
+from typing import Any, Self
+
+from ctr_infer.data.files import STAGED, File, expand, stage_file
+from ctr_infer.data.sql import Database, literal, matches
+from ctr_infer.errors import InputError
+
+
+class Part(IntEnum):
+    """A row may have as history the events of its own part and of those before it."""
+
+    TRAIN = 0
+    VALID = 1
+    TEST = 2
+
+
+def fold(name: str) -> str:
+    """What `User ID`, `userId` and `user_id` have in common."""
+    return re.sub(r"[\s_-]", "", name.casefold())
+
+
+@dataclass(frozen=True)
+class Source:
+    file: File
+    part: Part
+    first_row: int
+
+
+@dataclass
+class Table:
+    """Has the columns `row`, a number that rises through the files, and `part`.
+
+    `columns` gives the SQL name of every other, by its spelling in the first file that has it.
+    """
+
+    db: Database
+    name: str
+    notes: list[str]
+    columns: dict[str, str] = field(default_factory=dict)
+    sources: list[Source] = field(default_factory=list)
+
+    @classmethod
+    def read(
+        cls,
+        db: Database,
+        name: str,
+        patterns: Mapping[Part, str | Path | None],
+        scratch: Path,
+        notes: list[str],
+    ) -> Self:
+        """Cells are trimmed, and NULL if empty. Blank rows are left out."""
+        table = cls(db, name, notes)
+        db.execute(f"CREATE TABLE {name} (row BIGINT, part TINYINT)")
+        for part, pattern in patterns.items():
+            for path in expand(pattern) if pattern is not None else ():
+                table._append(stage_file(db, path, scratch), part)
+        return table
+
+    def _append(self, file: File, part: Part) -> None:
+        names = [" ".join(name.split()) or f"unnamed {i + 1}" for i, name in enumerate(file.header)]
+        folded = [fold(name) for name in names]
+        if twice := next((name for name in names if folded.count(fold(name)) > 1), None):
+            raise InputError(f"{file.path} has two columns called {twice!r}. Rename one.")
+        if file.text and file.text.titles:
+            self.notes.append(f"{file.path}: the header is on line {file.text.skip}.")
+        targets = [self.columns[self.find(name) or self.add_column(name)] for name in names]
+
+        (first_row,) = self.one("coalesce(max(row) + 1, 0)")
+        self.sources.append(Source(replace(file, header=tuple(names)), part, first_row))
+        cells = [f"nullif(trim(s{i}, ' \t\n\xa0'), '') AS {c}" for i, c in enumerate(targets)]
+        self.db.execute(f"""
+            INSERT INTO {self.name} BY NAME
+            SELECT {first_row} + row_number() OVER () - 1 AS row, {part:d} AS part, *
+            FROM (SELECT {", ".join(cells)} FROM {STAGED})
+            WHERE coalesce({", ".join(targets)}) IS NOT NULL;
+            DROP TABLE {STAGED}""")
+        own = f"row >= {first_row}"
+        header = " AND ".join(f"{c} = {literal(n)}" for c, n in zip(targets, names, strict=True))
+        self.drop(f"{own} AND {header}", "repeat the header")
+        self.strip_float_suffix(targets, own)
+
+    def strip_float_suffix(self, columns: list[str], where: str = "true") -> None:
+        """pandas writes the ids 1 and 2 as 1.0 and 2.0 when their column has a gap."""
+        tests = [f"""bool_and({matches(column, r"-?[0-9]+[.,]0")})""" for column in columns]
+        for column, floats in zip(columns, self.one(", ".join(tests), where), strict=True):
+            if floats:
+                self.db.execute(f"UPDATE {self.name} SET {column} = {column}[:-3] WHERE {where}")
+
+    def add_column(self, name: str) -> str:
+        self.columns[name] = f"c{len(self.columns)}"
+        self.db.execute(f"ALTER TABLE {self.name} ADD COLUMN {self.columns[name]} VARCHAR")
+        return name
+
+    def derive(self, name: str, query: str, columns: Mapping[str, str]) -> Self:
+        """A new table whose `row` and `part` mean what they do here."""
+        self.db.execute(f"CREATE TABLE {name} AS {query}")
+        return replace(self, name=name, columns=dict(columns))
+
+    @property
+    def path(self) -> Path:
+        return self.sources[0].file.path
+
+    def find(self, *names: str) -> str | None:
+        """The table's spelling of the first of these names that it has."""
+        spelling = {fold(name): name for name in self.columns}
+        return next((spelling[fold(name)] for name in names if fold(name) in spelling), None)
+
+    def __getitem__(self, name: str) -> str:
+        """The SQL name of a column."""
+        return self.columns[self.find(name) or name]
+
+    def get(self, name: str | None) -> str:
+        """The SQL name of a column, or NULL if there is none."""
+        return self[name] if name and self.find(name) else "NULL::VARCHAR"
+
+    def has(self, name: str, part: Part) -> bool:
+        """Whether the files of a part have a column."""
+        headers = [source.file.header for source in self.sources if source.part == part]
+        return bool(headers) and all(fold(name) in map(fold, header) for header in headers)
+
+    def require(self, name: str, advice: str = "", parts: Iterable[Part] = Part) -> str:
+        """The table's spelling of a column that every file must have."""
+        for source in self.sources:
+            if source.part in parts and fold(name) not in map(fold, source.file.header):
+                raise InputError(
+                    f"{source.file.path} has no column {name!r}. "
+                    f"It has {', '.join(source.file.header):.300}. {advice}".strip()
+                )
+        return self.find(name) or name
+
+    def one(self, aggregates: str, where: str = "true") -> tuple[Any, ...]:
+        return self.db.execute(f"SELECT {aggregates} FROM {self.name} WHERE {where}").fetchall()[0]
+
+    def any(self, condition: str) -> bool:
+        query = f"SELECT 1 FROM {self.name} WHERE {condition} LIMIT 1"
+        return bool(self.db.execute(query).fetchall())
+
+    def place(self, row: int) -> str:
+        source = next(each for each in reversed(self.sources) if each.first_row <= row)
+        return source.file.place(row - source.first_row)
+
+    def refuse(self, name: str, condition: str, problem: str) -> None:
+        """Raises an error that names the first row to meet `condition`, and its value."""
+        row, value = self.one(f"min(row), arg_min_null({self[name]}, row)", condition)
+        if row is not None:
+            shown = "an empty cell" if value is None else f"{value!r:.60}"
+            raise InputError(f"{self.place(row)}, column {name!r}: {shown} {problem}")
+
+    def drop(self, condition: str, reason: str) -> None:
+        """Removes rows, and says how many and where the first is."""
+        count, row = self.one("count(*), min(row)", condition)
+        if count:
+            self.notes.append(f"Dropped {count:,} rows that {reason}, from {self.place(row)} on.")
+            self.db.execute(f"DELETE FROM {self.name} WHERE {condition}")

@@ -1,0 +1,123 @@
+"""Delimited text files: their encoding, delimiter and header, found from the head of the file."""
+
+import csv
+import gzip
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import IO, Self, TextIO, cast
+
+from charset_normalizer import from_bytes
+
+from ctr_infer.errors import InputError
+
+HEAD_BYTES = 1 << 20
+HEAD_RECORDS = 200
+MAX_LINE_BYTES = 1 << 24
+DELIMITERS = "\t;,|"  # ties go to the first: the later ones also occur inside cells
+DIEN_HEADER = ("label", "user_id", "item_id", "category_id", "hist_item_id", "hist_category_id")
+
+_NUMBER = re.compile(r"[-+]?\d[\d.,]*([eE][-+]?\d+)?")
+
+Record = tuple[int, list[str]]
+"""The line on which a row ends, and its cells."""
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    return cast(IO[bytes], gzip.open(path)) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
+def read_text(path: Path) -> TextIO:
+    """Opens a file in the encoding that its head is in, with every kind of line end as `\\n`."""
+    with open_bytes(path) as file:
+        head = file.read(HEAD_BYTES)
+    while len(head) > HEAD_BYTES - 256 and head[-1] >= 0x80:  # do not cut a character in two
+        head = head[:-2]
+    # Left to choose among all code pages, the library would read one id two ways in two files.
+    match = from_bytes(head, threshold=1e9, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if match is None or "\0" in str(match):
+        raise InputError(f"{path} is not text that can be read. Save it as UTF-8 CSV or Parquet.")
+    return io.TextIOWrapper(open_bytes(path), match.encoding.replace("utf_8", "utf_8_sig"))
+
+
+@dataclass(frozen=True)
+class TextFile:
+    path: Path
+    delimiter: str
+    header: tuple[str, ...]
+    titles: int  # rows above the header
+    skip: int  # lines above the first row of data
+
+    @classmethod
+    def sniff(cls, path: Path) -> Self:
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+        with read_text(path) as file:
+            lines = list(islice(file, HEAD_RECORDS))
+        readings = {each: list(_records(lines, each)) for each in DELIMITERS}
+        delimiter = max(readings, key=lambda each: _regularity(readings[each]))
+        records = readings[delimiter]
+        if not records:
+            raise InputError(f"{path} is empty.")
+
+        width = _usual_width(records)
+        full = (i for i, (_, cells) in enumerate(records) if _is_full(cells, width))
+        first = next(full, 0)
+        line, cells = records[first]
+        numbers = sum(bool(_NUMBER.fullmatch(cell.strip())) for cell in cells)
+        above = records[first - 1][1] if first else []
+        if numbers and _is_full(above, len(above)) and len(above) > 1:
+            raise InputError(
+                f"{path}: the header has {len(above)} fields, but line {line} has {width}. "
+                "Give every column a name, a leading row number too."
+            )
+        if delimiter == "\t" and width == len(DIEN_HEADER) and cells[0].strip() in ("0", "1"):
+            return cls(path, delimiter, DIEN_HEADER, 0, 0)
+        if 2 * numbers > width:
+            raise InputError(f"{path} has no header. Add a first line that names the columns.")
+        return cls(path, delimiter, tuple(cells), first, line)
+
+    def copy_rows(self, target: Path) -> None:
+        """Writes the rows alone, as UTF-8 with one kind of line end: what DuckDB reads strictly."""
+        with read_text(self.path) as file, target.open("w", encoding="utf-8", newline="") as copy:
+            copy.writelines(line for line in islice(file, self.skip, None) if not line.isspace())
+
+    def rows(self, *, strict: bool = False) -> Iterator[Record]:
+        """Each row that is not blank. Slow: it serves to find the line that a message names."""
+        with read_text(self.path) as file:
+            for line, cells in _records(islice(file, self.skip, None), self.delimiter, strict):
+                yield line + self.skip, cells
+
+    def first_malformed_row(self) -> str | None:
+        line = self.skip
+        try:
+            for line, cells in self.rows(strict=True):
+                if len(cells) != len(self.header):
+                    return f"line {line} has {len(cells)} fields, not {len(self.header)}"
+        except csv.Error:
+            return f"line {line + 1} has a quote that is not closed where its cell ends"
+        return None
+
+
+def _records(lines: Iterable[str], delimiter: str, strict: bool = False) -> Iterator[Record]:
+    reader = csv.reader(lines, delimiter=delimiter, strict=strict)
+    return ((reader.line_num, cells) for cells in reader if "".join(cells).strip())
+
+
+def _usual_width(records: list[Record]) -> int:
+    counts = Counter(len(cells) for _, cells in records)
+    return max(counts, key=lambda width: (counts[width], width), default=0)
+
+
+def _regularity(records: list[Record]) -> int:
+    """How many rows a delimiter cuts into the same number of cells."""
+    width = _usual_width(records)
+    return sum(len(cells) == width > 1 for _, cells in records)
+
+
+def _is_full(cells: list[str], width: int) -> bool:
+    """Whether a row can be the header. A spreadsheet pads a title to full width with blanks."""
+    return len(cells) == width and 2 * sum(bool(cell.strip()) for cell in cells) > width
