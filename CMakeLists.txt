@@ -1,0 +1,59 @@
+cmake_minimum_required(VERSION 3.21)
+project(ctr_infer LANGUAGES CXX)
+
+option(CTR_TESTS "Build the C++ tests, and the portable kernels at every vector width" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+include_directories(csrc)
+add_compile_options(-Wall -Wextra -Wno-psabi)
+
+add_library(ctr_core STATIC
+  csrc/core/attention_mlp.cpp csrc/core/dispatch.cpp csrc/core/pack.cpp csrc/core/recurrence.cpp)
+
+# The kernels are one source, compiled once for each instruction set that dispatch.cpp may choose.
+function(add_instruction_set name lanes)
+  add_library(ctr_${name} OBJECT csrc/core/simd/table.cpp)
+  target_compile_definitions(ctr_${name} PRIVATE CTR_ISA=${name} CTR_ISA_NAME="${name}" CTR_LANES=${lanes})
+  target_compile_options(ctr_${name} PRIVATE -ffp-contract=fast -fno-exceptions ${ARGN})
+  target_sources(ctr_core PRIVATE $<TARGET_OBJECTS:ctr_${name}>)
+endfunction()
+
+add_instruction_set(portable 4)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx512 -DCTR_AVX512 -mavx512f -mavx512dq -mavx512bw -mfma)
+  add_instruction_set(avx2 8 -DCTR_AVX2 -mavx2 -mfma)
+  add_instruction_set(avx512 16 ${avx512})
+  add_instruction_set(avx512vnni 16 ${avx512} -DCTR_VNNI -mavx512vnni)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_instruction_set(neon 4 -DCTR_NEON)
+endif()
+
+add_library(ctr_infer_ort MODULE csrc/ort/operators.cpp)
+target_link_libraries(ctr_infer_ort PRIVATE ctr_core)
+if(NOT APPLE)
+  target_link_options(ctr_infer_ort PRIVATE
+    "LINKER:--version-script=${PROJECT_SOURCE_DIR}/csrc/ort/exports.map" "LINKER:-z,nodelete")
+endif()
+
+if(SKBUILD)
+  set(PYBIND11_FINDPYTHON ON)
+  find_package(pybind11 CONFIG REQUIRED)
+  pybind11_add_module(_native NO_EXTRAS csrc/python/module.cpp)
+  target_link_libraries(_native PRIVATE ctr_core)
+  install(TARGETS _native DESTINATION ctr_infer)
+  install(TARGETS ctr_infer_ort ctr_core DESTINATION ctr_infer/lib)
+  # The torch binding is compiled on the user's machine, against ctr_core.
+  install(FILES csrc/torch/operators.cpp DESTINATION ctr_infer/lib/torch)
+  install(FILES csrc/core/attention_mlp.h csrc/core/heap_host.h csrc/core/host.h
+    csrc/core/recurrence.h DESTINATION ctr_infer/lib/core)
+endif()
+
+if(CTR_TESTS)
+  add_subdirectory(tests/csrc)
+endif()

@@ -1,0 +1,36 @@
+#include "core/checks.h"
+#include "core/workers.h"
+
+namespace ctr {
+
+Mlp mlp_named(const char* name) { return enumerator<Mlp>("MLP", name, {"sigmoid", "prelu"}); }
+
+size_t weight_count(Mlp form) { return form == Mlp::kSigmoid ? 5 : 4; }
+
+MlpScores describe(const PackedMlp& weights, Floats keys, Lengths lengths, Floats queries) {
+  expect_shape("keys", keys, {kAnySize, kAnySize, weights.inputs});
+  const int64_t users = keys.shape[0], steps = keys.shape[1];
+  expect_shape("lengths", lengths, {users});
+  expect_shape("queries", queries, {users, kAnySize, weights.inputs});
+  return {
+      .weights = weights,
+      .users = users,
+      .candidates = queries.shape[1],
+      .steps = steps,
+      .keys = keys.data,
+      .lengths = lengths.data,
+      .queries = queries.data,
+      .output_shape = {users, queries.shape[1], steps},
+  };
+}
+
+void forward(const MlpScores& call, float* output, Host& host) {
+  if (call.candidates == 0 || call.steps == 0) return;
+  const Kernels& kernels = host.kernels();
+  const Plan plan = kernels.plan_mlp(call);
+  TaskQueue queue(plan.tasks);
+  run_workers(plan, worker_count(plan, host), host,
+              [&](size_t, void* workspace) { kernels.mlp(call, output, queue, workspace); });
+}
+
+}  // namespace ctr

@@ -1,0 +1,294 @@
+// Back-propagation through time, for one block of users in by_unit.h's layout.
+//
+//   forward, t = 0 ... T-1    keeps each step's states and product (the tape)
+//   back,    t = T-1 ... 0    gates again from the tape; gradients of the state, the attention,
+//                             the recurrent weights, and the projection, which it overwrites
+//   then, for each user       through the projection and the softmax, all steps at once
+#pragma once
+
+#include "core/simd/by_unit.h"
+
+namespace ctr {
+namespace {
+
+class Backward {
+ public:
+  Backward(const Recurrence& call, Workspace& workspace)
+      : call_(call),
+        weights_(call.weights),
+        block_(call, workspace),
+        state_size_(block_.max_rows * block_.lanes),
+        sums_size_(block_.max_rows * weights_.stride),
+        states_(workspace.take((call.steps + 1) * state_size_)),
+        sums_(workspace.take(call.steps * sums_size_)),
+        gated_(workspace.take(state_size_)),
+        d_state_(workspace.take(state_size_)),
+        d_gated_(workspace.take(state_size_)),
+        d_lanes_(workspace.take(block_.max_rows * kLanes)),
+        d_sums_(workspace.take(sums_size_)),
+        d_input_(workspace.take(sums_size_)),
+        d_attention_(workspace.take(block_.max_users * call.steps * block_.width)),
+        d_sequence_(workspace.take(call.steps * padded(weights_.inputs))),
+        queries_(workspace.take(call.candidates * padded(weights_.inputs))) {}
+
+  template <class C>
+  void run(const BackwardJob& job, int64_t task, const WeightSums& totals) {
+    block_.begin<C>(job.order, task);
+    const int64_t longest = block_.length(0), hidden = weights_.hidden, lanes = block_.lanes;
+    clear(states_, state_size_);
+    for (int64_t t = 0; t < longest; ++t) {
+      float* state = states_ + t * state_size_;
+      step<C>(block_.at_step(t, sums_ + t * sums_size_), state, gated_, state + state_size_);
+    }
+
+    clear(d_state_, state_size_);
+    for (int64_t row = 0; C::kAttends && row < block_.user_count * call_.candidates; ++row) {
+      copy(job.output_gradient + block_.position(row) * hidden, hidden, d_state_ + row * lanes);
+    }
+    for (int64_t t = longest - 1; t >= 0; --t) {
+      const ByUnit layout = block_.at_step(t, sums_ + t * sums_size_);
+      for (int64_t row = 0; !C::kAttends && row < layout.lines; ++row) {
+        const float* gradient =
+            job.output_gradient + (block_.users[row] * call_.steps + t) * hidden;
+        for (int64_t unit = 0; unit < hidden; ++unit)
+          d_state_[row * lanes + unit] += gradient[unit];
+      }
+      step_back<C>(job, layout, states_ + t * state_size_, totals);
+      gather<C>(layout, t, totals);
+    }
+    for (int64_t slot = 0; slot < block_.user_count; ++slot) finish<C>(job, slot, totals);
+  }
+
+ private:
+  // Turns d_state_ from the gradient after this step into the one before it. Leaves the gradients
+  // of the gates' recurrent and input sides in d_sums_ and d_input_, and of the attention, still
+  // to be summed across lanes, in d_lanes_.
+  template <class C>
+  void step_back(const BackwardJob& job, const ByUnit& layout, const float* state,
+                 const WeightSums& totals) {
+    constexpr int kProposal = C::kGates - 1;
+    const int64_t hidden = weights_.hidden;
+    const auto put = [&](const auto& at, float* rows, int gate, const auto& values) CTR_INLINE {
+      values.each([&](int k, Vec value) CTR_INLINE {
+        store_first(rows + at.layout.gate_offset(gate, at.line + k, at.lane), value,
+                    hidden - at.lane);
+      });
+    };
+    const auto put_both = [&](const auto& at, int gate, const auto& values) CTR_INLINE {
+      put(at, d_sums_, gate, values);
+      put(at, d_input_, gate, values);
+    };
+
+    clear(d_lanes_, layout.lines * kLanes);
+    for_each_vector<C>(layout, [&](const auto& at) CTR_INLINE {
+      const auto a = at.attention(), r = at.reset(), u = at.update(), c = at.proposal(r);
+      const auto h = at.read(state), d_next = at.read(d_state_), share = C::share(a, u);
+      const auto d_share = d_next * (c - h);
+      const auto d_proposal = d_next * share * (1 - c * c);
+      const auto d_update = d_share * C::by_update(a, u) * u * (1 - u);
+      auto d_attention = d_share * C::by_attention(a, u);
+      at.write(d_state_, d_next * (1 - share));
+      if constexpr (C::kGates == 3) put_both(at, kUpdate, d_update);
+      if constexpr (C::kResetsFirst) {
+        put_both(at, kProposal, d_proposal);
+        at.write(gated_, r * h);
+      } else {
+        const auto d_reset = d_proposal * at.memory() * (1 / kTanhScale) * r * (1 - r);
+        put_both(at, kReset, d_reset);
+        put(at, d_input_, kProposal, d_proposal);
+        put(at, d_sums_, kProposal, d_proposal * r);
+        if constexpr (C::kScalesInput) {
+          d_attention = (d_reset * at.projection(kReset) + d_update * at.projection(kUpdate)) *
+                            (1 / kSigmoidScale) +
+                        d_proposal * at.projection(kProposal) * (1 / kTanhScale);
+        }
+      }
+      if constexpr (C::kAttends) {
+        d_attention.each([&](int k, Vec value) CTR_INLINE {
+          float* sum = d_lanes_ + (at.line + k) * kLanes;
+          store(sum, load(sum) + (first_lanes(hidden - at.lane) ? value : Vec{}));
+        });
+      }
+    });
+
+    if constexpr (C::kResetsFirst) {
+      clear(d_gated_, layout.lines * layout.lanes);
+      through_product(job, layout, kProposal, 1, gated_, d_gated_, totals);
+      for_each_vector<C>(layout, [&](const auto& at) CTR_INLINE {
+        const auto r = at.reset(), d_gated = at.read(d_gated_);
+        put_both(at, kReset, d_gated * at.read(state) * r * (1 - r));
+        at.write(d_state_, at.read(d_state_) + d_gated * r);
+      });
+    }
+    through_product(job, layout, 0, C::kResetsFirst ? 2 : C::kGates, state, d_state_, totals);
+  }
+
+  // The reverse of ByUnit::multiply_state: adds to the gradients of its operand and its weights.
+  void through_product(const BackwardJob& job, const ByUnit& layout, int first_gate, int gates,
+                       const float* operand, float* d_operand, const WeightSums& totals) {
+    const int64_t hidden = weights_.hidden, stride = weights_.stride;
+    const int64_t first = first_gate * hidden, units = gates * hidden;
+    multiply<float>({
+        .rows = layout.lines,
+        .columns = hidden,
+        .depth = units,
+        .a = d_sums_ + first,
+        .a_row = stride,
+        .a_depth = 1,
+        .b = job.recurrent_weight + first * padded(hidden),
+        .b_row = padded(hidden),
+        .c = d_operand,
+        .c_row = layout.lanes,
+        .start = d_operand,
+        .start_row = layout.lanes,
+    });
+    // Whole vectors are added, so a later gate in the last of them must count as zero.
+    float* d_weights = totals.recurrent + first;
+    const float* d_sums = d_sums_ + first;
+    if (first_gate + gates < weights_.gates) {
+      for (int64_t row = 0; row < layout.lines; ++row) {
+        clear(layout.sums + row * stride + units, padded(units, kLanes) - units);
+        copy(d_sums + row * stride, units, layout.sums + row * stride);
+      }
+      d_sums = layout.sums;  // this step's tape, which is no longer needed
+    }
+    multiply<float>({
+        .rows = hidden,
+        .columns = units,
+        .depth = layout.lines,
+        .a = operand,
+        .a_row = 1,
+        .a_depth = layout.lanes,
+        .b = d_sums,
+        .b_row = stride,
+        .c = d_weights,
+        .c_row = stride,
+        .start = d_weights,
+        .start_row = stride,
+    });
+  }
+
+  // Sums one step's gradients over rows, and over each user's candidates.
+  template <class C>
+  void gather(const ByUnit& layout, int64_t t, const WeightSums& totals) {
+    const int64_t stride = weights_.stride, units = C::kGates * weights_.hidden;
+    clear(block_.step_input(t), layout.lines / call_.candidates * stride);
+    for (int64_t row = 0; row < layout.lines; ++row) {
+      const int64_t pair = t * block_.width + layout.attention_offset[row];
+      const float* d_input = d_input_ + row * stride;
+      accumulate(d_sums_ + row * stride, 1, units, totals.recurrent_bias);
+      accumulate(d_input, 1, units, totals.input_bias);
+      accumulate(d_input, C::kScalesInput ? block_.attention[pair] : 1, units,
+                 block_.step_input(t) + layout.input_offset[row]);
+      if (C::kAttends) d_attention_[pair] = sum_of_lanes(load(d_lanes_ + row * kLanes));
+    }
+  }
+
+  template <class C>
+  void finish(const BackwardJob& job, int64_t slot, const WeightSums& totals) {
+    const int64_t user = block_.users[slot], length = block_.length(slot);
+    const int64_t inputs = weights_.inputs, stride = weights_.stride;
+    const int64_t units = C::kGates * weights_.hidden, step_size = block_.max_users * stride;
+    const float* d_projection = block_.projection + slot * stride;
+    multiply<float>({
+        .rows = inputs,
+        .columns = units,
+        .depth = length,
+        .a = sequence_of(call_, user),
+        .a_row = 1,
+        .a_depth = inputs,
+        .b = d_projection,
+        .b_row = step_size,
+        .c = totals.input,
+        .c_row = stride,
+        .start = totals.input,
+        .start_row = stride,
+    });
+    multiply<float>({
+        .rows = length,
+        .columns = inputs,
+        .depth = units,
+        .a = d_projection,
+        .a_row = step_size,
+        .a_depth = 1,
+        .b = job.input_weight,
+        .b_row = padded(inputs),
+        .c = d_sequence_,
+        .c_row = padded(inputs),
+    });
+    if (C::kAttends) through_attention(job, slot);
+    float* gradient = job.sequence_gradient + user * call_.steps * inputs;
+    for (int64_t t = 0; t < length; ++t)
+      copy(d_sequence_ + t * padded(inputs), inputs, gradient + t * inputs);
+  }
+
+  void through_attention(const BackwardJob& job, int64_t slot) {
+    const int64_t user = block_.users[slot], length = block_.length(slot), width = block_.width;
+    const int64_t candidates = call_.candidates, inputs = weights_.inputs;
+    const float* attention = block_.attention + block_.attention_start(slot);
+    float* d_scores = d_attention_ + block_.attention_start(slot);
+    for (int64_t lane = 0; lane < width; lane += kLanes) {
+      Vec mean{};
+      for (int64_t i = lane; i < length * width; i += width)
+        mean += load(attention + i) * load(d_scores + i);
+      for (int64_t i = lane; i < length * width; i += width) {
+        store(d_scores + i, load(attention + i) * (load(d_scores + i) - mean));
+      }
+    }
+    if (call_.attention == Attention::kScores) {
+      float* gradient = job.attend_gradient + user * candidates * call_.steps;
+      clear(gradient, candidates * call_.steps);
+      return transpose(d_scores, width, length, candidates, gradient, call_.steps);
+    }
+    const int64_t first = user * candidates * inputs;
+    for (int64_t n = 0; n < candidates; ++n) {
+      copy(call_.attend + first + n * inputs, inputs, queries_ + n * padded(inputs));
+    }
+    multiply<float>({
+        .rows = length,
+        .columns = inputs,
+        .depth = candidates,
+        .a = d_scores,
+        .a_row = width,
+        .a_depth = 1,
+        .b = queries_,
+        .b_row = padded(inputs),
+        .c = d_sequence_,
+        .c_row = padded(inputs),
+        .start = d_sequence_,
+        .start_row = padded(inputs),
+    });
+    multiply<float>({
+        .rows = inputs,
+        .columns = width,
+        .depth = length,
+        .a = sequence_of(call_, user),
+        .a_row = 1,
+        .a_depth = inputs,
+        .b = d_scores,
+        .b_row = width,
+        .c = block_.queries,
+        .c_row = width,
+    });
+    transpose(block_.queries, width, inputs, candidates, job.attend_gradient + first, inputs);
+  }
+
+  const Recurrence& call_;
+  const PackedCell& weights_;
+  UserBlock block_;
+  const int64_t state_size_, sums_size_;
+  float* const states_;       // [T + 1, rows, lanes]
+  float* const sums_;         // [T, rows, stride]
+  float* const gated_;        // [rows, lanes]
+  float* const d_state_;      // [rows, lanes]
+  float* const d_gated_;      // [rows, lanes]
+  float* const d_lanes_;      // [rows, kLanes]
+  float* const d_sums_;       // [rows, stride]
+  float* const d_input_;      // [rows, stride]
+  float* const d_attention_;  // [users, T, width]
+  float* const d_sequence_;   // [T, padded(I)]
+  float* const queries_;      // [N, padded(I)]
+};
+
+}  // namespace
+}  // namespace ctr

@@ -1,0 +1,80 @@
+// What does not depend on the state, and so is done for all of a user's steps at once.
+#pragma once
+
+#include "core/simd/group.h"
+#include "core/simd/matmul.h"
+#include "core/simd/workspace.h"
+
+namespace ctr {
+namespace {
+
+inline const float* sequence_of(const Recurrence& call, int64_t user) {
+  return call.sequence + user * call.steps * call.weights.inputs;
+}
+
+// The input's share of every gate: [length, stride], with rows `row` apart. Where attention scales
+// the input it must not scale the bias, which the cell then adds.
+template <class C>
+void project(const Recurrence& call, int64_t user, float* projection, int64_t row) {
+  const PackedCell& weights = call.weights;
+  multiply<float>({
+      .rows = length_of(call, user),
+      .columns = weights.gates * weights.hidden,
+      .depth = weights.inputs,
+      .a = sequence_of(call, user),
+      .a_row = weights.inputs,
+      .a_depth = 1,
+      .b = weights.input,
+      .b_row = weights.stride,
+      .c = projection,
+      .c_row = row,
+      .start = C::kScalesInput ? nullptr : weights.bias,
+  });
+}
+
+// In place, down one column of vectors.
+inline void softmax(float* scores, int64_t length, int64_t width) {
+  Vec top = splat(-__builtin_inff());
+  for (int64_t t = 0; t < length; ++t) top = at_least(load(scores + t * width), top);
+  Vec total{};
+  in_groups(length, [&]<int K>(int64_t t) CTR_INLINE {
+    const auto shifted =
+        Group<K>::of([&](int k) CTR_INLINE { return load(scores + (t + k) * width) - top; });
+    exp2(shifted * kLog2E).each([&](int k, Vec weight) CTR_INLINE {
+      store(scores + (t + k) * width, weight);
+      total += weight;
+    });
+  });
+  const Vec scale = 1 / total;
+  for (int64_t t = 0; t < length; ++t) store(scores + t * width, load(scores + t * width) * scale);
+}
+
+// The attention of `count` candidates from `first` on, a candidate to a lane: [length, width].
+// `queries` is scratch, [I, width].
+inline void attend(const Recurrence& call, int64_t user, int64_t first, int64_t count,
+                   int64_t width, float* queries, float* attention) {
+  const int64_t length = length_of(call, user), inputs = call.weights.inputs;
+  const int64_t candidate = user * call.candidates + first;
+  if (length == 0) return;
+  if (call.attention == Attention::kDot) {
+    to_lanes(call.attend + candidate * inputs, inputs, count, inputs, queries, width);
+    multiply<float>({
+        .rows = length,
+        .columns = width,
+        .depth = inputs,
+        .a = sequence_of(call, user),
+        .a_row = inputs,
+        .a_depth = 1,
+        .b = queries,
+        .b_row = width,
+        .c = attention,
+        .c_row = width,
+    });
+  } else {
+    to_lanes(call.attend + candidate * call.steps, call.steps, count, length, attention, width);
+  }
+  for (int64_t lane = 0; lane < width; lane += kLanes) softmax(attention + lane, length, width);
+}
+
+}  // namespace
+}  // namespace ctr

@@ -1,0 +1,139 @@
+// One register of floats, and the few operations on it that differ between instruction sets.
+//
+// Everything in this folder sits in an unnamed namespace and uses nothing from the standard
+// library's templates, so each build of it exports one symbol: its table of kernels.
+#pragma once
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+#include "core/kernels.h"
+
+#define CTR_INLINE __attribute__((always_inline))
+#define CTR_UNROLL _Pragma("GCC unroll 16")
+
+namespace ctr {
+namespace {
+
+constexpr int64_t kLanes = CTR_LANES;
+#if defined(CTR_AVX512) || defined(CTR_NEON) || CTR_LANES == 16
+constexpr int kRegisters = 32;
+#else
+constexpr int kRegisters = 16;
+#endif
+
+using Vec = float __attribute__((vector_size(4 * kLanes)));
+using Words = int32_t __attribute__((vector_size(4 * kLanes)));
+using Bits = uint32_t __attribute__((vector_size(4 * kLanes)));
+using LooseVec = float __attribute__((vector_size(4 * kLanes), aligned(4)));
+using LooseWords = int32_t __attribute__((vector_size(4 * kLanes), aligned(4)));
+
+CTR_INLINE inline Vec load(const float* from) { return *reinterpret_cast<const LooseVec*>(from); }
+CTR_INLINE inline Words load(const int32_t* from) {
+  return *reinterpret_cast<const LooseWords*>(from);
+}
+CTR_INLINE inline void store(float* to, Vec value) { *reinterpret_cast<LooseVec*>(to) = value; }
+CTR_INLINE inline void store(int32_t* to, Words value) {
+  *reinterpret_cast<LooseWords*>(to) = value;
+}
+CTR_INLINE inline Vec splat(float value) { return value - Vec{}; }
+CTR_INLINE inline Words splat(int32_t value) { return value - Words{}; }
+
+// All ones in the first `count` lanes.
+CTR_INLINE inline Words first_lanes(int64_t count) {
+  constexpr int32_t kIndex[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return load(kIndex) < static_cast<int32_t>(count);
+}
+
+// Changes only the first `count` floats, though a whole vector must be addressable.
+CTR_INLINE inline void store_first(float* to, Vec value, int64_t count) {
+  if (count >= kLanes) return store(to, value);
+#ifdef CTR_AVX512
+  _mm512_mask_storeu_ps(to, (1u << count) - 1, value);
+#else
+  store(to, first_lanes(count) ? value : load(to));
+#endif
+}
+
+CTR_INLINE inline float sum_of_lanes(Vec value) {
+  float lanes[kLanes];
+  store(lanes, value);
+  CTR_UNROLL for (int half = kLanes / 2; half > 0; half /= 2) {
+    CTR_UNROLL for (int lane = 0; lane < half; ++lane) lanes[lane] += lanes[lane + half];
+  }
+  return lanes[0];
+}
+
+// These keep a NaN in `x`.
+CTR_INLINE inline Vec at_most(Vec x, Vec bound) { return bound < x ? bound : x; }
+CTR_INLINE inline Vec at_least(Vec x, Vec bound) { return bound > x ? bound : x; }
+
+// Adding this leaves a float's nearest integer in the low bits of the sum.
+constexpr float kRounder = 0x1.8p23f;
+
+// 2^x is scale_by_power(2^fraction(x), x), where fraction(x) lies in [0, 1].
+#ifdef CTR_AVX512
+CTR_INLINE inline Vec within_exponent_range(Vec x) { return x; }
+CTR_INLINE inline Vec fraction(Vec x) {
+  return _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+}
+CTR_INLINE inline Vec scale_by_power(Vec value, Vec x) {
+  return _mm512_maskz_scalef_ps(0xffff, value, x);
+}
+#else
+CTR_INLINE inline Vec within_exponent_range(Vec x) {
+  return at_least(at_most(x, splat(126.0f)), splat(-126.0f));
+}
+// The floor of x, plus the exponent's bias, is in the low bits.
+CTR_INLINE inline Vec biased_floor(Vec x) { return (x - 0.5f) + (kRounder + 127); }
+CTR_INLINE inline Vec fraction(Vec x) { return x - (biased_floor(x) - (kRounder + 127)); }
+CTR_INLINE inline Vec scale_by_power(Vec value, Vec x) {
+  return value * (Vec)((Bits)biased_floor(x) << 23);
+}
+#endif
+
+CTR_INLINE inline Vec multiply_add(Vec a, Vec b, Vec sum) { return a * b + sum; }
+
+// Each word holds two 16-bit numbers, and the sum gains both products.
+CTR_INLINE inline Words multiply_add(Words a, Words b, Words sum) {
+#if defined(CTR_VNNI)
+  // The intrinsic makes GCC 12 copy every accumulator on every step.
+  asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  return sum;
+#elif defined(CTR_AVX512)
+  return sum + (Words)_mm512_madd_epi16((__m512i)a, (__m512i)b);
+#elif defined(CTR_AVX2)
+  return sum + (Words)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+#elif defined(CTR_NEON)
+  const int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
+  return sum + vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
+#else
+  const auto low = [](Words x) { return (Words)((Bits)x << 16) >> 16; };
+  return sum + low(a) * low(b) + (a >> 16) * (b >> 16);
+#endif
+}
+
+// Two states in [-1, 1] as the halves of a word.
+CTR_INLINE inline Words to_fixed_point(Vec low, Vec high) {
+  const Bits a = (Bits)(low * kFixedPointOne + kRounder),
+             b = (Bits)(high * kFixedPointOne + kRounder);
+  return (Words)((a & 0xffff) | b << 16);
+}
+
+// Vanishing attention weights and gradients would otherwise take the slow path of many x86 cores.
+class FlushDenormals {
+#ifdef __x86_64__
+ public:
+  FlushDenormals() { _mm_setcsr(saved_ | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON); }
+  ~FlushDenormals() { _mm_setcsr(saved_); }
+
+ private:
+  const unsigned saved_ = _mm_getcsr();
+#endif
+};
+
+}  // namespace
+}  // namespace ctr

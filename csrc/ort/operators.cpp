@@ -1,0 +1,169 @@
+// The operators of the domain ctr_infer. docs/operators.md gives their signatures.
+#include <optional>
+
+#include "core/attention_mlp.h"
+#include "core/heap_host.h"
+#include "core/recurrence.h"
+#include "ort/session.h"
+
+namespace ctr::ort {
+namespace {
+
+// Every operator takes a sequence, its lengths, perhaps one more tensor, and then its weights.
+constexpr size_t kLengthsInput = 1, kMostWeights = 5;
+
+struct RecurrenceForm {
+  using Packed = PackedCell;
+  Cell cell;
+  Attention attention;
+
+  size_t data_inputs() const { return attention == Attention::kNone ? 2 : 3; }
+  size_t weight_inputs() const { return 4; }
+  Packed pack(const Floats* w, Precision precision, Host& host) const {
+    return ctr::pack(cell, precision, {w[0], w[1], w[2], w[3]}, host);
+  }
+  Recurrence describe(const Packed& packed, const Call& call) const {
+    return ctr::describe(packed, attention, call.input(0), call.input<int64_t>(kLengthsInput),
+                         attention == Attention::kNone ? Floats{} : call.input(2));
+  }
+};
+
+struct MlpForm {
+  using Packed = PackedMlp;
+  Mlp mlp;
+
+  size_t data_inputs() const { return 3; }
+  size_t weight_inputs() const { return weight_count(mlp); }
+  Packed pack(const Floats* weights, Precision, Host& host) const {
+    return ctr::pack(mlp, weights, weight_inputs(), host);
+  }
+  MlpScores describe(const Packed& packed, const Call& call) const {
+    return ctr::describe(packed, call.input(0), call.input<int64_t>(kLengthsInput), call.input(2));
+  }
+};
+
+// One node of one session. Nothing in it changes after it is made, so runs may overlap.
+template <class Form>
+class Kernel {
+ public:
+  Kernel(const Form& form, const Api& api, const KernelInfo* info)
+      : form_(form), api_(api), precision_(precision_of(info)) {
+    Floats weights[kMostWeights];
+    int constant = 1;
+    for (size_t i = 0; constant && i < form.weight_inputs(); ++i) {
+      const Value* value;
+      check(api,
+            api.KernelInfoGetConstantInput_tensor(info, form.data_inputs() + i, &constant, &value));
+      if (constant) weights[i] = view<float>(api, value);
+    }
+    if (constant) packed_ = form.pack(weights, precision_, storage_);
+    check(api, api.KernelInfoGetAllocator(info, kDefaultMemory, &allocator_));
+  }
+  ~Kernel() { api_.ReleaseAllocator(allocator_); }
+
+  Status* compute(Context* context) const {
+    return guarded(api_, [&] {
+      Call call(api_, context, allocator_);
+      const auto problem = form_.describe(packed_ ? *packed_ : pack_for(call), call);
+      forward(problem, call.output(problem.output_shape), call);
+    });
+  }
+
+ private:
+  Precision precision_of(const KernelInfo* info) const {
+    char name[64];
+    size_t size = sizeof name;
+    Status* absent = api_.KernelInfoGetAttribute_string(info, "precision", name, &size);
+    if (absent) api_.ReleaseStatus(absent);
+    return absent ? Precision::kFloat32 : precision_named(name);
+  }
+
+  // Weights that the graph computes, or that a caller may override, are packed on every run.
+  typename Form::Packed pack_for(Call& call) const {
+    Floats weights[kMostWeights];
+    for (size_t i = 0; i < form_.weight_inputs(); ++i)
+      weights[i] = call.input(form_.data_inputs() + i);
+    return form_.pack(weights, precision_, call);
+  }
+
+  const Form form_;
+  const Api& api_;
+  const Precision precision_;
+  HeapHost storage_;
+  std::optional<typename Form::Packed> packed_;
+  Allocator* allocator_ = nullptr;
+};
+
+template <class Form>
+struct Operator : CustomOp {
+  const char* name;
+  Form form;
+
+  Operator(const char* name, Form form) : CustomOp{}, name(name), form(form) {
+    version = kApiVersion;
+    GetName = [](const CustomOp* op) { return self(op).name; };
+    GetExecutionProviderType = [](const CustomOp*) { return "CPUExecutionProvider"; };
+    GetInputTypeCount = [](const CustomOp* op) {
+      return self(op).form.data_inputs() + self(op).form.weight_inputs();
+    };
+    GetInputType = [](const CustomOp*, size_t i) { return i == kLengthsInput ? kInt64 : kFloat; };
+    GetInputCharacteristic =
+        GetOutputCharacteristic = [](const CustomOp*, size_t) { return kRequired; };
+    GetInputMemoryType = [](const CustomOp*, size_t) { return kDefaultMemory; };
+    GetOutputTypeCount = [](const CustomOp*) { return size_t{1}; };
+    GetOutputType = [](const CustomOp*, size_t) { return kFloat; };
+    GetStartVersion = GetEndVersion = [](const CustomOp*) { return 1; };
+    CreateKernelV2 = [](const CustomOp* op, const Api* api, const KernelInfo* info, void** kernel) {
+      return guarded(*api, [&] { *kernel = new Kernel<Form>(self(op).form, *api, info); });
+    };
+    KernelComputeV2 = [](void* kernel, Context* context) {
+      return static_cast<Kernel<Form>*>(kernel)->compute(context);
+    };
+    KernelDestroy = [](void* kernel) { delete static_cast<Kernel<Form>*>(kernel); };
+  }
+
+  static const Operator& self(const CustomOp* op) { return *static_cast<const Operator*>(op); }
+};
+
+Domain* make_domain(const Api& api) {
+  static const Operator<RecurrenceForm> recurrences[] = {
+      {"Gru", {Cell::kGru, Attention::kNone}},
+      {"DotAigru", {Cell::kAigru, Attention::kDot}},
+      {"DotAgru", {Cell::kAgru, Attention::kDot}},
+      {"DotAugru", {Cell::kAugru, Attention::kDot}},
+      {"DotAugruAuthors", {Cell::kAugruAuthors, Attention::kDot}},
+      {"ScoresAigru", {Cell::kAigru, Attention::kScores}},
+      {"ScoresAgru", {Cell::kAgru, Attention::kScores}},
+      {"ScoresAugru", {Cell::kAugru, Attention::kScores}},
+      {"ScoresAugruAuthors", {Cell::kAugruAuthors, Attention::kScores}},
+  };
+  static const Operator<MlpForm> mlps[] = {
+      {"SigmoidAttention", {Mlp::kSigmoid}},
+      {"PreluAttention", {Mlp::kPrelu}},
+  };
+  Domain* domain;
+  check(api, api.CreateCustomOpDomain("ctr_infer", &domain));
+  for (const CustomOp& op : recurrences) check(api, api.CustomOpDomain_Add(domain, &op));
+  for (const CustomOp& op : mlps) check(api, api.CustomOpDomain_Add(domain, &op));
+  return domain;
+}
+
+}  // namespace
+
+extern "C" __attribute__((visibility("default"))) Status* RegisterCustomOps(SessionOptions* options,
+                                                                            const ApiBase* base) {
+  const Api* api = base->GetApi(kApiVersion);
+  if (!api) {
+    return base->GetApi(1)->CreateStatus(kInvalidArgument,
+                                         "ctr-infer's operators need onnxruntime 1.24 or newer");
+  }
+  return guarded(*api, [&] {
+    default_kernels();  // so that a wrong CTR_INFER_ISA fails here, not in the first request
+    // One domain serves every session for the life of the process, which the library stays
+    // loaded for. Releasing it at exit would race with onnxruntime's own teardown.
+    static Domain* const domain = make_domain(*api);
+    check(*api, api->AddCustomOpDomain(options, domain));
+  });
+}
+
+}  // namespace ctr::ort
