@@ -81,7 +81,7 @@ _BY_KIND = {
 
 
 class FieldEmbedding(nn.Module):
-    """Embeds one or more columns of shape `[...]` and concatenates them to `[..., width]`."""
+    """Embeds columns of shape `[...]` and concatenates them to `[..., width]`."""
 
     def __init__(self, columns: Sequence[Column], field_width: int) -> None:
         super().__init__()
@@ -89,6 +89,9 @@ class FieldEmbedding(nn.Module):
         self.width = len(self.columns) * field_width
         self.fields = nn.ModuleList(_BY_KIND[each.kind](each, field_width) for each in columns)
 
-    def forward(self, values: Columns) -> Tensor:
+    def separately(self, values: Columns) -> list[Tensor]:
         pairs = zip(self.fields, self.columns, strict=True)
-        return torch.cat([field(values[column.name]) for field, column in pairs], dim=-1)
+        return [field(values[column.name]) for field, column in pairs]
+
+    def forward(self, values: Columns) -> Tensor:
+        return torch.cat(self.separately(values), dim=-1)

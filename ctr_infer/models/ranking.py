@@ -1,25 +1,13 @@
 """What every ranking model is: a function from a batch to one logit per candidate."""
 
-from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
 from ctr_infer.layers.batch import Batch, ItemSampler
 from ctr_infer.layers.embedding import FieldEmbedding
-from ctr_infer.schema import Input, Schema
-
-
-def setting(default: Any, description: str) -> Any:
-    """A field of a settings dataclass, with the text that `--help` shows for it."""
-    return field(default=default, metadata={"help": description})
-
-
-@dataclass(frozen=True)
-class Settings:
-    """Settings that every model has. Models extend it with their own."""
-
-    embedding_dim: int = setting(18, "width of each field's embedding")
+from ctr_infer.models.settings import Settings
+from ctr_infer.schema import Group, Input, Schema
 
 
 class RankingModel(nn.Module):
@@ -37,7 +25,8 @@ class RankingModel(nn.Module):
         """The inputs that `forward` reads, besides the history's length."""
         embeddings = [module for module in self.modules() if isinstance(module, FieldEmbedding)]
         embedded = {column for embedding in embeddings for column in embedding.columns}
-        return tuple(each for each in self.schema.inputs() if each.column in embedded)
+        used = (each for each in self.schema.inputs() if each.column in embedded)
+        return tuple(e for e in used if (e.group, e.column) != (Group.HISTORY, self.schema.clock))
 
     def forward(self, batch: Batch) -> Tensor:
         """Logits, `[U, N]`."""

@@ -1,0 +1,61 @@
+"""DIEN's auxiliary loss: each state must tell the user's next item from random ones.
+
+Every form maps `states` `[R, H]`, their next `items` `[R, D]` and `noise` `[K, D]` to a mean over
+the `R` steps, so its scale does not depend on batch size or padding.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ctr_infer.layers.normalization import NormalizedLinear
+
+
+class InnerProductLoss(nn.Module):
+    """The paper's form: a logistic loss on inner products, against one negative a step."""
+
+    def __init__(self, state_width: int, item_width: int) -> None:
+        super().__init__()
+        same = state_width == item_width
+        self.project = nn.Identity() if same else nn.Linear(state_width, item_width, bias=False)
+
+    def noise_count(self, steps: int) -> int:
+        return steps
+
+    def forward(self, states: Tensor, items: Tensor, noise: Tensor) -> Tensor:
+        return _logistic((self.project(states) * torch.stack([items, noise])).sum(2))
+
+
+class SoftmaxLoss(InnerProductLoss):
+    """A softmax over the next item and negatives that the whole batch shares."""
+
+    def noise_count(self, steps: int) -> int:
+        return 256
+
+    def forward(self, states: Tensor, items: Tensor, noise: Tensor) -> Tensor:
+        states = self.project(states)
+        logits = torch.cat([(states * items).sum(1, keepdim=True), states @ noise.T], 1)
+        return functional.cross_entropy(logits, logits.new_zeros(len(logits), dtype=torch.int64))
+
+
+class NetworkLoss(nn.Module):
+    """The authors' form: a sigmoid MLP on `[state, item]`, against one negative a step."""
+
+    def __init__(self, state_width: int, item_width: int) -> None:
+        super().__init__()
+        first = NormalizedLinear(state_width + item_width, 100)
+        self.net = nn.Sequential(
+            first, nn.Sigmoid(), nn.Linear(100, 50), nn.Sigmoid(), nn.Linear(50, 1)
+        )
+
+    def noise_count(self, steps: int) -> int:
+        return steps
+
+    def forward(self, states: Tensor, items: Tensor, noise: Tensor) -> Tensor:
+        pairs = torch.cat([states.expand(2, -1, -1), torch.stack([items, noise])], 2)
+        return _logistic(self.net(pairs).squeeze(2))
+
+
+def _logistic(logits: Tensor) -> Tensor:
+    """`logits` `[2, R]` are those of the true items, then of the random ones."""
+    return (functional.softplus(-logits[0]) + functional.softplus(logits[1])).mean()

@@ -1,0 +1,82 @@
+from dataclasses import dataclass
+from typing import Literal
+
+from torch import Tensor, nn
+
+from ctr_infer.layers.batch import Batch, ItemSampler
+from ctr_infer.layers.behaviour import Behaviour
+from ctr_infer.layers.head import Head
+from ctr_infer.layers.next_item import InnerProductLoss, NetworkLoss, SoftmaxLoss
+from ctr_infer.layers.recurrent import GRU, InterestEvolution
+from ctr_infer.models.base import BaseSettings
+from ctr_infer.models.sequence import SequenceModel
+from ctr_infer.models.settings import setting
+from ctr_infer.ops.recurrence import Cell
+from ctr_infer.schema import Schema
+
+_AUXILIARY = {"softmax": SoftmaxLoss, "inner": InnerProductLoss, "net": NetworkLoss}
+
+
+@dataclass(frozen=True)
+class DIENSettings(BaseSettings):
+    cell: Cell = setting("augru", "how interest evolves")
+    attention: Literal["bilinear", "mlp"] = setting(
+        "bilinear", "the paper's, or its authors' code's"
+    )
+    auxiliary: Literal["softmax", "inner", "net", "none"] = setting("softmax", "the next-item loss")
+    alpha: float = setting(1.0, "weight of the auxiliary loss")
+    hidden_size: int = setting(0, "width of both recurrent layers; 0 for an item's", below=4097)
+
+
+class DIEN(SequenceModel):
+    """Deep Interest Evolution Network (Zhou et al., 2019).
+
+    A GRU extracts an interest from each step of the history, and a second recurrence follows the
+    interests that bear on each candidate.
+    """
+
+    Settings = DIENSettings
+
+    def __init__(self, schema: Schema, settings: DIENSettings) -> None:
+        super().__init__(schema, settings)
+        width = self.item_width
+        hidden = settings.hidden_size or width
+        self.extract = GRU(width, hidden)
+        self.evolve = InterestEvolution(
+            hidden, hidden, width, cell=settings.cell, attention=settings.attention
+        )
+        self.as_interest = (
+            nn.Identity() if hidden == width else nn.Linear(width, hidden, bias=False)
+        )
+        self.head = Head(self.profile_width + width, 2 * width + 2 * hidden, settings.activation)
+        loss = _AUXILIARY.get(settings.auxiliary)
+        self.auxiliary = loss(hidden, width) if loss else None
+
+    def forward(self, batch: Batch) -> Tensor:
+        x = self.embed(batch)
+        return self._rank(x, self.extract(x.history, x.length))
+
+    def training_step(self, batch: Batch, sample_items: ItemSampler) -> tuple[Tensor, Tensor]:
+        x = self.embed(batch)
+        interests = self.extract(x.history, x.length)
+        loss = self._next_item_loss(batch, x, interests, sample_items)
+        return self._rank(x, interests), self.settings.alpha * loss
+
+    def _rank(self, x: Behaviour, interests: Tensor) -> Tensor:
+        q, pooled = x.candidates, x.pooled(self.settings.pooling)
+        h = self.evolve(interests, x.length, q)
+        return self.head([*x.profile, pooled], [q, q * pooled, h, h * self.as_interest(q)])
+
+    def _next_item_loss(
+        self, batch: Batch, x: Behaviour, interests: Tensor, sample_items: ItemSampler
+    ) -> Tensor:
+        users, steps = x.real[:, 0, 1:].nonzero().unbind(1)
+        if self.auxiliary is None or len(steps) == 0:
+            return interests.new_zeros(())
+        places = users * interests.shape[1] + steps
+        following = {
+            k: v.flatten(0, 1).index_select(0, places + 1) for k, v in batch.history.items()
+        }
+        noise = sample_items(self.auxiliary.noise_count(len(steps)))
+        states = interests.flatten(0, 1).index_select(0, places)
+        return self.auxiliary(states, self.embed.item(following), self.embed.item(noise))

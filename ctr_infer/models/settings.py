@@ -1,0 +1,67 @@
+"""A model's settings are one dataclass, which `--set`, `--help` and saved runs all read."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import Field, dataclass, field, fields
+from typing import TYPE_CHECKING, Any, get_args, get_type_hints
+
+from ctr_infer.errors import InputError
+
+if TYPE_CHECKING:
+    from ctr_infer.models.ranking import RankingModel
+
+
+def setting(default: Any, description: str, *, least: float = 0, below: float = math.inf) -> Any:
+    """A field of a settings dataclass: a bool, a `Literal` of words, or a number in a range."""
+    return field(default=default, metadata={"help": description, "range": (least, below)})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Settings that every model has. Models extend it with their own."""
+
+    embedding_dim: int = setting(18, "width of each field's embedding", least=1, below=4097)
+
+
+def parse_settings(model: "type[RankingModel]", values: Mapping[str, object]) -> Settings:
+    """The model's settings, with `values` (text or typed) in place of their defaults."""
+    known = {each.name: each for each in fields(model.Settings)}
+    types = get_type_hints(model.Settings)
+    parsed = {}
+    for key, value in values.items():
+        name = key.strip().replace("-", "_")
+        if name not in known:
+            raise InputError(f"The model has no setting {key!r}. It has {', '.join(known)}.")
+        parsed[name] = _parse(known[name], types[name], str(value).strip())
+    return model.Settings(**parsed)
+
+
+def describe_settings(model: "type[RankingModel]") -> list[tuple[str, object, str]]:
+    """The name, default and description of each setting."""
+    types = get_type_hints(model.Settings)
+    described = []
+    for each in fields(model.Settings):
+        choices = " | ".join(get_args(types[each.name]))
+        description = each.metadata.get("help", "") + (f": {choices}" if choices else "")
+        described.append((each.name, each.default, description))
+    return described
+
+
+def _parse(definition: Field, kind: Any, text: str) -> Any:
+    if kind is str:
+        return text
+    if kind in (int, float):
+        least, below = definition.metadata.get("range", (-math.inf, math.inf))
+        wanted = f"a {'whole ' * (kind is int)}number, at least {least}"
+        wanted += f" and below {below}" if below < math.inf else ""
+        try:
+            if least <= kind(text) < below:
+                return kind(text)
+        except ValueError:
+            pass
+    else:
+        words = {"true": True, "false": False} if kind is bool else {w: w for w in get_args(kind)}
+        wanted = f"one of {', '.join(words)}"
+        if text.lower() in words:
+            return words[text.lower()]
+    raise InputError(f"The setting {definition.name} must be {wanted}, not {text!r}.")

@@ -1,0 +1,48 @@
+"""Chooses what stands behind an operator: an ONNX node, the fused kernel or the reference."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+
+from ctr_infer.ops.extension import load_extension
+
+DOMAIN = "ctr_infer"
+
+
+class _Choice(threading.local):
+    reference = False
+
+
+_choice = _Choice()
+
+
+@contextmanager
+def reference_ops() -> Iterator[None]:
+    """Within this block, this thread runs plain PyTorch in place of the fused kernels."""
+    before, _choice.reference = _choice.reference, True
+    try:
+        yield
+    finally:
+        _choice.reference = before
+
+
+@torch.compiler.assume_constant_result
+def _kernels_wanted() -> bool:
+    return not _choice.reference and load_extension()
+
+
+def can_fuse(weight: Tensor) -> bool:
+    """Whether the kernels can run an operator that has this weight."""
+    return weight.dtype == torch.float32 and weight.is_cpu and _kernels_wanted()
+
+
+def onnx_node(
+    name: str, inputs: Sequence[Tensor], shape: Sequence[int], **attributes: int
+) -> Tensor:
+    """One node of our domain. `export.functions` gives it a body."""
+    return torch.onnx.ops.symbolic(
+        f"{DOMAIN}::{name}", inputs, dict(attributes), dtype=torch.float32, shape=shape, version=1
+    )
