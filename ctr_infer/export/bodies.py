@@ -1,0 +1,158 @@
+"""What each operator computes, in ONNX's text syntax and standard operators.
+
+A body reads `sequence` `[U, T, I]`, perhaps `attend`, its weights, and what `functions.py` puts
+before it: small constants, and the masks `real_rows` `[U, T, 1]` and `real_columns` `[U, 1, T]`.
+It writes `result`. It expects finite padding and no empty axis.
+"""
+
+from ctr_infer.ops.attention_mlp import Form
+from ctr_infer.ops.recurrence import Attention, Cell, gate_count
+
+CELL_WEIGHTS = ("W", "R", "Wb", "Rb")
+MLP_WEIGHTS = {"sigmoid": ("W1", "B1", "W2", "B2", "Wo"), "prelu": ("W1", "B1", "slope", "Wo")}
+
+
+def gru() -> str:
+    """Every state, padding included. `sequence_lens` is unused because OpenVINO ignores it."""
+    reordered = "".join(
+        f"""
+        {w}_r, {w}_u, {w}_c = Split <num_outputs = 3> ({w})
+        {w}_ordered = Concat <axis = 0> ({w}_u, {w}_r, {w}_c)
+        {w}_gru = Unsqueeze ({w}_ordered, axis0)"""
+        for w in CELL_WEIGHTS
+    )
+    return f"""{reordered}
+        biases = Concat <axis = 1> (Wb_gru, Rb_gru)
+        by_step = Transpose <perm = [1, 0, 2]> (sequence)
+        states = GRU <hidden_size: int = @hidden_size, linear_before_reset = 1>
+            (by_step, W_gru, R_gru, biases)
+        one_direction = Squeeze (states, axis1)
+        result = Transpose <perm = [1, 0, 2]> (one_direction)"""
+
+
+def mlp(form: Form) -> str:
+    """Every score, padding included."""
+    activated = {
+        "prelu": "last = PRelu (first, slope)",
+        "sigmoid": """
+            hidden = Sigmoid (first)
+            W2_t = Transpose (W2)
+            second_product = MatMul (hidden, W2_t)
+            second = Add (second_product, B2)
+            last = Sigmoid (second)""",
+    }
+    return f"""
+        W1_t = Transpose (W1)
+        W_query, W_key, W_product = Split <num_outputs = 3> (W1_t)
+        queries = Unsqueeze (attend, axis2)
+        keys = Unsqueeze (sequence, axis1)
+        query_product = MatMul (queries, W_query)
+        query_term = Add (query_product, B1)
+        key_term = MatMul (keys, W_key)
+        pairs = Mul (queries, keys)
+        pair_term = MatMul (pairs, W_product)
+        two_terms = Add (pair_term, key_term)
+        first = Add (two_terms, query_term)
+        {activated[form]}
+        Wo_column = Unsqueeze (Wo, axis1)
+        score_column = MatMul (last, Wo_column)
+        result = Squeeze (score_column, axis3)"""
+
+
+def evolution(cell: Cell, attention: Attention, *, rows: bool) -> str:
+    """Attention and input projections for all steps at once, then a `Scan`.
+
+    `rows` gives a faster form for `N = 1` alone, where the state is a matrix and `Gemm` applies.
+    """
+    gates = "ruc" if gate_count(cell) == 3 else "rc"
+    joint = not rows and cell in ("agru", "augru")
+    inputs = ["j", "c"] if joint else list(gates)
+    scanned = [f"x_{g}" for g in inputs] + ["a"] + ["m"] * (cell in ("aigru", "augru-authors"))
+    per_step = "Identity ({})" if rows else "Unsqueeze ({}, axis2)"
+    return f"""
+        {_attention(attention)} {_gate_weights(cell, gates)}
+        attention_by_step = Transpose <perm = [2, 0, 1]> (attention)
+        a_all = {"Identity (attention_by_step)" if rows else "Unsqueeze (attention_by_step, axis3)"}
+        running = Cast <to = 1> (real_rows)
+        running_by_step = Transpose <perm = [1, 0, 2]> (running)
+        m_all = {per_step.format("running_by_step")}
+        sequence_by_step = Transpose <perm = [1, 0, 2]> (sequence)
+        by_step = {per_step.format("sequence_by_step")}
+        {"".join(_projection(cell, g) for g in inputs)}
+        leading = Shape <end = {1 if rows else 2}> (attend)
+        H = Shape <start = 1> (R)
+        state_shape = Concat <axis = 0> (leading, H)
+        start = Expand (zero, state_shape)
+        final = Scan (start, {", ".join(f"{each}_all" for each in scanned)})
+            <num_scan_inputs = {len(scanned)}, body = step (h, {", ".join(scanned)}) => (h_next) {{
+                {_step(cell, gates, rows=rows, joint=joint)}
+            }}>
+        result = {"Unsqueeze (final, axis1)" if rows else "Identity (final)"}"""
+
+
+def _attention(attention: Attention) -> str:
+    dot = """
+        keys = Transpose <perm = [0, 2, 1]> (sequence)
+        scores = MatMul (attend, keys)"""
+    return f"""
+        {dot if attention == "dot" else "scores = Identity (attend)"}
+        lowest = Constant <value_float = -3.0e38> ()
+        masked = Where (real_columns, scores, lowest)
+        shares = Softmax (masked)
+        kept = Cast <to = 1> (real_columns)
+        attention = Mul (shares, kept)"""
+
+
+def _gate_weights(cell: Cell, gates: str) -> str:
+    """Constant folding leaves `W_g`, `R_g` and `b_g` for each gate, and for all of them as `j`."""
+    nodes = "W_t = Transpose (W)  R_j = Transpose (R)"
+    for source, w in ("W_t", "W"), ("R_j", "R"), ("Wb", "Wb"), ("Rb", "Rb"):
+        parts = ", ".join(f"{w}_{g}" for g in gates)
+        nodes += f"\n{parts} = Split <axis = -1, num_outputs = {len(gates)}> ({source})"
+    for g in gates:
+        is_reset = g == "c" and cell != "augru-authors"
+        nodes += f"\nb_{g} = " + ("Identity (Wb_c)" if is_reset else f"Add (Wb_{g}, Rb_{g})")
+    # In the joint form the proposal's columns carry its recurrent bias, and no input.
+    return f"""{nodes}
+        W_none = Mul (W_c, zero)
+        W_j = Concat <axis = 1> ({"".join(f"W_{g}, " for g in gates[:-1])} W_none)
+        b_j = Concat <axis = 0> ({"".join(f"b_{g}, " for g in gates[:-1])} Rb_c)"""
+
+
+def _projection(cell: Cell, g: str) -> str:
+    if cell == "aigru":  # attention scales the input, but not the bias
+        return f"\nx_{g}_all = MatMul (by_step, W_{g})"
+    return f"\nx_{g}_raw = MatMul (by_step, W_{g})  x_{g}_all = Add (x_{g}_raw, b_{g})"
+
+
+def _step(cell: Cell, gates: str, *, rows: bool, joint: bool) -> str:
+    def affine(name: str, state: str, g: str, term: str) -> str:
+        if rows:
+            return f"{name} = Gemm ({state}, R_{g}, {term})"
+        return f"{name}_raw = MatMul ({state}, R_{g})  {name} = Add ({name}_raw, {term})"
+
+    nodes, x = [], "x"
+    if cell == "aigru":
+        nodes += [f"ax_{g} = Mul (x_{g}, a)  in_{g} = Add (ax_{g}, b_{g})" for g in gates]
+        x = "in"
+    if joint:
+        sums = "".join(f"sum_{g}, " for g in gates[:-1])
+        nodes.append(affine("sums", "h", "j", "x_j"))
+        nodes.append(f"{sums} memory = Split <axis = -1, num_outputs = {len(gates)}> (sums)")
+    else:
+        nodes += [affine(f"sum_{g}", "h", g, f"{x}_{g}") for g in gates[:-1]]
+    nodes += [f"{g} = Sigmoid (sum_{g})" for g in gates[:-1]]
+    if cell == "augru-authors":
+        nodes += ["gated = Mul (r, h)", affine("sum_c", "gated", "c", "x_c")]
+    else:
+        nodes += [] if joint else [affine("memory", "h", "c", "Rb_c")]
+        nodes.append(f"gated = Mul (r, memory)  sum_c = Add (gated, {x}_c)")
+    # Zero attention holds AGRU and AUGRU still over padding. The others need the mask m.
+    share = {
+        "agru": "move = Mul (gap, a)",
+        "augru": "z = Mul (u, a)  move = Mul (gap, z)",
+        "aigru": "held = Mul (u, m)  z = Sub (m, held)  move = Mul (gap, z)",
+        "augru-authors": "k = Sub (m, a)  held = Mul (u, k)  z = Sub (m, held)  move = Mul (gap, z)",
+    }
+    nodes += ["c = Tanh (sum_c)  gap = Sub (c, h)", share[cell], "h_next = Add (h, move)"]
+    return "\n".join(nodes)

@@ -1,0 +1,136 @@
+"""From a PyTorch module to an ONNX model in which each fused operator is one node."""
+
+import logging
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import onnx
+import onnx.inliner
+import onnxscript.optimizer
+import torch
+from torch import Tensor, nn
+
+from ctr_infer.export.functions import OPSET, standard_function
+from ctr_infer.layers.batch import Batch
+from ctr_infer.models.ranking import RankingModel
+from ctr_infer.ops.backend import DOMAIN
+from ctr_infer.runtime.bundle import SCORE
+from ctr_infer.runtime.random_inputs import random_inputs
+from ctr_infer.schema import HISTORY_LENGTH, Group, Kind
+
+_AXES = {Group.USER: "U", Group.CONTEXT: "U", Group.HISTORY: "UT", Group.CANDIDATE: "UN"}
+_IR_VERSION = 8  # the oldest that has local functions, so that the most runtimes accept it
+_FOLD_LIMIT = 2**24  # elements; large enough to fold batch norm into any dense layer
+
+
+def module_to_onnx(
+    module: nn.Module,
+    example: Mapping[str, Tensor],
+    axes: Mapping[str, Sequence[str]],
+    outputs: Sequence[str] = ("output",),
+) -> onnx.ModelProto:
+    """Exports any module in evaluation mode, with the functions of the fused layers in it.
+
+    `example` names the arguments of `forward`, in order. `axes` names the leading axes of each
+    that may vary; in the example they must be longer than 1.
+    """
+    names = {name for each in axes.values() for name in each}
+    dimensions = {name: torch.export.Dim(name, min=0) for name in names}
+    shapes = torch.export.ShapesCollection()
+    for name, tensor in example.items():
+        shapes[tensor] = {i: dimensions[axis] for i, axis in enumerate(axes.get(name, ()))}
+    arguments = tuple(example.values())
+    with _evaluating(module), _quiet_exporter():
+        program = torch.onnx.export(
+            module,
+            arguments,
+            input_names=list(example),
+            output_names=list(outputs),
+            dynamic_shapes=shapes.dynamic_shapes(module, arguments),
+            opset_version=OPSET,
+            optimize=False,
+            verbose=False,
+        )
+        assert program is not None
+        onnxscript.optimizer.optimize(
+            program.model, input_size_limit=_FOLD_LIMIT, output_size_limit=_FOLD_LIMIT
+        )
+    proto = program.model_proto
+    proto.ir_version = _IR_VERSION
+    _forget_origins(proto)
+    # Last, because the optimiser would inline them, and the kernels would have nothing to replace.
+    proto.functions.extend(standard_function(name) for name in fused_operators(proto))
+    return proto
+
+
+def to_onnx(model: RankingModel) -> onnx.ModelProto:
+    """The graph that scores encoded requests, for any `U`, `N` and `T`."""
+    arrays = random_inputs(model.inputs, 2, 7, 13, np.random.default_rng(0))
+    axes = {HISTORY_LENGTH: ["U"]}
+    for index, each in enumerate(model.inputs):
+        axes[each.name] = [*_AXES[each.group], *[f"L{index}"] * (each.column.kind == Kind.LIST)]
+    example = {name: torch.from_numpy(array) for name, array in arrays.items()}
+    return module_to_onnx(_Scorer(model, list(example)), example, axes, [SCORE])
+
+
+def fused_operators(proto: onnx.ModelProto) -> list[str]:
+    return sorted({node.op_type for node in proto.graph.node if node.domain == DOMAIN})
+
+
+def inlined(proto: onnx.ModelProto) -> onnx.ModelProto:
+    """A copy in standard operators only, for runtimes that lack local functions."""
+    copy = onnx.inliner.inline_local_functions(proto)
+    del copy.opset_import[:]
+    copy.opset_import.append(onnx.helper.make_opsetid("", OPSET))
+    return copy
+
+
+class _Scorer(nn.Module):
+    def __init__(self, model: RankingModel, names: Sequence[str]) -> None:
+        super().__init__()
+        self.model, self.names = model, names
+
+    def forward(self, *tensors: Tensor) -> Tensor:
+        return self.model.score(Batch.from_inputs(dict(zip(self.names, tensors, strict=True))))
+
+
+@contextmanager
+def _evaluating(module: nn.Module) -> Iterator[None]:
+    modes = {each: each.training for each in module.modules()}
+    module.eval()
+    try:
+        yield
+    finally:
+        for each, training in modes.items():
+            each.training = training
+
+
+@contextmanager
+def _quiet_exporter() -> Iterator[None]:
+    """The exporter remarks on its own internals, which a user can do nothing about."""
+    loggers = {log: log.level for log in map(logging.getLogger, ("torch.onnx", "onnxscript"))}
+    for log in loggers:
+        log.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        for log, level in loggers.items():
+            log.setLevel(level)
+
+
+def _forget_origins(proto: onnx.ModelProto) -> None:
+    """The exporter notes stack traces, with the paths of this machine, all over the graph."""
+    graph = proto.graph
+    for part in (
+        proto,
+        graph,
+        *graph.node,
+        *graph.input,
+        *graph.output,
+        *graph.value_info,
+        *graph.initializer,
+    ):
+        del part.metadata_props[:]
