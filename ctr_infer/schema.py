@@ -64,6 +64,10 @@ class Column:
     separator: str = "|"  # between the members of a list that is written as text
     history: str | None = None  # the list column of a sample file that holds its past values
 
+    @property
+    def only_in_lists(self) -> bool:
+        return self.history is not None and self.role == Role.HISTORY
+
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Self:
         typed = {"role": Role(fields["role"]), "kind": Kind(fields["kind"])}

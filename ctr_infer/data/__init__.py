@@ -1,13 +1,13 @@
 """From a user's files to batches of encoded arrays. Nothing here imports torch.
 
-text, table          files -> one DuckDB table of text
-keys, infer          which column is what; schema_file lets the user say so instead
+files, table         files -> one DuckDB table of text
+keys, infer          which column is what; with schema_file the user says so instead
 numbers, times       text -> typed values, refusing what is ambiguous
 stage, lists         typed rows, and the events inside list columns
 partition, learn     train, valid and test; vocabularies, statistics and the catalogue
 store, samples       memory-mapped arrays, and each row's slice of history
 negatives, split     batches
-dataset, scoring     the two ways through all of the above
+ingest, scoring      the two ways through all of the above
 """
 
 from ctr_infer.data.dataset import Dataset, prepare

@@ -1,12 +1,12 @@
 """The files given as --items and --users: one row of attributes for each id."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from ctr_infer.data.keys import USUAL_NAMES, drop_incomplete_rows, refuse_rounded_ids
 from ctr_infer.data.table import Part, Table
 from ctr_infer.errors import InputError
+from ctr_infer.schema import Role, Schema
 
 
 def read_attributes(
@@ -23,7 +23,7 @@ def read_attributes(
     refuse_rounded_ids(table, own_key)
 
     firsts = f"SELECT min(row) FROM {table.name} GROUP BY"
-    table.drop(f"row NOT IN ({firsts} {', '.join(table.columns.values())})", "repeat another")
+    table.drop(f"row NOT IN ({firsts} {', '.join(table.columns.values())})", "repeating another")
     table.refuse(
         own_key,
         f"row NOT IN ({firsts} {table[own_key]})",
@@ -44,11 +44,16 @@ def read_attributes(
     return replace(table, columns=columns)
 
 
-def join_attributes(log: Table, attributes: Table, key: str, names: Iterable[str]) -> None:
-    """Copies columns onto the log's rows. Where both have a value, the attribute file's wins."""
-    for name in names:
-        target = log[log.find(name) or log.add_column(name)]
-        log.db.execute(f"""
-            UPDATE {log.name} SET {target} = joined.{attributes[name]} FROM {attributes.name} joined
-            WHERE joined.{attributes[key]} = {log.name}.{log[key]}
-            AND joined.{attributes[name]} IS NOT NULL""")
+def join_attributes(log: Table, schema: Schema, items: Table | None, users: Table | None) -> None:
+    """Copies attributes onto the log's rows. Where both have a value, the attribute file's wins.
+
+    Item attributes reach rows through the catalogue, so only those that the log has too are copied.
+    """
+    for table, role, key in ((items, Role.ITEM, schema.item), (users, Role.USER, schema.user)):
+        for name in (column.name for column in schema.with_role(role) if column.name != key):
+            if table and key and table.find(name) and (role == Role.USER or log.find(name)):
+                target = log[log.find(name) or log.add_column(name)]
+                log.db.execute(f"""
+                    UPDATE {log.name} SET {target} = joined.{table[name]} FROM {table.name} joined
+                    WHERE joined.{table[key]} = {log.name}.{log[key]}
+                    AND joined.{table[name]} IS NOT NULL""")

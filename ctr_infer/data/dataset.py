@@ -10,7 +10,7 @@ from ctr_infer.data.ingest import ingest
 from ctr_infer.data.negatives import NegativeSampler
 from ctr_infer.data.options import DataOptions
 from ctr_infer.data.samples import Samples
-from ctr_infer.data.schema_file import KEYS, SchemaFile, to_toml
+from ctr_infer.data.schema_file import SchemaFile, keys_of, to_toml
 from ctr_infer.data.split import Split
 from ctr_infer.data.synthetic import write_synthetic_log
 from ctr_infer.data.table import Part
@@ -92,6 +92,5 @@ class Dataset:
     def refit(self, folder: Path) -> Self:
         """The same files and columns, with every row a training row."""
         schema = self.schema
-        keys = {key: getattr(schema, key) for key in KEYS if getattr(schema, key)}
-        declared = SchemaFile(keys, schema.columns, schema.decimal, schema.day_first)
+        declared = SchemaFile(keys_of(schema), schema.columns, schema.decimal, schema.day_first)
         return type(self)(self._options, declared, Path(folder), self._seed, hold_out=False)

@@ -46,7 +46,7 @@ def _locate(column: Column, log: Table, attributes: Table | None) -> Column:
     advice = "Remove it from the schema, or supply it with --items or --users."
     if column.history:
         column = replace(column, history=log.require(column.history, advice))
-        if column.role == Role.HISTORY:
+        if column.only_in_lists:
             return column
     name = attributes.find(column.name) if attributes else None
     return replace(column, name=name or log.require(column.name, advice))

@@ -1,22 +1,15 @@
 """Infers whom each column describes, and keeps out those that would leak or only be memorised."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from ctr_infer.data.kinds import Profile
-from ctr_infer.data.lists import history_lists, split_lists
+from ctr_infer.data.lists import history_lists, member, split_lists
 from ctr_infer.data.numbers import parse_labels, parse_numbers
+from ctr_infer.data.patterns import MANY, determines, is_row_number, separates, varies_only_with
 from ctr_infer.data.table import Part, Table, fold
 from ctr_infer.errors import InputError
 from ctr_infer.schema import Column, Kind, Layout, Role, Schema
-
-MANY = 20
-"""With fewer rows or values than this, a pattern may be chance."""
-
-EXCEPTIONS = 0.02
-"""A customer who moves abroad does not stop the country from being the customer's."""
-
-_LENGTHS = ("len", "length", "size", "count", "mask")
 
 
 @dataclass(frozen=True)
@@ -27,60 +20,125 @@ class Ignored:
 
 def infer_columns(log: Table, schema: Schema, items: Table | None, users: Table | None) -> Schema:
     """Fills in every column but the clock, from the training files. Notes what it leaves out."""
-    found = list(_infer(log, schema, items, users))
+    training = log.only(Part.TRAIN)
+    lists = _lists(training, schema, items)
+    found = list(
+        _with_lists(_plain(training, schema, lists, items, users), training, schema, lists)
+    )
     ignored = [each for each in found if isinstance(each, Ignored)]
     log.notes.extend(f"Ignored column {each.name!r}: {each.reason}." for each in ignored)
     columns = tuple(each for each in found if isinstance(each, Column))
     return replace(schema, columns=columns, ignored=tuple(each.name for each in ignored))
 
 
-def _infer(
-    log: Table, schema: Schema, items: Table | None, users: Table | None
-) -> Iterator[Column | Ignored]:
+def _lists(log: Table, schema: Schema, items: Table | None) -> dict[str, str]:
+    """The history lists. `hist_len` and `credit_history` only have the names of such."""
+    if schema.layout != Layout.SAMPLES:
+        return {}
     known = tuple(items.columns) if items else ()
-    lists = history_lists(log, schema.item, known) if schema.layout == Layout.SAMPLES else {}
+    named = history_lists(log, schema.item, known)
+    return {
+        name: named[name]
+        for name, members in split_lists(log, schema.item, named).items()
+        if name in known or log.find(name) or log.any(f"len({members}) > 1")
+    }
+
+
+def _plain(
+    log: Table, schema: Schema, lists: Mapping[str, str], items: Table | None, users: Table | None
+) -> Iterator[Column | Ignored]:
+    """Every column that is not a history list, the keys first."""
+    if schema.user:
+        yield Column(schema.user, Role.USER, Kind.CATEGORY)
+    yield Column(schema.item, Role.ITEM, Kind.CATEGORY)
     keys = (schema.user, schema.item, schema.time, schema.label, schema.weight)
     seen = {fold(name) for name in (*keys, *lists.values()) if name}
-    training = replace(log, name=f"(FROM {log.name} WHERE part = {Part.TRAIN:d})")
+    for table, role in ((items, Role.ITEM), (users, Role.USER), (log, None)):
+        for name in table.columns if table else ():
+            if table is None or fold(name) in seen:
+                continue
+            seen.add(fold(name))
+            if role:
+                yield _attribute(table, name, role)
+            elif not log.has(name, Part.TRAIN):
+                yield Ignored(name, "not every training file has it")
+            elif name in lists:
+                yield _listed_column(log, name, schema)
+            else:
+                yield _log_column(log, name, schema)
 
-    def is_new(name: str) -> bool:
-        new = fold(name) not in seen
-        seen.add(fold(name))
-        return new
 
-    found: list[Column | Ignored] = []
-    if schema.user:
-        found.append(Column(schema.user, Role.USER, Kind.CATEGORY))
-    found.append(Column(schema.item, Role.ITEM, Kind.CATEGORY))
-    for table, role in ((items, Role.ITEM), (users, Role.USER)):
-        if table:
-            found += [_attribute(table, name, role) for name in filter(is_new, table.columns)]
-    for name in filter(is_new, log.columns):
-        if log.has(name, Part.TRAIN):
-            found.append(_log_column(training, name, schema, has_list=name in lists))
-        else:
-            found.append(Ignored(name, "not every training file has it"))
-
+def _with_lists(
+    found: Iterator[Column | Ignored], log: Table, schema: Schema, lists: Mapping[str, str]
+) -> Iterator[Column | Ignored]:
+    """Pairs columns with their history lists, then adds the lists that stand alone."""
+    unpaired, taken = dict(lists), {schema.time, schema.label, schema.weight}
     for each in found:
-        can_have_list = isinstance(each, Column) and each.role in (Role.ITEM, Role.HISTORY)
-        if isinstance(each, Column) and can_have_list and each.kind != Kind.LIST:
-            each = replace(each, history=lists.pop(each.name, None))
+        taken.add(each.name)
+        is_pairable = isinstance(each, Column) and each.role in (Role.ITEM, Role.HISTORY)
+        if isinstance(each, Column) and is_pairable and each.kind != Kind.LIST:
+            each = replace(each, history=unpaired.pop(each.name, None))
         yield each
-    for name, column in lists.items():
-        if fold(name) in _LENGTHS or log.find(name) or name in known:
-            yield Ignored(column, "it is not a list that the model can use")
+    split = split_lists(log, schema.item, lists) if unpaired else {}
+    for name, column in unpaired.items():
+        if name in taken:
+            yield Ignored(column, f"{name!r} is not part of a history")
         else:
-            yield _list_column(training, name, column, schema.item)
+            members = f"(SELECT {member(f'unnest({split[name]})')} AS c0 FROM {log.name})"
+            profile = Profile.of(replace(log, name=members, columns={name: "c0"}), name)
+            yield replace(profile.column(Role.HISTORY), history=column)
 
 
-def _useless(profile: Profile, column: Column, rows: int) -> str | None:
+def _attribute(table: Table, name: str, role: Role) -> Column | Ignored:
+    profile = Profile.of(table, name)
+    column = profile.column(role)
+    reason = _why_useless(table, profile, column)
+    return Ignored(name, reason) if reason else column
+
+
+def _listed_column(log: Table, name: str, schema: Schema) -> Column:
+    """A column that the history has too is the item's, unless it is an outcome such as a rating."""
+    column = Profile.of(log, name).column(Role.ITEM)
+    is_outcome = not determines(log, log[schema.item], log[name]) and _leaks(log, column, schema)
+    return replace(column, role=Role.HISTORY) if is_outcome else column
+
+
+def _log_column(log: Table, name: str, schema: Schema) -> Column | Ignored:
+    cell, item, user = log[name], log[schema.item], log.get(schema.user)
+    if determines(log, item, cell):
+        role = Role.ITEM
+    elif determines(log, user, cell):
+        role = Role.USER
+    else:  # a sampled negative has no rating and no price paid
+        role = Role.HISTORY if schema.layout == Layout.EVENTS else Role.CONTEXT
+    profile = Profile.of(log, name)
+    column, varies = profile.column(role), role in (Role.HISTORY, Role.CONTEXT)
+
+    if profile.holds_dates and varies and not schema.time and schema.layout != Layout.SAMPLES:
+        raise InputError(f"{log.path} has times in {name!r}. Order by them with --time {name!r}.")
+    if reason := _why_useless(log, profile, column):
+        return Ignored(name, reason)
+    is_id = column.kind == Kind.CATEGORY or (varies and profile.integers == profile.distinct)
+    if is_id and profile.distinct >= MANY:
+        if determines(log, cell, item):
+            return Ignored(name, "it is another name for the item")
+        if determines(log, cell, user):
+            return Ignored(name, "each value is one user's, like an order or a session")
+    if schema.label and _leaks(log, column, schema, could_be_outcome=varies):
+        return Ignored(name, f"it gives away {schema.label!r}")
+    return column
+
+
+def _why_useless(table: Table, profile: Profile, column: Column) -> str | None:
     """Why a column is no feature, whatever it describes."""
     if not profile.distinct:
         return "it is empty"
-    if profile.distinct == 1 and profile.rows == rows:
+    if profile.distinct == 1 and not table.any(f"{table[column.name]} IS NULL"):
         return "it has one value"
     if profile.holds_dates:
         return "it holds dates"
+    if is_row_number(table, profile):
+        return "it numbers the rows"
     if column.kind == Kind.CATEGORY and profile.distinct >= MANY:
         if profile.distinct > 0.8 * profile.rows:
             return "nearly every row has its own value"
@@ -89,104 +147,15 @@ def _useless(profile: Profile, column: Column, rows: int) -> str | None:
     return None
 
 
-def _is_row_number(table: Table, profile: Profile) -> bool:
-    """Distinct integers that fill a range or rise through the file. A quantity does neither."""
-    if not profile.rows == profile.distinct == profile.integers >= MANY:
-        return False
-    value = f"{table[profile.name]}::DOUBLE"
-    steps = f"(SELECT {value} AS v, v - lag(v) OVER (ORDER BY row) AS step FROM {table.name})"
-    span, rising = replace(table, name=steps).one("max(v) - min(v), bool_and(step > 0)")
-    return bool(rising or span < 2 * profile.rows)
-
-
-def _attribute(table: Table, name: str, role: Role) -> Column | Ignored:
-    profile = Profile.of(table, name)
-    column = profile.column(role)
-    if _is_row_number(table, profile):
-        return Ignored(name, "it numbers the rows")
-    reason = _useless(profile, column, *table.one("count(*)"))
-    return Ignored(name, reason) if reason else column
-
-
-def _log_column(log: Table, name: str, schema: Schema, has_list: bool) -> Column | Ignored:
-    cell, item, user = log[name], log[schema.item], log.get(schema.user)
-    profile = Profile.of(log, name)
-    of_item = _determines(log, item, cell)
-    if of_item or (has_list and of_item is None):
-        role = Role.ITEM
-    elif has_list:
-        role = Role.HISTORY
-    elif _determines(log, user, cell):
-        role = Role.USER
-    else:
-        role = Role.HISTORY if schema.layout == Layout.EVENTS else Role.CONTEXT
-    column = profile.column(role)
-    if has_list:
-        return column
-
-    varies = role in (Role.HISTORY, Role.CONTEXT)
-    if profile.holds_dates and varies and not schema.time and schema.layout != Layout.SAMPLES:
-        raise InputError(f"{log.path} has times in {name!r}. Order by them with --time {name!r}.")
-    if _is_row_number(log, profile):
-        return Ignored(name, "it numbers the rows")
-    if reason := _useless(profile, column, *log.one("count(*)")):
-        return Ignored(name, reason)
-    is_id = column.kind == Kind.CATEGORY or (varies and profile.integers == profile.distinct)
-    if is_id and profile.distinct >= MANY:
-        if _determines(log, cell, item):
-            return Ignored(name, "it is another name for the item")
-        if _determines(log, cell, user):
-            return Ignored(name, "each value is one user's, like an order or a session")
-    if schema.label and _reveals_label(log, column, schema):
-        return Ignored(name, f"it gives away {schema.label!r}")
-    return column
-
-
-def _list_column(log: Table, name: str, column: str, item: str) -> Column:
-    """A history list that has no counterpart for the candidate: past ratings, say."""
-    split = split_lists(log, item, {**history_lists(log, item), name: column})[name]
-    members = f"""(SELECT nullif(trim(unnest({split}), ' ''"'), '') AS c0 FROM {log.name})"""
-    profile = Profile.of(replace(log, name=members, columns={name: "c0"}), name)
-    return replace(profile.column(Role.HISTORY), history=column)
-
-
-def _determines(table: Table, key: str, value: str) -> bool | None:
-    """Whether rows with one key have one value, or None if the rows cannot tell.
-
-    Exceptions count against the rows without the commonest value, so that a flag which is nearly
-    always 0 does not seem to be determined by everything.
-    """
-    query = f"""
-        WITH pairs AS (
-            SELECT {key} AS k, {value} AS v, count(*) AS n FROM {table.name}
-            WHERE k IS NOT NULL AND v IS NOT NULL GROUP BY k, v
-            QUALIFY sum(n) OVER (PARTITION BY k) > 1)
-        SELECT (SELECT sum(n) FROM (SELECT sum(n) - max(n) AS n FROM pairs GROUP BY k)),
-               (SELECT sum(n) - max(n) FROM (SELECT sum(n) AS n FROM pairs GROUP BY v))"""
-    exceptions, uncommon = table.db.execute(query).fetchall()[0]
-    return bool(exceptions <= EXCEPTIONS * uncommon) if uncommon else None
-
-
-def _reveals_label(log: Table, column: Column, schema: Schema) -> bool:
-    """Whether a column is an outcome: a copy of the label, or a dwell time or a purchase."""
-    assert schema.label
-    label, cell = parse_labels(log, schema.label), f"coalesce({log[column.name]}, '')"
-    positives, negatives, values, among_positives, among_negatives = log.one(f"""
-        count(*) FILTER ({label}), count(*) FILTER (NOT {label}), count(DISTINCT {cell}),
-        count(DISTINCT {cell}) FILTER ({label}), count(DISTINCT {cell}) FILTER (NOT {label})""")
-    if not positives or not negatives or positives + negatives < MANY:
-        return False
-    if among_negatives == 1:
-        usual = f"(SELECT any_value({cell}) FROM {log.name} WHERE NOT {label})"
-        (telling,) = log.one("count(*)", f"{cell} != {usual}")
-        if (positives / (positives + negatives)) ** telling < 1e-3:  # or else it may be chance
-            return True
-    if among_positives + among_negatives == values <= (positives + negatives) / MANY:
+def _leaks(log: Table, column: Column, schema: Schema, could_be_outcome: bool = True) -> bool:
+    """Whether a column is known only after the label: a copy of it, a dwell time, a purchase."""
+    cell, label = log[column.name], parse_labels(log, schema.label or "")
+    if varies_only_with(log, cell, label):
         return True
-    if column.kind != Kind.NUMBER or min(positives, negatives) < MANY / 4:
+    if not could_be_outcome:
         return False
-    number = f"coalesce({parse_numbers(log, column.name, schema.decimal, column.missing)}, -1e300)"
-    (apart,) = log.one(f"""
-        min({number}) FILTER ({label}) > max({number}) FILTER (NOT {label})
-        OR max({number}) FILTER ({label}) < min({number}) FILTER (NOT {label})""")
-    return bool(apart)
+    if column.kind == Kind.NUMBER:
+        number = parse_numbers(log, column.name, schema.decimal, column.missing)
+        return separates(log, f"coalesce({number}, '-inf')", label)
+    rows, values = log.one(f"count(*), count(DISTINCT {cell})")
+    return rows >= MANY * values and bool(determines(log, f"coalesce({cell}, '')", label))

@@ -18,7 +18,7 @@ from ctr_infer.data.sql import connect
 from ctr_infer.data.stage import mark_runs, typed
 from ctr_infer.data.store import Store
 from ctr_infer.data.table import Part, Table
-from ctr_infer.data.times import parse_times
+from ctr_infer.data.times import Times, parse_times
 from ctr_infer.errors import InputError
 from ctr_infer.schema import Column, Kind, Layout, Role, Schema
 
@@ -47,12 +47,17 @@ def ingest(
             schema = declared_columns(log, schema, declared, items, users)
         else:
             schema = infer_columns(log, schema, items, users)
-        _join_and_require(log, schema, items, users)
-        schema, time = _read_time(log, schema, declared)
+        _require_columns(log, schema, items, users)
+        join_attributes(log, schema, items, users)
+        times = _read_time(log, schema)
+        is_clock = times is not None and times.is_clock
+        if is_clock and schema.time and not declared.columns:
+            clock = Column(schema.time, Role.CONTEXT, Kind.TIME)
+            schema = replace(schema, columns=(*schema.columns, clock))
 
-        rows = _typed_rows(log, schema, time, items)
+        rows = _typed_rows(log, schema, times)
         if hold_out:
-            partition(rows, schema, options, seed)
+            partition(rows, schema, options, seed, is_clock)
         else:
             db.execute(f"UPDATE {rows.name} SET part = {Part.TRAIN:d}")
         if items:
@@ -63,6 +68,8 @@ def ingest(
 
 
 def _check_rows(log: Table, schema: Schema) -> None:
+    if schema.layout == Layout.EVENTS:
+        log.notes.append("No --label column, so every row is a positive and negatives are sampled.")
     drop_incomplete_rows(log, [schema.user, schema.item, schema.time])
     for name in filter(None, (schema.user, schema.item)):
         refuse_rounded_ids(log, name)
@@ -72,48 +79,36 @@ def _check_rows(log: Table, schema: Schema) -> None:
             raise InputError(f"{source.file.path} has no row with all of {keys}.")
 
 
-def _join_and_require(log: Table, schema: Schema, items: Table | None, users: Table | None) -> None:
+def _require_columns(log: Table, schema: Schema, items: Table | None, users: Table | None) -> None:
+    """What the training files have, validation and test files must have too."""
     joined = {Role.ITEM: items, Role.USER: users}
     for column in schema.columns:
         attributes = joined.get(column.role)
         if column.history:
             log.require(column.history)
-        if attributes and attributes.find(column.name):
-            if attributes is users and schema.user and column.name != schema.user:
-                join_attributes(log, attributes, schema.user, [column.name])
-        elif not (column.history and column.role == Role.HISTORY):
+        if not (attributes and attributes.find(column.name)) and not column.only_in_lists:
             log.require(column.name)
 
 
-def _read_time(log: Table, schema: Schema, declared: SchemaFile) -> tuple[Schema, str | None]:
-    """SQL for the order of the rows, and the schema with its clock if that order is one."""
+def _read_time(log: Table, schema: Schema) -> Times | None:
     if schema.time is None:
         if schema.layout != Layout.SAMPLES:
             log.notes.append("No time column, so events are in file order. Name one with --time.")
-        return schema, None
-    is_clock = schema.clock is not None if declared.columns else None
-    times = parse_times(log, schema.time, schema, is_clock)
-    if times.is_clock and is_clock is None:
-        clock = Column(schema.time, Role.CONTEXT, Kind.TIME)
-        schema = replace(schema, columns=(*schema.columns, clock))
-    log.notes.append(times.describe(log, schema.time or ""))
-    return schema, times.sql
+        return None
+    times = parse_times(log, schema.time, schema, is_clock=schema.clock is not None)
+    log.notes.append(times.describe(log, schema.time))
+    return times
 
 
-def _typed_rows(log: Table, schema: Schema, time: str | None, items: Table | None) -> Table:
+def _typed_rows(log: Table, schema: Schema, times: Times | None) -> Table:
     """Has `who` and `t`, the user and the time by which rows are ordered and partitioned."""
     extra = {
         "who": log.get(schema.user),
-        "t": time or "row",
+        "t": times.sql if times else "row",
         "label": parse_labels(log, schema.label) if schema.label else "true",
         "weight": parse_weights(log, schema.weight, schema.decimal) if schema.weight else "1",
     }
-    columns = [c for c in schema.columns if not (c.history and c.role == Role.HISTORY)]
-    if items:
-        # The catalogue must still learn what the log alone says of items that --items lacks.
-        for name in (c.name for c in schema.with_role(Role.ITEM) if c.name != schema.item):
-            if items.find(name) and log.find(name):
-                join_attributes(log, items, schema.item, [name])
+    columns = [column for column in schema.columns if not column.only_in_lists]
     if schema.layout != Layout.SAMPLES:
         return typed(log, "rows", schema, columns, extra)
 
@@ -123,7 +118,7 @@ def _typed_rows(log: Table, schema: Schema, time: str | None, items: Table | Non
     keys = [log.get(schema.user), log.get(schema.time)]
     extra["starts_run"] = mark_runs(log, lists.values(), keys)
     rows = typed(log, "rows", schema, columns, extra)
-    if time is None:  # a run is one moment
+    if times is None:  # a run is one moment
         log.db.execute(f"""
             UPDATE {rows.name} SET t = runs.t
             FROM (SELECT row, count_if(starts_run) OVER (ORDER BY row) AS t FROM {rows.name}) runs

@@ -14,8 +14,8 @@ from ctr_infer.schema import Layout, Schema
 USUAL_NAMES = {
     "user": ("user_id", "user", "uid"),
     "item": ("item_id", "item", "iid", "product_id", "movie_id"),
-    "time": ("timestamp", "time", "datetime", "event_time", "time_stamp", "ts", "date"),
-    "label": ("label", "click", "clicked", "is_click", "target"),
+    "label": ("label", "click", "clicked", "is_click", "is_clicked", "clk", "target", "y"),
+    "time": ("timestamp", "time", "datetime", "event_time", "ts", "date"),
     "weight": (),
 }
 
@@ -24,21 +24,22 @@ def find_keys(log: Table, options: DataOptions, declared: SchemaFile) -> Schema:
     """A schema with no columns yet. A flag wins over the schema file, and that over usual names."""
     keys: dict[str, str | None] = {}
     for key in KEYS:
-        name = getattr(options, key) or declared.keys.get(key)
-        keys[key] = log.require(name, f"Choose one with --{key}.") if name else None
-    if not declared.columns:
-        for key, names in USUAL_NAMES.items():
-            # Beside a label, "position" is a place on the page.
-            names += ORDER_NAMES if key == "time" and not _has_label(log, keys) else ()
-            free = (name for name in names if log.find(name) not in keys.values())
-            if keys[key] is None and (name := log.find(*free)):
-                keys[key] = log.require(name)
+        name = declared.keys.get(key) if getattr(options, key) is None else getattr(options, key)
+        if name is not None:  # "" says that there is none
+            keys[key] = log.require(name, f"Choose one with --{key}.") if name else None
+    for key in (key for key in USUAL_NAMES if key not in keys):
+        names: tuple[str, ...] = USUAL_NAMES[key]
+        if key == "time" and not keys["label"]:  # beside a label, "position" is a place on a page
+            names += ORDER_NAMES
+        name = log.find(*(name for name in names if log.find(name) not in keys.values()))
+        keys[key] = log.require(name) if name else None
     named = [name for name in keys.values() if name]
     if twice := next((name for name in named if named.count(name) > 1), None):
         both = " and ".join(f"--{key}" for key in KEYS if keys[key] == twice)
         raise InputError(f"{both} name the same column, {twice!r}.")
 
-    item = keys.pop("item") or log.require("item_id", "Name the item's column with --item.")
+    if not (item := keys.pop("item")):
+        raise _unnamed(log, "item")
     schema = Schema(
         Layout.IMPRESSIONS if keys["label"] else Layout.EVENTS,
         (),
@@ -46,27 +47,30 @@ def find_keys(log: Table, options: DataOptions, declared: SchemaFile) -> Schema:
         max_history=options.max_history,
         decimal=declared.decimal,
         day_first=declared.day_first,
-        **keys,  # type: ignore[arg-type]
+        user=keys["user"],
+        time=keys["time"],
+        label=keys["label"],
+        weight=keys["weight"],
     )
     if declared.columns:
         has_lists = any(column.history for column in declared.columns)
     else:
         has_lists = item in history_lists(log, item)
     if has_lists and not schema.label:
-        log.require("label", "Rows with a history list need a label: name it with --label.")
+        raise _unnamed(log, "label")
     if not has_lists and not schema.user:
-        log.require("user_id", "Name the user's column with --user.")
-        raise InputError(f"{options.schema} names no user column. Name it with --user.")
+        raise _unnamed(log, "user")
     return replace(schema, layout=Layout.SAMPLES) if has_lists else schema
 
 
-def _has_label(log: Table, keys: dict[str, str | None]) -> bool:
-    return bool(keys["label"] or log.find(*USUAL_NAMES["label"]))
+def _unnamed(log: Table, key: str) -> InputError:
+    columns = ", ".join(log.columns)
+    return InputError(f"Name the {key} column of {log.path} with --{key}. It has {columns:.300}.")
 
 
 def drop_incomplete_rows(log: Table, names: list[str | None], where: str = "true") -> None:
     for name in filter(None, names):
-        log.drop(f"{where} AND {log[name]} IS NULL", f"have no {name}")
+        log.drop(f"{where} AND {log[name]} IS NULL", f"with no {name}")
 
 
 def refuse_rounded_ids(table: Table, name: str) -> None:

@@ -12,8 +12,9 @@ from ctr_infer.encoding.values import JOINER
 from ctr_infer.schema import Column, Kind, Role
 
 _CATEGORY_WORDS = {
-    "id", "ids", "no", "code", "key", "zip", "cat", "cate", "category", "type", "class", "group",
-    "genre", "genres", "tag", "tags", "brand", "gender", "occupation", "country", "region", "city",
+    "id", "ids", "uid", "cid", "no", "code", "key", "zip", "cat", "cate", "category", "type",
+    "class", "group", "genre", "genres", "tag", "tags", "brand", "shop", "store", "device", "page",
+    "gender", "occupation", "country", "region", "city",
 }  # fmt: skip
 
 
@@ -66,8 +67,9 @@ class Profile:
         return Column(self.name, role, Kind.CATEGORY)
 
     def _holds_quantities(self) -> bool:
-        last_word = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|^", self.name)[-1]
-        if last_word.lower() in _CATEGORY_WORDS or self.codes or not self.numbers:
+        word = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|^", self.name)[-1].lower()
+        is_named_id = word in _CATEGORY_WORDS or (word.endswith("id") and len(word) > len("paid"))
+        if is_named_id or self.codes or not self.numbers:
             return False
         others = self.distinct - self.numbers - len(self.markers)
         # A few words among fractions are mistakes, to be reported; among integers they are ids.

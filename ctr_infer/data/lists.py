@@ -17,6 +17,11 @@ def _stem(name: str) -> str:
     return fold(name).removesuffix("s").removesuffix("id").removesuffix("ie").removesuffix("y")
 
 
+def member(sql: str) -> str:
+    """A member of a list, without the spaces and quotes that `['a', 'b']` puts around it."""
+    return f"""nullif(trim({sql}, ' ''"'), '')"""
+
+
 def history_lists(table: Table, item: str, known: tuple[str, ...] = ()) -> dict[str, str]:
     """Columns named like `hist_item_id` or `items_seq`, by the column whose past they hold."""
     owners = {_stem(name): name for name in (*table.columns, *known)} | {"item": item}
@@ -67,15 +72,13 @@ def unnest_lists(
         WHERE lengths.row = {rows.name}.row""")
 
     columns = {name: f"c{i}" for i, name in enumerate(split)}
-    newest = [f"unnest({split[name]}[-length:]) AS {columns[name]}" for name in split]
-    trimmed = [f"""nullif(trim({c}, ' ''"'), '') AS {c}""" for c in columns.values()]
+    newest = [f"{member(f'unnest({split[n]}[-length:])')} AS {c}" for n, c in columns.items()]
     past = log.derive(
         "past_text",
-        f"""SELECT row, part, step, {", ".join(trimmed)} FROM (
-                SELECT row, runs.part, unnest(range(length)) AS step, {", ".join(newest)}
-                FROM {log.name} JOIN (
-                    SELECT row, part, length FROM {rows.name} WHERE starts_run AND length > 0
-                ) runs USING (row))""",
+        f"""SELECT row, runs.part, unnest(range(length)) AS step, {", ".join(newest)}
+            FROM {log.name} JOIN (
+                SELECT row, part, length FROM {rows.name} WHERE starts_run AND length > 0
+            ) runs USING (row)""",
         columns,
     )
     past.strip_float_suffix(list(columns.values()))

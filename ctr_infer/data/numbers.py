@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 
 from ctr_infer.data.sql import literal, matches
-from ctr_infer.data.table import Table
+from ctr_infer.data.table import Table, by_part
+from ctr_infer.encoding.values import numeric_markers
 
-USUAL_MARKERS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N", "-", "?")
+USUAL_MARKERS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N", "-", "?")
 
-_DIGIT_SOUP = r"[-+]?([0-9.,]*[0-9]\.?([eE][-+]?[0-9]+)?%?|(?i:inf|infinity))"
+_NOT_FINITE = "(?i:nan|inf|infinity)"
+_DIGITS_AND_MARKS = rf"[-+]?([0-9.,]*[0-9]\.?([eE][-+]?[0-9]+)?%?|{_NOT_FINITE})"
 
 
 def _pattern(decimal: str) -> str:
@@ -15,21 +17,32 @@ def _pattern(decimal: str) -> str:
     point, group = (r"\.", ",") if decimal == "." else (",", r"\.")
     whole = rf"[0-9]+|[1-9][0-9]{{0,2}}({group}[0-9]{{3}})+"
     digits = rf"({whole})({point}[0-9]*)?|{point}[0-9]+"
-    return rf"[-+]?(({digits})([eE][-+]?[0-9]+)?%?|(?i:inf|infinity))"
+    return rf"[-+]?(({digits})([eE][-+]?[0-9]+)?%?|{_NOT_FINITE})"
 
 
 def _bare(cell: str) -> str:
-    """Without a currency sign or spaces between thousands, and with an ordinary minus."""
+    """Without a currency sign or spaces between thousands, and with (5) or 5- as -5."""
     plain = rf"regexp_replace({cell}, '[\p{{Sc}}\p{{Zs}}''\x{{2019}}]', '', 'g')"
-    return rf"regexp_replace({plain}, '^\x{{2212}}(.*)|^\((.*)\)$', '-\1\2')"
+    plain = f"replace({plain}, '\N{MINUS SIGN}', '-')"
+    plain = rf"regexp_replace({plain}, '^\((.+)\)$|^(.+)-$', '-\1\2')"
+    return f"if({matches(cell, '-?[0-9.]+')}, {cell}, {plain})"
 
 
 def looks_numeric(cell: str) -> str:
-    return matches(_bare(cell), _DIGIT_SOUP)
+    return matches(_bare(cell), _DIGITS_AND_MARKS)
 
 
 def parse_numbers(table: Table, name: str, decimal: str | None, markers: Sequence[str] = ()) -> str:
-    """DOUBLE, and NULL for a marker. One decimal mark must fit the whole column."""
+    """DOUBLE, and NULL for a marker."""
+    readings = table.read_alike(lambda rows: _numbers(rows, name, decimal, markers))
+    number = by_part(readings)
+    for marker in numeric_markers(markers):
+        number = f"nullif({number}, {marker!r})"
+    return number
+
+
+def _numbers(table: Table, name: str, decimal: str | None, markers: Sequence[str]) -> str:
+    """One decimal mark must fit the whole column."""
     cell = table[name]
     if markers:
         cell = f"(CASE WHEN {cell} NOT IN ({', '.join(map(literal, markers))}) THEN {cell} END)"

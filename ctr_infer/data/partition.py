@@ -11,9 +11,11 @@ USERS_FOR_A_FAIR_SHARE = 100
 _HOW = {"time": "by time", "last": "by each user's last events", "random": "at random"}
 
 
-def partition(rows: Table, schema: Schema, options: DataOptions, seed: int) -> None:
+def partition(rows: Table, schema: Schema, options: DataOptions, seed: int, is_clock: bool) -> None:
     """Carves out of the training rows the parts that the user gave no file for."""
-    method = options.split if options.split != "auto" else _usual_method(schema)
+    has_order = schema.time or schema.layout != Layout.SAMPLES
+    usual = "time" if is_clock else "last" if has_order else "random"
+    method = usual if options.split == "auto" else options.split
     wanted = [] if options.valid else [Part.VALID] if options.test else [Part.TEST, Part.VALID]
     if wanted and method == "time" and not schema.time:
         raise InputError("--split time needs a time column. Name it with --time.")
@@ -36,12 +38,6 @@ def partition(rows: Table, schema: Schema, options: DataOptions, seed: int) -> N
     rows.notes.append(f"Split {_HOW[method] if wanted else 'by file'}: {sizes} rows.")
 
 
-def _usual_method(schema: Schema) -> str:
-    if schema.clock:
-        return "time"
-    return "random" if schema.layout == Layout.SAMPLES and not schema.time else "last"
-
-
 def _last_events(rows: Table) -> str:
     """Each user's last moment, unless it is their only one: there would be nothing to learn."""
     return f"""(who, t) IN (
@@ -56,9 +52,9 @@ def _random_key(rows: Table, schema: Schema, seed: int) -> str:
 
 
 def _top_share(rows: Table, key: str, share: float) -> str:
-    """About that share of the rows, those with the highest keys, and never all of them."""
-    keys = f"SELECT {key} AS k FROM {rows.name} WHERE part = 0"
+    """The rows with the highest keys: as near to that share as ties allow, but never all."""
     return f"""{key} >= (
-        SELECT min(k) FROM ({keys})
-        WHERE k > (SELECT min(k) FROM ({keys}))
-        AND k >= (SELECT quantile_disc(k, {1 - share + 1e-9}) FROM ({keys})))"""
+        SELECT k FROM (
+            SELECT k, sum(n) OVER (ORDER BY k DESC) / sum(n) OVER () AS share
+            FROM (SELECT {key} AS k, count(*) AS n FROM {rows.name} WHERE part = 0 GROUP BY k))
+        WHERE share < 1 ORDER BY abs(ln(share / {share})), k LIMIT 1)"""

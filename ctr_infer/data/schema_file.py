@@ -25,7 +25,7 @@ _PREAMBLE = """\
 
 @dataclass(frozen=True)
 class SchemaFile:
-    """What a file declares. Without `columns`, they and the remaining keys are inferred."""
+    """What a file declares. Keys that it leaves out are inferred, and so are `columns`."""
 
     keys: Mapping[str, str] = field(default_factory=dict)
     columns: tuple[Column, ...] = ()
@@ -78,8 +78,13 @@ def _check_choice(what: str, value: Any, choices: Collection[str]) -> None:
         raise ValueError(f"{what} is {value!r}, but must be one of {', '.join(map(repr, choices))}")
 
 
+def keys_of(schema: Schema) -> dict[str, str]:
+    """The key columns as a file declares them: "" for one that the data lacks."""
+    return {key: getattr(schema, key) or "" for key in KEYS}
+
+
 def to_toml(schema: Schema) -> str:
-    settings = {key: getattr(schema, key) for key in _SETTINGS}
+    settings = {**keys_of(schema), "decimal": schema.decimal, "day_first": schema.day_first}
     lines = [f"{key} = {_toml(value)}" for key, value in settings.items() if value is not None]
     if schema.ignored:
         lines.append(f"ignored = {_toml(schema.ignored)}  # a reminder; it has no effect")

@@ -29,7 +29,7 @@ class ScoringRows:
     notes: list[str]
     _samples: Samples
     _inputs: Sequence[Input]
-    _names: Collection[str]
+    _is_sequential: bool
 
     def __len__(self) -> int:
         return self._samples.rows.size
@@ -40,7 +40,9 @@ class ScoringRows:
         step = max(1, rows // width)
         for start in range(0, count, step):
             inputs = self._samples.inputs(self._inputs, np.arange(start, min(start + step, count)))
-            yield {name: array for name, array in inputs.items() if name in self._names}
+            if not self._is_sequential:
+                del inputs[HISTORY_LENGTH]
+            yield inputs
 
 
 def read_for_scoring(
@@ -63,10 +65,13 @@ def read_for_scoring(
         files = {PAST: history if is_sequential else None, SCORED: path}
         log = Table.read(db, "log", files, folder, notes)
         refuse_rounded_ids(log, log.require(schema.item))
-        if table := read_attributes(log, "item", schema.item, items, folder):
+        item_table = read_attributes(log, "item", schema.item, items, folder)
+        user_table = read_attributes(log, "user", schema.user, users, folder)
+        _require_request_columns(log, schema, wanted, user_table)
+        join_attributes(log, schema, item_table, user_table)
+        if item_table:
             columns = schema.with_role(Role.ITEM)
-            encoding = add_items(encoding, typed(table, "typed_items", schema, columns, {}))
-        _supply_request_columns(log, schema, wanted, users, folder)
+            encoding = add_items(encoding, typed(item_table, "typed_items", schema, columns, {}))
 
         if history is not None and is_sequential:
             samples = _with_history_log(log, encoding, wanted, folder)
@@ -74,22 +79,24 @@ def read_for_scoring(
             lists = _find_lists(log, schema, in_history) if is_sequential else {}
             samples = _with_history_lists(log, encoding, wanted, lists, folder)
     _report_unknown_ids(samples, wanted, path, notes)
-    return ScoringRows(notes, samples.grouped(wanted), wanted, inputs)
+    return ScoringRows(notes, samples.grouped(wanted), wanted, is_sequential)
 
 
-def _supply_request_columns(
-    log: Table, schema: Schema, wanted: Sequence[Input], users: str | Path | None, folder: Path
+def _require_request_columns(
+    log: Table, schema: Schema, wanted: Sequence[Input], users: Table | None
 ) -> None:
-    table = read_attributes(log, "user", schema.user, users, folder)
     for each in wanted:
         name = each.column.name
-        if each.group == Group.USER and schema.user and name != schema.user:
-            if table and table.find(name):
-                join_attributes(log, table, schema.user, [name])
-            else:
-                log.require(name, "Add it, or supply it with --users.", [SCORED])
-        elif each.group in (Group.USER, Group.CONTEXT):
+        if each.group == Group.CANDIDATE and not log.has(name, SCORED):
+            log.notes.append(f"The rows have no {name!r}, so it comes from the catalogue.")
+        elif each.group == Group.CONTEXT or name == schema.user:
             log.require(name, parts=[SCORED])
+        elif each.group == Group.USER and not (users and users.find(name)):
+            log.require(name, "Add it, or supply it with --users.", [SCORED])
+    for name in filter(None, (schema.user, schema.item)):
+        gaps, row = log.one("count(*), min(row)", f"part = {SCORED:d} AND {log.get(name)} IS NULL")
+        if gaps and log.has(name, SCORED):
+            log.notes.append(f"Rows with no {name}: {gaps:,}, starting at {log.place(row)}.")
 
 
 def _find_lists(log: Table, schema: Schema, in_history: Sequence[Column]) -> dict[str, str]:
@@ -138,6 +145,9 @@ def _with_history_log(
     for each in wanted:
         if each.group == Group.HISTORY and each.column.role != Role.ITEM:
             log.require(each.column.name, parts=[PAST])
+    for column in schema.with_role(Role.HISTORY):
+        if log.find(column.name):  # a scored row's own rating is not needed, so not checked
+            log.db.execute(f"UPDATE {log.name} SET {log[column.name]} = NULL WHERE NOT {is_past}")
 
     order = f"if({is_past}, row, NULL)"
     time = schema.time and log.require(schema.time, parts=[PAST])
@@ -185,6 +195,6 @@ def _report_unknown_ids(
                 ids = samples.past.gather(each.column.name, samples.events)
             else:
                 ids = samples.store.gather(each.column.name, rows)
-            share = np.count_nonzero(ids == UNKNOWN) / max(1, np.count_nonzero(ids != PADDING))
+            share = int((ids == UNKNOWN).sum()) / max(1, int((ids != PADDING).sum()))
             shares.append(f"{each.name} {share:.1%}")
     notes.append(f"Unknown ids: {', '.join(shares) or 'none'}.")

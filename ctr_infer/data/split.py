@@ -9,8 +9,8 @@ from ctr_infer.data.negatives import NegativeSampler
 from ctr_infer.data.samples import Samples
 from ctr_infer.schema import UNKNOWN
 
-UNKNOWN_SHARE = 0.01
-"""Of the ids in a training batch, so that "unknown" has a trained row when it is needed."""
+HIDE_EVERY = 101
+"""One id in this many of a training batch is hidden, so that "unknown" has a trained row."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Split:
             seed,
         )
         self._inputs = samples.store.encoding.schema.inputs()
+        self._ids = [each.name for each in self._inputs if each.column.kind.has_vocabulary]
         self._width = samples.rows.shape[1] + negatives
 
     def __len__(self) -> int:
@@ -75,8 +76,9 @@ class Split:
         return Rows(self._samples.inputs(self._inputs, chosen, candidates), labels, weights, users)
 
     def _hide_ids(self, inputs: dict[str, np.ndarray], rng: np.random.Generator) -> None:
-        for each in self._inputs:
-            if each.column.kind.has_vocabulary:
-                ids = inputs[each.name].reshape(-1)
-                hidden = rng.integers(len(ids), size=rng.binomial(len(ids), UNKNOWN_SHARE))
-                ids[hidden] = np.minimum(ids[hidden], UNKNOWN)  # PADDING is lower, and stays
+        """The rows are shuffled, so a stride from a random start is as fair as a mask."""
+        for name, start in zip(
+            self._ids, rng.integers(HIDE_EVERY, size=len(self._ids)), strict=True
+        ):
+            hidden = inputs[name].reshape(-1)[start::HIDE_EVERY]
+            np.minimum(hidden, UNKNOWN, out=hidden)  # PADDING is lower, and stays

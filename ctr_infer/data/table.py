@@ -1,15 +1,20 @@
 """Files as one DuckDB table of text, which can say where each of its rows came from."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
+from unicodedata import normalize
 
 from ctr_infer.data.files import STAGED, File, expand, stage_file
 from ctr_infer.data.sql import Database, literal, matches
 from ctr_infer.errors import InputError
+
+T = TypeVar("T")
+
+_CELL = "nullif(nfc_normalize(trim({}, ' \t\n\xa0')), '')"
 
 
 class Part(IntEnum):
@@ -22,7 +27,14 @@ class Part(IntEnum):
 
 def fold(name: str) -> str:
     """What `User ID`, `userId` and `user_id` have in common."""
-    return re.sub(r"[\s_-]", "", name.casefold())
+    return re.sub(r"[\s_-]", "", normalize("NFC", name).casefold())
+
+
+def by_part(expressions: Mapping[Part, str]) -> str:
+    """SQL that gives each row the value of its part's expression."""
+    if len(distinct := set(expressions.values())) == 1:
+        return distinct.pop()
+    return f"(CASE part {' '.join(f'WHEN {p:d} THEN {e}' for p, e in expressions.items())} END)"
 
 
 @dataclass(frozen=True)
@@ -68,12 +80,14 @@ class Table:
         if twice := next((name for name in names if folded.count(fold(name)) > 1), None):
             raise InputError(f"{file.path} has two columns called {twice!r}. Rename one.")
         if file.text and file.text.titles:
-            self.notes.append(f"{file.path}: the header is on line {file.text.skip}.")
+            self.notes.append(
+                f"{file.path}: skipped a title; the data starts on line {file.text.skip + 1}."
+            )
         targets = [self.columns[self.find(name) or self.add_column(name)] for name in names]
 
         (first_row,) = self.one("coalesce(max(row) + 1, 0)")
         self.sources.append(Source(replace(file, header=tuple(names)), part, first_row))
-        cells = [f"nullif(trim(s{i}, ' \t\n\xa0'), '') AS {c}" for i, c in enumerate(targets)]
+        cells = [f"{_CELL.format(f's{i}')} AS {c}" for i, c in enumerate(targets)]
         self.db.execute(f"""
             INSERT INTO {self.name} BY NAME
             SELECT {first_row} + row_number() OVER () - 1 AS row, {part:d} AS part, *
@@ -82,7 +96,7 @@ class Table:
             DROP TABLE {STAGED}""")
         own = f"row >= {first_row}"
         header = " AND ".join(f"{c} = {literal(n)}" for c, n in zip(targets, names, strict=True))
-        self.drop(f"{own} AND {header}", "repeat the header")
+        self.drop(f"{own} AND {header}", "repeating the header")
         self.strip_float_suffix(targets, own)
 
     def strip_float_suffix(self, columns: list[str], where: str = "true") -> None:
@@ -101,6 +115,19 @@ class Table:
         """A new table whose `row` and `part` mean what they do here."""
         self.db.execute(f"CREATE TABLE {name} AS {query}")
         return replace(self, name=name, columns=dict(columns))
+
+    def only(self, part: Part) -> Self:
+        return replace(self, name=f"(FROM {self.name} WHERE part = {part:d})")
+
+    def read_alike(self, parse: Callable[[Self], T]) -> dict[Part, T]:
+        """Parses all parts one way, so that each settles the others' doubts, or else each apart.
+
+        One of the files may have been through a spreadsheet.
+        """
+        try:
+            return dict.fromkeys(Part, parse(self))
+        except InputError:
+            return {part: parse(self.only(part)) for part in Part if self.any(f"part = {part:d}")}
 
     @property
     def path(self) -> Path:
@@ -156,5 +183,6 @@ class Table:
         """Removes rows, and says how many and where the first is."""
         count, row = self.one("count(*), min(row)", condition)
         if count:
-            self.notes.append(f"Dropped {count:,} rows that {reason}, from {self.place(row)} on.")
+            rows = "1 row" if count == 1 else f"{count:,} rows"
+            self.notes.append(f"Dropped {rows} {reason}, starting at {self.place(row)}.")
             self.db.execute(f"DELETE FROM {self.name} WHERE {condition}")

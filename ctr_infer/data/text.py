@@ -22,6 +22,7 @@ DELIMITERS = "\t;,|"  # ties go to the first: the later ones also occur inside c
 DIEN_HEADER = ("label", "user_id", "item_id", "category_id", "hist_item_id", "hist_category_id")
 
 _NUMBER = re.compile(r"[-+]?\d[\d.,]*([eE][-+]?\d+)?")
+_LABEL = re.compile(r"-?[01](\.0+)?")
 
 Record = tuple[int, list[str]]
 """The line on which a row ends, and its cells."""
@@ -49,7 +50,7 @@ class TextFile:
     path: Path
     delimiter: str
     header: tuple[str, ...]
-    titles: int  # rows above the header
+    titles: int  # rows above the header, which are not data
     skip: int  # lines above the first row of data
 
     @classmethod
@@ -74,8 +75,8 @@ class TextFile:
                 f"{path}: the header has {len(above)} fields, but line {line} has {width}. "
                 "Give every column a name, a leading row number too."
             )
-        if delimiter == "\t" and width == len(DIEN_HEADER) and cells[0].strip() in ("0", "1"):
-            return cls(path, delimiter, DIEN_HEADER, 0, 0)
+        if delimiter == "\t" and width == len(DIEN_HEADER) and _LABEL.fullmatch(cells[0].strip()):
+            return cls(path, delimiter, DIEN_HEADER, first, line - 1)
         if 2 * numbers > width:
             raise InputError(f"{path} has no header. Add a first line that names the columns.")
         return cls(path, delimiter, tuple(cells), first, line)

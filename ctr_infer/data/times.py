@@ -5,8 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 from ctr_infer.data.numbers import looks_numeric, parse_numbers
 from ctr_infer.data.sql import literal, matches
-from ctr_infer.data.table import Table, fold
+from ctr_infer.data.table import Table, by_part, fold
 from ctr_infer.encoding.values import TICKS_PER_SECOND
+from ctr_infer.errors import InputError
 from ctr_infer.schema import Schema
 
 ORDER_NAMES = ("position", "order", "step", "sequence", "seq")
@@ -14,6 +15,7 @@ EARLIEST_UNIX_TIME = 10**8  # 1973; smaller numbers are counters
 SERIAL_DAYS = (32874, 54789)  # 1990 to 2050, as a spreadsheet counts days
 SERIAL_1970 = 25569
 
+_PLAIN = r"\d{4}-\d\d-\d\d([ T][0-9:.]+Z?)?"  # cast many times faster than text with a zone
 _YEAR_FIRST = r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)"
 _YEAR_LAST = r"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4})\b,?"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
@@ -46,8 +48,17 @@ def looks_like_date(cell: str) -> str:
     return matches(cell, pattern)
 
 
-def parse_times(table: Table, name: str, schema: Schema, is_clock: bool | None = None) -> Times:
-    """Reads the whole column one way. `is_clock` says what numbers are, if that is known."""
+def parse_times(table: Table, name: str, schema: Schema, is_clock: bool) -> Times:
+    """`is_clock` says that numbers are times, where otherwise their size would decide."""
+    readings = table.read_alike(lambda rows: _times(rows, name, schema, is_clock))
+    if len({times.is_clock for times in readings.values()}) > 1:
+        raise InputError(f"Column {name!r} is a clock in one file and a counter in another.")
+    sql = by_part({part: times.sql for part, times in readings.items()})
+    reading = "".join(dict.fromkeys(times.reading for times in readings.values()))
+    return Times(sql, all(times.is_clock for times in readings.values()), reading)
+
+
+def _times(table: Table, name: str, schema: Schema, is_clock: bool) -> Times:
     cell = table[name]
     dates, numbers = table.one(
         f"count(*) FILTER ({looks_like_date(cell)}), count(*) FILTER ({looks_numeric(cell)})"
@@ -63,7 +74,7 @@ def parse_times(table: Table, name: str, schema: Schema, is_clock: bool | None =
     return times
 
 
-def _from_numbers(table: Table, name: str, schema: Schema, is_clock: bool | None) -> Times:
+def _from_numbers(table: Table, name: str, schema: Schema, is_clock: bool) -> Times:
     cell = table[name]
     table.refuse(
         name,
@@ -71,7 +82,8 @@ def _from_numbers(table: Table, name: str, schema: Schema, is_clock: bool | None
         "has been rounded, as a spreadsheet does. Export the times with all their digits.",
     )
     number = parse_numbers(table, name, schema.decimal)
-    if is_clock is False or (is_clock is None and fold(name) in ORDER_NAMES):
+    table.refuse(name, f"NOT isfinite({number})", "is not a time. Leave the cell empty.")
+    if not is_clock and fold(name) in ORDER_NAMES:
         return Times(number, False)
     least, middle, most, digits = table.one(
         f"min({number}), median({number}), max({number}), max(length({cell}))"
@@ -120,5 +132,7 @@ def _seconds(cell: str, year_last_order: str) -> str:
     days += ["%a %d %b %Y", "%A %d %B %Y", "%A %B %d %Y"]
     formats = ", ".join(literal(day + time) for day in days for time in _TIMES_OF_DAY)
     return f"""epoch(coalesce(
-        CASE WHEN regexp_matches({iso}, {literal(_YEAR_FIRST)}) THEN try({iso}::TIMESTAMPTZ) END,
-        try_strptime({words}, [{formats}])))"""
+        CASE WHEN {matches(cell, _PLAIN)} THEN try({cell}::TIMESTAMP) END,
+        CASE WHEN regexp_matches({iso}, {literal(_YEAR_FIRST)})
+            THEN try(make_timestamp(epoch_us({iso}::TIMESTAMPTZ))) END,
+        make_timestamp(epoch_us(try_strptime({words}, [{formats}])))))"""

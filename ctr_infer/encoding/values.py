@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Sequence
 from datetime import UTC, date, datetime
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -36,8 +35,13 @@ def is_missing(value: Any) -> bool:
     return value is None or (isinstance(value, float | np.floating) and math.isnan(value))
 
 
+def numeric_markers(markers: Sequence[str]) -> list[float]:
+    """The markers that are numbers. They match by value: "-1" marks -1.0 as missing too."""
+    return [float(marker) for marker in markers if re.fullmatch(r"-?\d+(\.\d+)?", marker)]
+
+
 def encode_numbers(values: Sequence[Any], markers: Sequence[str]) -> np.ndarray:
-    """float32 `[n]`, with NaN for a missing value or a marker. The marker "-1" matches -1.0."""
+    """float32 `[n]`, with NaN for a missing value or a marker."""
 
     def number(value: Any) -> float:
         if is_missing(value) or (isinstance(value, str) and value.strip() in markers):
@@ -48,9 +52,7 @@ def encode_numbers(values: Sequence[Any], markers: Sequence[str]) -> np.ndarray:
             raise ValueError(f"{value!r} is not a number") from None
 
     numbers = np.fromiter(map(number, values), np.float64, len(values))
-    for marker in markers:
-        if re.fullmatch(r"-?\d+(\.\d+)?", marker):
-            numbers[numbers == float(marker)] = np.nan
+    numbers[np.isin(numbers, numeric_markers(markers))] = np.nan
     largest = np.finfo(np.float32).max
     return np.where(np.isinf(numbers), np.nan, numbers.clip(-largest, largest)).astype(np.float32)
 
@@ -71,9 +73,12 @@ def _seconds(value: Any) -> int:
         return math.floor(value.replace(tzinfo=value.tzinfo or UTC).timestamp())
     if isinstance(value, date):
         return _seconds(datetime(value.year, value.month, value.day))
-    if isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 2**63:
-        ticks = next((ticks for least, ticks in TICKS_PER_SECOND if abs(value) >= least), 1)
-        return math.floor(value) // ticks
+    if (
+        isinstance(value, int | float | np.integer | np.floating)
+        and -(2**63) < float(value) < 2**63
+    ):
+        whole = int(value // 1)
+        return whole // next((ticks for least, ticks in TICKS_PER_SECOND if abs(whole) >= least), 1)
     if isinstance(value, str):
         text = value.strip()
         if re.fullmatch(r"\d{9,}(\.\d*)?", text):  # eight digits are ISO 8601's 20240131

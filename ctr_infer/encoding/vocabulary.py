@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import repeat
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -12,9 +13,9 @@ _NOT_FOUND = -1
 
 
 def spellings(value: Any) -> tuple[str, ...]:
-    """The texts that may stand for an id in a file, the most exact first. None if it is missing."""
+    """The texts that may stand for an id in a file, the most exact first. A gap has none."""
     if isinstance(value, str):
-        text = value.strip()
+        text = normalize("NFC", value.strip())
         if not text[-1:].isdigit():
             return (text,)
         return text, text[:-2] if text.endswith(".0") else f"{text}.0"
@@ -23,7 +24,7 @@ def spellings(value: Any) -> tuple[str, ...]:
     if isinstance(value, int | np.integer):
         return str(value), f"{value}.0"
     if isinstance(value, float | np.floating) and not np.isnan(value):
-        if np.spacing(abs(value)) > 1:
+        if np.spacing(np.abs(value)) > 1:
             raise ValueError(f"{value} has lost digits as a float; pass large ids as text")
         return spellings(int(value)) if value.is_integer() else (str(value),)
     if value is None or isinstance(value, float | np.floating):

@@ -1,0 +1,62 @@
+"""Questions about how the values of a log's columns go together."""
+
+from dataclasses import replace
+
+from ctr_infer.data.kinds import Profile
+from ctr_infer.data.table import Table
+
+MANY = 20
+"""With fewer rows or values than this, a pattern may be chance."""
+
+EXCEPTIONS = 0.02
+"""A customer who moves abroad does not stop the country from being the customer's."""
+
+
+def determines(table: Table, key: str, value: str) -> bool | None:
+    """Whether rows with one key have one value, or None if the rows cannot tell.
+
+    Exceptions count against the rows without the commonest value, so that a flag which is nearly
+    always 0 does not seem to be determined by everything.
+    """
+    query = f"""
+        WITH pairs AS (
+            SELECT {key} AS k, {value} AS v, count(*) AS n FROM {table.name}
+            WHERE k IS NOT NULL AND v IS NOT NULL GROUP BY k, v
+            QUALIFY sum(n) OVER (PARTITION BY k) > 1)
+        SELECT (SELECT sum(n) FROM (SELECT sum(n) - max(n) AS n FROM pairs GROUP BY k)),
+               (SELECT sum(n) - max(n) FROM (SELECT sum(n) AS n FROM pairs GROUP BY v))"""
+    exceptions, uncommon = table.db.execute(query).fetchall()[0]
+    return bool(exceptions <= EXCEPTIONS * uncommon) if uncommon else None
+
+
+def is_row_number(table: Table, profile: Profile) -> bool:
+    """Distinct integers that fill a range or rise through the file. A quantity does neither."""
+    if not profile.rows == profile.distinct == profile.integers >= MANY:
+        return False
+    value = f"{table[profile.name]}::DOUBLE"
+    steps = f"(SELECT {value} AS v, v - lag(v) OVER (ORDER BY row) AS step FROM {table.name})"
+    span, rising = replace(table, name=steps).one("max(v) - min(v), bool_and(step > 0)")
+    return bool(rising or span < 2 * profile.rows)
+
+
+def varies_only_with(table: Table, cell: str, label: str) -> bool:
+    """Whether all negatives share one value, as with a purchase, and that is not by chance."""
+    cell = f"coalesce({cell}, '')"
+    least, most = table.one(f"min({cell}), max({cell})", f"NOT {label}")
+    if least is None or least != most:
+        return False
+    usual = f"(SELECT any_value({cell}) FROM {table.name} WHERE NOT {label})"
+    rate, others = table.one(f"avg({label}::INTEGER), count(*) FILTER ({cell} != {usual})")
+    return bool(rate**others < 1e-3)
+
+
+def separates(table: Table, number: str, label: str) -> bool:
+    """Whether a threshold on a number all but gives the label: its AUC is near 0 or 1."""
+    counts = f"""(
+        SELECT count(*) FILTER ({label}) AS p, count(*) FILTER (NOT {label}) AS n,
+               sum(n) OVER (ORDER BY {number}) - n / 2 AS below
+        FROM {table.name} GROUP BY {number})"""
+    positives, negatives, wins = replace(table, name=counts).one("sum(p), sum(n), sum(p * below)")
+    if 2 * min(positives, negatives) < MANY:
+        return False
+    return bool(abs(wins / (positives * negatives) - 0.5) > 0.5 - EXCEPTIONS / 2)
