@@ -28,6 +28,10 @@ def contents(out):
     return (out / "inner/data").read_text()
 
 
+def beside(out):
+    return [path.name for path in out.parent.iterdir()]
+
+
 def disk_full():
     raise OSError(errno.ENOSPC, "No space left on device")
 
@@ -39,9 +43,9 @@ def out(tmp_path):
 
 def test_the_folder_appears_only_at_the_end_and_nothing_else_remains(out):
     seen = []
-    write(out, "first", during=lambda: seen.extend(os.listdir(out.parent)))
+    write(out, "first", during=lambda: seen.extend(beside(out)))
     assert seen == ["out.partial"]
-    assert os.listdir(out.parent) == ["out"]
+    assert beside(out) == ["out"]
     assert contents(out) == "first"
 
 
@@ -79,7 +83,7 @@ def test_a_full_disk_leaves_the_previous_folder_whole(out):
     with pytest.raises(OSError, match="No space"):
         write(out, "second", overwrite=True, during=disk_full)
     assert contents(out) == "first"
-    assert os.listdir(out.parent) == ["out"]
+    assert beside(out) == ["out"]
 
 
 def test_overwriting_keeps_what_the_user_added_and_drops_our_old_files(out):
@@ -113,7 +117,7 @@ def test_what_someone_else_wrote_is_never_replaced(out, name):
     with pytest.raises(InputError, match="another --out"):
         write(out, "first", overwrite=True)
     assert theirs.read_text() == "{}"
-    assert len(os.listdir(out.parent)) == 1
+    assert len(beside(out)) == 1
 
 
 def test_a_bundle_does_not_replace_a_run(out):
@@ -166,7 +170,7 @@ def test_a_kill_at_any_step_loses_neither_the_folder_nor_the_users_files(tmp_pat
         with pytest.raises(InputError, match="--overwrite"):
             write(out, "third")
         assert (out / "notes.txt").read_text() == "mine"
-        assert os.listdir(out.parent) == ["out"]
+        assert beside(out) == ["out"]
         found.append(contents(out))
     assert found == sorted(found)
     assert set(found) == {"first", "second"}

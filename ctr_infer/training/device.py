@@ -1,0 +1,35 @@
+"""Where torch computes, and the process-wide state that makes it repeat itself."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from ctr_infer.errors import InputError
+
+
+def find_device(name: str) -> torch.device:
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    available = ["cpu", "cuda", *gpus] if gpus else ["cpu"]
+    if name not in available:
+        raise InputError(
+            f"--device {name} is not available: torch {torch.__version__} "
+            f"finds only {', '.join(available)} here"
+        )
+    return torch.device(name)
+
+
+@contextmanager
+def repeatable(seed: int, threads: int | None, device: torch.device) -> Iterator[None]:
+    """Seeds torch and fixes the order of its sums, then gives the caller's state back."""
+    previous_threads = torch.get_num_threads()
+    previous_mode = torch.get_deterministic_debug_mode()
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        torch.set_num_threads(threads or previous_threads)
+        torch.set_deterministic_debug_mode(previous_mode or "warn")
+        try:
+            yield
+        finally:
+            torch.set_num_threads(previous_threads)
+            torch.set_deterministic_debug_mode(previous_mode)

@@ -1,0 +1,105 @@
+"""The training loop, and when to stop it."""
+
+import copy
+import math
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from ctr_infer.data import Dataset, Rows
+from ctr_infer.errors import InputError
+from ctr_infer.layers.batch import Batch, Columns
+from ctr_infer.models.ranking import RankingModel
+from ctr_infer.reporter import Reporter
+from ctr_infer.training.evaluation import predict
+from ctr_infer.training.metrics import Metrics
+from ctr_infer.training.options import TrainingOptions
+
+
+@dataclass(frozen=True)
+class Epoch:
+    number: int  # from 1
+    train_logloss: float  # without the model's own extra loss, so comparable with validation
+    seconds: float  # of training, batching included
+    valid: Metrics
+
+
+class Trainer:
+    """One model, one optimiser and one stream of batches."""
+
+    def __init__(
+        self, model: RankingModel, dataset: Dataset, options: TrainingOptions, reporter: Reporter
+    ) -> None:
+        self.device = torch.device(options.device)
+        self.model = model.to(self.device)
+        self.dataset, self.options, self.reporter = dataset, options, reporter
+        self.optimiser = torch.optim.AdamW(model.parameters(), options.learning_rate, fused=True)
+        self.rng = np.random.default_rng(options.seed)
+
+    def fit(self) -> tuple[Epoch, list[Epoch]]:
+        """Trains until validation AUC stops rising, and leaves the model as it was at its best.
+
+        Returns that epoch, and all of them.
+        """
+        epochs: list[Epoch] = []
+        for number in range(1, self.options.epochs + 1):
+            epochs.append(self._validated_epoch(number))
+            best = max(epochs, key=lambda epoch: epoch.valid["auc"] or 0)
+            if best.number == number:
+                best_weights = copy.deepcopy(self.model.state_dict())
+            elif number - best.number >= self.options.patience:
+                break
+        self.model.load_state_dict(best_weights)
+        return best, epochs
+
+    def train_epoch(self, title: str) -> float:
+        """One pass over the training rows. Returns their mean log loss."""
+        self.reporter.begin(title, len(self.dataset.train))
+        self.model.train()
+        total = 0.0
+        for rows in self.dataset.train.batches(self.options.batch_size, self.rng):
+            total += self._step(rows) * rows.labels.size
+            self.reporter.advance(rows.labels.size)
+        return total / len(self.dataset.train)
+
+    def _validated_epoch(self, number: int) -> Epoch:
+        start = time.perf_counter()
+        loss = self.train_epoch(f"Epoch {number}")
+        seconds = time.perf_counter() - start
+        predictions = predict(self.model, self.dataset.valid, self.device)
+        _check_finite(predictions.logits.sum(), "a validation score")
+        valid = predictions.metrics()
+        self.reporter.milestone(
+            f"Epoch {number}: log loss {loss:.4f}, validation AUC {valid['auc']:.4f}"
+        )
+        return Epoch(number, loss, seconds, valid)
+
+    def _step(self, rows: Rows) -> float:
+        batch = Batch.from_inputs(rows.inputs, self.device)
+        labels, weights = self._tensor(rows.labels), self._tensor(rows.weights)
+        logits, own_loss = self.model.training_step(batch, self._sample_items)
+        # Dividing by the weights keeps the balance with `own_loss` whatever their unit is.
+        total = binary_cross_entropy_with_logits(logits, labels, weights, reduction="sum")
+        log_loss = total / (float(rows.weights.sum()) or 1)
+        loss = log_loss + own_loss
+        _check_finite(loss.item(), "the training loss")
+        self.optimiser.zero_grad()
+        loss.backward()
+        self.optimiser.step()
+        return log_loss.item()
+
+    def _sample_items(self, count: int) -> Columns:
+        items = self.dataset.sample_items(count, self.rng)
+        return {column: self._tensor(values) for column, values in items.items()}
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(array, device=self.device)
+
+
+def _check_finite(value: float, what: str) -> None:
+    if not math.isfinite(value):
+        raise InputError(f"{what} became {value}, so training stopped; try a lower --learning-rate")

@@ -1,0 +1,63 @@
+"""A finished run's folder: what is in it, and how it becomes a model again."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+
+from ctr_infer.encoding import Encoding
+from ctr_infer.errors import InputError
+from ctr_infer.models import model_class, parse_settings
+from ctr_infer.models.ranking import RankingModel
+from ctr_infer.schema import Schema
+from ctr_infer.storage.arrays import Arrays, load_arrays
+from ctr_infer.storage.manifest import RUN, Manifest
+
+WEIGHTS = "weights.safetensors"
+VALIDATION_SAMPLE = "validation_sample"
+METRICS = "metrics.json"
+SCHEMA = "schema.toml"
+PLOT = "training.png"
+REPORTS = (METRICS, SCHEMA, PLOT)  # for people, who may edit or delete them; never read back
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    manifest: Manifest
+    model: RankingModel  # on the CPU, in evaluation mode
+    encoding: Encoding
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        return self.manifest["metrics"]
+
+    def validation_sample(self) -> list[Arrays]:
+        """A few batches of real validation rows, as the model's graph would take them."""
+        return list(load_arrays(self.folder / VALIDATION_SAMPLE).values())
+
+
+def load_run(folder: str | Path) -> Run:
+    """Opens a run. A model of your own has to be registered first, as it was for training."""
+    folder = Path(folder)
+    manifest = RUN.open(folder)
+    schema = Schema.from_dict(manifest["schema"])
+    cls = model_class(manifest["model"])
+    with torch.random.fork_rng([]):  # initial weights are random, and about to be replaced
+        model = cls(schema, parse_settings(cls, manifest["settings"]))
+    try:
+        model.load_state_dict(safetensors.torch.load((folder / WEIGHTS).read_bytes()))
+    except RuntimeError as error:
+        raise InputError(
+            f"{folder / WEIGHTS} does not fit {manifest['model']} as it is now defined; "
+            f"load it with the code that trained it (ctr-infer {manifest['ctr_infer']})"
+        ) from error
+    return Run(folder, manifest, model.eval(), Encoding.load(folder, schema))
+
+
+def save_weights(model: RankingModel, folder: Path) -> None:
+    # Copies, because safetensors refuses tensors that two layers share.
+    state = {name: value.cpu().contiguous().clone() for name, value in model.state_dict().items()}
+    (folder / WEIGHTS).write_bytes(safetensors.torch.save(state))

@@ -1,0 +1,61 @@
+"""Our metrics against scikit-learn's."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import log_loss, roc_auc_score
+
+from ctr_infer.training.metrics import Predictions
+
+# Few distinct logits and users, so that ties and one-class users are common.
+ROW = st.tuples(
+    st.sampled_from([-3.0, -0.5, 0.0, 0.25, 4.0]),
+    st.sampled_from([0.0, 1.0]),
+    st.sampled_from([1.0, 1.0, 0.5, 7.0, 0.0]),
+    st.integers(0, 4),
+)
+BOTH_LABELS = [(0.1, 0.0, 1.0, 2), (0.3, 1.0, 1.0, 2)]
+ROWS = st.lists(ROW, max_size=40).map(lambda rows: rows + BOTH_LABELS)
+
+
+def predictions(rows):
+    return Predictions(*map(np.array, zip(*rows, strict=True)))
+
+
+@given(ROWS)
+def test_auc_and_log_loss_agree_with_scikit_learn(rows):
+    ours = predictions(rows)
+    probabilities = 1 / (1 + np.exp(-ours.logits))
+    weighted = {"sample_weight": ours.weights}
+    assert ours.auc() == pytest.approx(roc_auc_score(ours.labels, ours.logits, **weighted))
+    assert ours.log_loss() == pytest.approx(log_loss(ours.labels, probabilities, **weighted))
+
+
+@given(ROWS)
+def test_per_user_auc_is_the_row_weighted_mean_over_users_with_both_labels(rows):
+    aucs, sizes = [], []
+    for user in range(5):
+        own = [row for row in rows if row[3] == user and row[2] > 0]
+        if len({row[1] for row in own}) == 2:
+            logits, labels, weights, _ = zip(*own, strict=True)
+            aucs.append(roc_auc_score(labels, logits, sample_weight=weights))
+            sizes.append(sum(weights))
+    assert predictions(rows).per_user_auc() == pytest.approx(np.average(aucs, weights=sizes))
+
+
+def test_per_user_auc_is_absent_when_no_user_has_both_labels():
+    metrics = predictions([(0.0, 0.0, 1.0, 0), (1.0, 1.0, 1.0, 1)]).metrics()
+    assert (metrics["auc"], metrics["gauc"]) == (1.0, None)
+
+
+def test_a_confident_mistake_has_a_finite_log_loss():
+    assert predictions([(1e4, 0.0, 1.0, 0), (1e4, 1.0, 1.0, 0)]).log_loss() == 5e3
+
+
+def test_calibration_pairs_the_mean_score_with_the_share_of_positives():
+    low, high = np.log(1 / 3), np.log(4)
+    rows = [(high, 1, 1.0, 0), (low, 0, 3.0, 0), (high, 1, 1.0, 0), (low, 1, 1.0, 0)]
+    predicted, observed = predictions(rows).calibration(bins=2)
+    assert predicted == pytest.approx([0.25, 0.8])
+    assert observed == pytest.approx([0.25, 1.0])
