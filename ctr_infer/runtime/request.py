@@ -26,13 +26,13 @@ class RequestEncoder:
         self._inputs: dict[Group, dict[str, str]] = {}
         self._keys: dict[Group, dict[str, str]] = {}
 
-        known = [column.name for column in schema.columns]
+        known = [column.name for column in schema.columns] + list(schema.ignored)
         known += filter(None, [schema.user, schema.time, schema.label, schema.weight])
         unused = set(known) - {each.column.name for each in used}
         for group in Group:
             own = [each.column.name for each in schema.inputs() if each.group == group]
             self._inputs[group] = {e.column.name: e.name for e in used if e.group == group}
-            self._keys[group] = {name.casefold(): name for name in [*own, *sorted(unused)]}
+            self._keys[group] = {name.casefold(): name for name in [*sorted(unused), *own]}
 
     def encode(
         self,
@@ -64,7 +64,7 @@ class RequestEncoder:
         values, needed = self._by_column(Group.HISTORY, given), self._inputs[Group.HISTORY]
         if given is None and needed:
             raise InputError("this model needs a history; give history={} for a user who has none")
-        if all(isinstance(each, Collection) and len(each) == 0 for each in values.values()):
+        if all(map(_is_empty_list, values.values())):
             values = {column: [] for column in [self._schema.item, *needed]}
         arrays, steps = self._items(Group.HISTORY, values), 0
         for name, array in arrays.items():
@@ -97,3 +97,7 @@ class RequestEncoder:
                 raise InputError(f"{argument} gives {column!r} twice, in different letter case")
             values[column] = value
         return values
+
+
+def _is_empty_list(values: Any) -> bool:
+    return isinstance(values, Collection) and not isinstance(values, str) and len(values) == 0

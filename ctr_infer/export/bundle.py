@@ -1,0 +1,88 @@
+"""Writes a bundle, which appears only once its graph has been verified."""
+
+import shutil
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+
+import onnx
+
+from ctr_infer.data import DataOptions
+from ctr_infer.export.cases import synthetic_cases
+from ctr_infer.export.graph import fused_operators, inlined, to_onnx
+from ctr_infer.export.verify import TOLERANCE, verify, with_scores
+from ctr_infer.reporter import SILENT, Reporter
+from ctr_infer.runtime.bundle import MODEL, TEST_VECTORS, Bundle
+from ctr_infer.storage.arrays import save_arrays
+from ctr_infer.storage.manifest import BUNDLE
+from ctr_infer.storage.staging import Stage, staged
+from ctr_infer.training.job import train
+from ctr_infer.training.options import TrainingOptions
+from ctr_infer.training.run import REPORTS, Run
+
+FROM_RUN = ("model", "settings", "training", "synthetic", "scores", "schema", "metrics")
+
+
+def export_run(
+    run: Run,
+    out: str | Path,
+    *,
+    portable: bool = False,
+    overwrite: bool = False,
+    reporter: Reporter = SILENT,
+) -> Bundle:
+    """Exports a run to the folder `out`. A `portable` graph has standard operators only."""
+    synthetic = run.manifest["synthetic"]
+    with staged(Path(out), BUNDLE, overwrite=overwrite, synthetic=synthetic) as stage:
+        _write(run, stage, portable, reporter)
+    return Bundle(out)
+
+
+def train_and_export(
+    model: str,
+    out: str | Path,
+    data: DataOptions | None = None,
+    *,
+    settings: Mapping[str, object] | None = None,
+    options: TrainingOptions | None = None,
+    portable: bool = False,
+    overwrite: bool = False,
+    reporter: Reporter = SILENT,
+) -> Bundle:
+    """`train` and `export_run` in one step, keeping only the bundle."""
+    synthetic = data is None or data.data is None
+    with staged(Path(out), BUNDLE, overwrite=overwrite, synthetic=synthetic) as stage:
+        folder = stage.scratch / "run"
+        run = train(model, folder, data, settings=settings, options=options, reporter=reporter)
+        _write(run, stage, portable, reporter)
+    return Bundle(out)
+
+
+def _write(run: Run, stage: Stage, portable: bool, reporter: Reporter) -> None:
+    reporter.begin("Exporting")
+    proto = inlined(to_onnx(run.model)) if portable else to_onnx(run.model)
+    onnx.checker.check_model(proto, full_check=True)
+    onnx.save_model(proto, stage.folder / MODEL)
+    operators = fused_operators(proto)
+
+    reporter.begin("Verifying")
+    model = run.model
+    vectors = with_scores(model, synthetic_cases(model.inputs, model.schema.max_history))
+    # Real rows take part in the check, but stay out of the bundle: it travels further than a run.
+    real = {f"validation-{index}": rows for index, rows in enumerate(run.validation_sample())}
+    cases = vectors | with_scores(model, real)
+    errors = verify(stage.folder / MODEL, operators, cases, stage.scratch)
+
+    save_arrays(stage.folder / TEST_VECTORS, vectors)
+    run.encoding.save(stage.folder)
+    for report in filter(Path.exists, (run.folder / name for name in REPORTS)):
+        shutil.copyfile(report, stage.folder / report.name)
+    description = {
+        "ctr_infer": version("ctr-infer"),
+        **{key: run.manifest[key] for key in FROM_RUN},
+        "inputs": [each.name for each in proto.graph.input],
+        "operators": operators,
+        "tolerance": TOLERANCE,
+        "export_error": errors,
+    }
+    BUNDLE.seal(stage.folder, description, editable=REPORTS)

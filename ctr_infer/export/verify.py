@@ -1,0 +1,82 @@
+"""An export proves itself: onnxruntime has to give PyTorch's scores, with and without kernels."""
+
+import json
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+import numpy as np
+import torch
+from onnxruntime import InferenceSession
+
+from ctr_infer.errors import InputError
+from ctr_infer.layers.batch import Batch
+from ctr_infer.models.ranking import RankingModel
+from ctr_infer.ops import reference_ops
+from ctr_infer.runtime.bundle import SCORE
+from ctr_infer.runtime.session import open_session
+from ctr_infer.storage.arrays import Arrays
+
+TOLERANCE = 1e-5
+
+
+class VerificationError(InputError):
+    """The graph is not the model. No bundle is written."""
+
+
+@torch.no_grad()
+def with_scores(model: RankingModel, cases: Mapping[str, Arrays]) -> dict[str, Arrays]:
+    """Adds to each case what plain PyTorch, which shares no code with the kernels, scores."""
+    was_training = model.training
+    model.eval()
+    try:
+        with reference_ops():
+            return {
+                name: {**inputs, SCORE: model.score(Batch.from_inputs(inputs)).numpy()}
+                for name, inputs in cases.items()
+            }
+    finally:
+        model.train(was_training)
+
+
+def verify(
+    graph: Path, operators: Collection[str], cases: Mapping[str, Arrays], scratch: Path
+) -> dict[str, float]:
+    """The largest error of each way to run `graph`, whose fused nodes are `operators`."""
+    unfused = open_session(graph, threads=1, fused=False)
+    errors = {"unfused": _largest_error(unfused, cases, "without the kernel library")}
+    if operators:
+        fused = open_session(graph, threads=1, fused=True, profile=scratch / "profile")
+        errors["fused"] = _largest_error(fused, cases, "with the kernel library")
+        if idle := set(operators) - _operators_run(fused):
+            raise VerificationError(
+                f"onnxruntime did not run {', '.join(sorted(idle))} on the kernel library; "
+                "reinstall ctr-infer, or export with --portable"
+            )
+    return errors
+
+
+def _largest_error(session: InferenceSession, cases: Mapping[str, Arrays], how: str) -> float:
+    largest = 0.0
+    for name, case in cases.items():
+        inputs = {key: array for key, array in case.items() if key != SCORE}
+        failure = f"the exported graph, {how}, fails on the case '{name}'"
+        try:
+            (scores,) = session.run([SCORE], inputs)
+        except Exception as error:  # onnxruntime's exceptions have no narrower common base
+            raise VerificationError(f"{failure}: {error}") from error
+        if scores.shape != case[SCORE].shape:
+            raise VerificationError(f"{failure}: shape {scores.shape}, not {case[SCORE].shape}")
+        difference = float(np.abs(scores - case[SCORE]).max(initial=0))
+        if not difference <= TOLERANCE:  # true of NaN too
+            raise VerificationError(
+                f"{failure}: its scores are {difference:.1e} from PyTorch's, "
+                f"and the limit is {TOLERANCE:.0e}"
+            )
+        largest = max(largest, difference)
+    return largest
+
+
+def _operators_run(session: InferenceSession) -> set[str]:
+    """An operator without a kernel is replaced by its function's body, and never shows here."""
+    events = json.loads(Path(session.end_profiling()).read_bytes())
+    return {event["args"]["op_name"] for event in events if event["cat"] == "Node"}
