@@ -1,0 +1,105 @@
+"""The training flags, which `ctr-train` and `ctr-export` share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, TypeVar
+
+from typer import Option
+
+from ctr_infer.data import DataOptions
+from ctr_infer.errors import InputError
+from ctr_infer.models import MODELS, describe_settings
+from ctr_infer.training.options import TrainingOptions
+
+Options = TypeVar("Options", DataOptions, TrainingOptions)
+
+
+def _flag(metavar: str, description: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=description)
+
+
+@dataclass(frozen=True)
+class TrainingFlags:
+    """Named as the fields of `DataOptions` and `TrainingOptions`, whose defaults they show."""
+
+    model: Annotated[str | None, _flag("NAME", "One of the models listed below.", "--model")] = None
+    data: Annotated[str | None, _flag("FILE", "Training rows; by default a synthetic log.")] = None
+    valid: Annotated[str | None, _flag("FILE", "Validation rows, instead of a split.")] = None
+    test: Annotated[str | None, _flag("FILE", "Test rows.")] = None
+    items: Annotated[str | None, _flag("FILE", "Attributes to join by item.")] = None
+    users: Annotated[str | None, _flag("FILE", "Attributes to join by user.")] = None
+    schema: Annotated[str | None, _flag("FILE", "An edited schema.toml.")] = None
+    user: Annotated[str | None, _flag("COLUMN", "Who did it.")] = None
+    item: Annotated[str | None, _flag("COLUMN", "To what.")] = None
+    time: Annotated[str | None, _flag("COLUMN", "When, or in which order.")] = None
+    label: Annotated[str | None, _flag("COLUMN", "Whether it was clicked.")] = None
+    weight: Annotated[str | None, _flag("COLUMN", "How much the row counts.")] = None
+    split: Annotated[str, _flag("HOW", "auto, time, last or random.")] = DataOptions.split
+    max_history: Annotated[int, _flag("N", "Newest events kept.")] = DataOptions.max_history
+    negatives: Annotated[int, _flag("N", "Sampled for each event.")] = DataOptions.negatives
+
+    epochs: Annotated[int, _flag("N", "The most to train for.")] = TrainingOptions.epochs
+    patience: Annotated[int, _flag("N", "Epochs to wait for a gain.")] = TrainingOptions.patience
+    batch_size: Annotated[int, _flag("N", "Labelled rows in a step.")] = TrainingOptions.batch_size
+    learning_rate: Annotated[float, _flag("RATE", "For AdamW.")] = TrainingOptions.learning_rate
+    seed: Annotated[int, _flag("N", "For splits, weights and batches.")] = TrainingOptions.seed
+    refit: Annotated[bool, Option("--refit", help="Then train afresh on all rows.")] = False
+    threads: Annotated[int | None, _flag("N", "By default, one per core.")] = None
+    device: Annotated[str, _flag("NAME", "cpu, cuda or cuda:N.")] = TrainingOptions.device
+
+    embedding_dim: Annotated[int | None, _flag("N", "Short for --set embedding_dim=N.")] = None
+    set: Annotated[list[str] | None, _flag("KEY=VALUE", "A model's setting; repeatable.")] = None
+
+    def given(self) -> list[str]:
+        """The flags that differ from their defaults."""
+        names = [each.name for each in fields(self) if getattr(self, each.name) != each.default]
+        return ["--" + name.replace("_", "-") for name in names]
+
+    def job(self) -> dict[str, Any]:
+        """Keyword arguments for `train` and `train_and_export`."""
+        if self.model is None:
+            raise InputError(f"choose a model with --model: {', '.join(MODELS)}")
+        return {
+            "model": self.model,
+            "data": self._as(DataOptions),
+            "options": self._as(TrainingOptions),
+            "settings": self._settings(),
+        }
+
+    def _as(self, options: type[Options]) -> Options:
+        return options(**{each.name: getattr(self, each.name) for each in fields(options)})
+
+    def _settings(self) -> dict[str, str]:
+        shorthand = [] if self.embedding_dim is None else [f"embedding_dim={self.embedding_dim}"]
+        settings: dict[str, str] = {}
+        for pair in shorthand + (self.set or []):
+            key, equals, value = (part.strip() for part in pair.partition("="))
+            if not equals:
+                raise InputError(f"--set takes key=value, not {pair!r}")
+            if settings.setdefault(key, value) != value:
+                raise InputError(f"the setting {key} is given as both {settings[key]} and {value}")
+        return settings
+
+
+def with_training_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows typer each field of `TrainingFlags` in place of the command's first parameter."""
+    shared = inspect.signature(TrainingFlags).parameters
+    _, *own = inspect.signature(command).parameters.values()
+
+    @functools.wraps(command)
+    def expanded(**values: Any) -> None:
+        command(TrainingFlags(**{name: values.pop(name) for name in shared}), **values)
+
+    expanded.__dict__["__signature__"] = inspect.Signature([*own, *shared.values()])
+    return expanded
+
+
+def settings_help() -> str:
+    """Every model with its settings, for the end of `--help`."""
+    paragraphs = ["Models, and what --set can change in each:"]
+    for name, model in MODELS.items():
+        lines = [f"  {key}={default}: {text}" for key, default, text in describe_settings(model)]
+        paragraphs.append("\n".join(["\b", name, *lines]))  # \b: keep these line breaks
+    return "\n\n".join(paragraphs)

@@ -1,0 +1,43 @@
+"""`ctr-score`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ctr_infer.cli.command import run_command
+from ctr_infer.cli.terminal import Terminal
+from ctr_infer.scoring import score_file
+
+
+def command(
+    bundle: Annotated[Path, Argument(metavar="BUNDLE", help="A folder from ctr-export.")],
+    file: Annotated[str, Argument(metavar="FILE", help="The rows to score.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The CSV to write.")] = Path("scores.csv"),
+    history: Annotated[str | None, Option(metavar="LOG", help="The users' earlier events.")] = None,
+    items: Annotated[str | None, Option(metavar="FILE", help="Attributes to join by item.")] = None,
+    users: Annotated[str | None, Option(metavar="FILE", help="Attributes to join by user.")] = None,
+    threads: Annotated[int | None, Option(metavar="N", help="By default, one per core.")] = None,
+) -> None:
+    """Write one score for each row of a file, in the file's order."""
+    with Terminal() as terminal:
+        count = score_file(
+            bundle,
+            file,
+            out,
+            history=history,
+            items=items,
+            users=users,
+            threads=threads,
+            reporter=terminal,
+        )
+    print(f"Wrote {count:,} scores to {out}")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    run_command("ctr-score", command, arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,32 @@
+"""What the commands print about a finished run or bundle."""
+
+from ctr_infer.cli.terminal import print_table
+from ctr_infer.storage.manifest import Manifest
+
+SPLITS = {"valid": "validation", "test": "test"}
+METRICS = {"auc": "AUC", "gauc": "per-user AUC", "logloss": "log loss"}
+
+
+def print_summary(manifest: Manifest) -> None:
+    metrics = manifest["metrics"]
+    contenders = {manifest["model"]: metrics, "popularity": metrics["popularity"]}
+    rows = [
+        [title, name, *(_figure(results[split].get(key)) for key in METRICS)]
+        for split, title in SPLITS.items()
+        for name, results in contenders.items()
+        if split in results
+    ]
+    print_table(["rows", "model", *METRICS.values()], rows, text_columns=2)
+
+    best, trained = metrics["best_epoch"], len(metrics["epochs"])
+    print(f"Best epoch: {best} of {trained}, at {metrics['samples_per_second']:,.0f} samples/s.")
+    if manifest["training"]["refit"]:
+        print("The model was then refitted on all rows; the figures are from before that.")
+    if manifest["scores"] == "ranking":
+        print("Negatives were sampled, so scores rank items but are not click probabilities.")
+    if manifest["synthetic"]:
+        print("This model learnt from a synthetic log. Pass --data FILE to train on your own.")
+
+
+def _figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4f}"
