@@ -11,14 +11,15 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 include_directories(csrc)
-add_compile_options(-Wall -Wextra -Wno-psabi)
+# GCC 12 reports overlaps that cannot happen inside std::string's operator+.
+add_compile_options(-Wall -Wextra -Wno-psabi $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 
 add_library(ctr_core STATIC
   csrc/core/attention_mlp.cpp csrc/core/dispatch.cpp csrc/core/pack.cpp csrc/core/recurrence.cpp)
 
 # The kernels are one source, compiled once for each instruction set that dispatch.cpp may choose.
 function(add_instruction_set name lanes)
-  add_library(ctr_${name} OBJECT csrc/core/simd/table.cpp)
+  add_library(ctr_${name} OBJECT ${PROJECT_SOURCE_DIR}/csrc/core/simd/table.cpp)
   target_compile_definitions(ctr_${name} PRIVATE CTR_ISA=${name} CTR_ISA_NAME="${name}" CTR_LANES=${lanes})
   target_compile_options(ctr_${name} PRIVATE -ffp-contract=fast -fno-exceptions ${ARGN})
   target_sources(ctr_core PRIVATE $<TARGET_OBJECTS:ctr_${name}>)

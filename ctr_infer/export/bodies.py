@@ -149,10 +149,11 @@ def _step(cell: Cell, gates: str, *, rows: bool, joint: bool) -> str:
         nodes.append(f"gated = Mul (r, memory)  sum_c = Add (gated, {x}_c)")
     # Zero attention holds AGRU and AUGRU still over padding. The others need the mask m.
     share = {
-        "agru": "move = Mul (gap, a)",
-        "augru": "z = Mul (u, a)  move = Mul (gap, z)",
-        "aigru": "held = Mul (u, m)  z = Sub (m, held)  move = Mul (gap, z)",
-        "augru-authors": "k = Sub (m, a)  held = Mul (u, k)  z = Sub (m, held)  move = Mul (gap, z)",
+        "agru": "",
+        "augru": "z = Mul (u, a)",
+        "aigru": "held = Mul (u, m)  z = Sub (m, held)",
+        "augru-authors": "k = Sub (m, a)  held = Mul (u, k)  z = Sub (m, held)",
     }
-    nodes += ["c = Tanh (sum_c)  gap = Sub (c, h)", share[cell], "h_next = Add (h, move)"]
+    nodes += ["c = Tanh (sum_c)  gap = Sub (c, h)", share[cell]]
+    nodes.append(f"move = Mul (gap, {'z' if share[cell] else 'a'})  h_next = Add (h, move)")
     return "\n".join(nodes)

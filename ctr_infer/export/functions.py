@@ -117,11 +117,12 @@ def _guard(operator: _Operator) -> str:
 
 def _unguard(operator: _Operator) -> str:
     scores = operator.mask == "real_columns"
+    rows = "attend" if "attend" in operator.data else "sequence"
     masked = f"Where ({operator.mask}, result, zero)" if operator.mask else "Identity (result)"
     return f"""
         masked_result = {masked}
         corner = Constant <value_ints = {[0] * (2 + scores)}> ()
-        leading_extent = Shape <end = 2> (given_{"attend" if "attend" in operator.data else "sequence"})
+        leading_extent = Shape <end = 2> (given_{rows})
         extent = Concat <axis = 0> (leading_extent{", given_T" * scores})
         output = Slice (masked_result, corner, extent)"""
 

@@ -128,7 +128,7 @@ class Backward {
                        const float* operand, float* d_operand, const WeightSums& totals) {
     const int64_t hidden = weights_.hidden, stride = weights_.stride;
     const int64_t first = first_gate * hidden, units = gates * hidden;
-    multiply<float>({
+    multiply(Product<float>{
         .rows = layout.lines,
         .columns = hidden,
         .depth = units,
@@ -152,7 +152,7 @@ class Backward {
       }
       d_sums = layout.sums;  // this step's tape, which is no longer needed
     }
-    multiply<float>({
+    multiply(Product<float>{
         .rows = hidden,
         .columns = units,
         .depth = layout.lines,
@@ -190,7 +190,7 @@ class Backward {
     const int64_t inputs = weights_.inputs, stride = weights_.stride;
     const int64_t units = C::kGates * weights_.hidden, step_size = block_.max_users * stride;
     const float* d_projection = block_.projection + slot * stride;
-    multiply<float>({
+    multiply(Product<float>{
         .rows = inputs,
         .columns = units,
         .depth = length,
@@ -204,7 +204,7 @@ class Backward {
         .start = totals.input,
         .start_row = stride,
     });
-    multiply<float>({
+    multiply(Product<float>{
         .rows = length,
         .columns = inputs,
         .depth = units,
@@ -244,7 +244,7 @@ class Backward {
     for (int64_t n = 0; n < candidates; ++n) {
       copy(call_.attend + first + n * inputs, inputs, queries_ + n * padded(inputs));
     }
-    multiply<float>({
+    multiply(Product<float>{
         .rows = length,
         .columns = inputs,
         .depth = candidates,
@@ -258,7 +258,7 @@ class Backward {
         .start = d_sequence_,
         .start_row = padded(inputs),
     });
-    multiply<float>({
+    multiply(Product<float>{
         .rows = inputs,
         .columns = width,
         .depth = length,

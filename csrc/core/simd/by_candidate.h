@@ -45,7 +45,7 @@ struct ByCandidate {
 
   void multiply_state(const float* state, int first_gate, int gates) const {
     const auto by = [&](const Sum* matrix, const Sum* operand, int64_t depth) {
-      multiply<Sum>({
+      multiply(Product<Sum>{
           .rows = gates * lines,
           .columns = lanes,
           .depth = depth,

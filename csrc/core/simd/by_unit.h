@@ -45,7 +45,7 @@ struct ByUnit {
 
   void multiply_state(const float* state, int first_gate, int gates) const {
     const int64_t hidden = weights.hidden;
-    multiply<float>({
+    multiply(Product<float>{
         .rows = lines,
         .columns = gates * hidden,
         .depth = hidden,

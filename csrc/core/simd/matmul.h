@@ -28,8 +28,7 @@ struct Product {
 };
 
 constexpr int kSums = kRegisters * 3 / 4;
-constexpr int kTallestTile = kSums / 2, kWidestTile = 8;
-constexpr int kUsualTileWidth = kRegisters == 32 ? 4 : 2;
+constexpr int kTileWidth = kRegisters == 32 ? 4 : 3;
 
 template <class T, int Rows, int Vectors, bool RowsAdjoin>
 CTR_INLINE inline void multiply_tile(const Product<T>& p, int64_t row, int64_t column) {
@@ -60,40 +59,54 @@ CTR_INLINE inline void multiply_tile(const Product<T>& p, int64_t row, int64_t c
 }
 
 // One panel of columns, from `row` down: the tallest tiles first, then ever shorter ones.
-template <class T, int Vectors, bool RowsAdjoin, int Rows = smaller(kSums / Vectors, kTallestTile)>
-void multiply_panel(const Product<T>& product, int64_t row, int64_t column) {
+template <class T, int Vectors, bool RowsAdjoin, int Rows = smaller(kSums / Vectors, kSums / 2)>
+__attribute__((noinline)) void multiply_panel(const Product<T>& product, int64_t row,
+                                              int64_t column) {
   const Product<T> p = product;  // a copy that the stores cannot alias
   for (; row + Rows <= p.rows; row += Rows) {
     multiply_tile<T, Rows, Vectors, RowsAdjoin>(p, row, column);
   }
   if constexpr (Rows > 1) {
-    constexpr int kShorter = Rows > 8 ? 8 : Rows > 4 ? 4 : Rows - 1;
+    constexpr int kShorter = Rows > 8 ? 8 : Rows > 4 ? 4 : Rows > 2 ? 2 : 1;
     if (row < p.rows) multiply_panel<T, Vectors, RowsAdjoin, kShorter>(product, row, column);
   }
 }
 
-template <class T, int Vectors = 1>
-CTR_INLINE inline void multiply_panel(const Product<T>& p, int64_t column, int64_t vectors) {
-  if constexpr (Vectors < kWidestTile) {
-    if (vectors > Vectors) return multiply_panel<T, Vectors + 1>(p, column, vectors);
+template <int Vectors, class Panel>
+CTR_INLINE inline void with_width(int64_t vectors, int64_t column, Panel panel) {
+  if constexpr (Vectors > 1) {
+    if (vectors < Vectors) return with_width<Vectors - 1>(vectors, column, panel);
   }
-  p.a_row == 1 ? multiply_panel<T, Vectors, true>(p, 0, column)
-               : multiply_panel<T, Vectors, false>(p, 0, column);
+  panel.template operator()<Vectors>(column);
 }
 
-template <class T>
-void multiply(const Product<T>& p) {
-  if (p.rows == 0) return;
-  // With few rows, only a wide tile has enough independent sums to hide their latency.
-  const int64_t widest =
-      p.rows * kUsualTileWidth < kSums / 2 ? kWidestTile / p.rows : kUsualTileWidth;
-  int64_t left = ceil_div(p.columns, kLanes);
-  for (int64_t column = 0; left > 0;) {
-    const int64_t vectors = left <= widest ? left : left == widest + 1 ? left / 2 : widest;
-    multiply_panel(p, column, vectors);
+// Covers the columns with calls of panel<Vectors>(column), of at most Widest vectors each.
+template <int Widest, class Panel>
+CTR_INLINE inline void in_panels(int64_t columns, Panel panel) {
+  for (int64_t column = 0, left = ceil_div(columns, kLanes); left > 0;) {
+    const int64_t vectors = left <= Widest ? left : left == Widest + 1 ? left - left / 2 : Widest;
+    with_width<Widest>(vectors, column, panel);
     column += vectors * kLanes;
     left -= vectors;
   }
+}
+
+inline void multiply(const Product<float>& p) {
+  if (p.rows == 1) {
+    // Only a wide tile then has enough independent sums to hide their latency.
+    in_panels<8>(p.columns,
+                 [&]<int V>(int64_t at) { multiply_panel<float, V, false, 1>(p, 0, at); });
+  } else {
+    in_panels<kTileWidth>(p.columns, [&]<int V>(int64_t at) {
+      p.a_row == 1 ? multiply_panel<float, V, true>(p, 0, at)
+                   : multiply_panel<float, V, false>(p, 0, at);
+    });
+  }
+}
+
+// Fixed point has one use, in which the rows of A adjoin and B is two vectors wide.
+inline void multiply(const Product<int32_t>& p) {
+  in_panels<2>(p.columns, [&]<int V>(int64_t at) { multiply_panel<int32_t, V, true>(p, 0, at); });
 }
 
 }  // namespace

@@ -48,7 +48,7 @@ class MlpBlocks {
     if (count <= 0) return;
 
     if (user != prepared_user_) {
-      multiply<float>({
+      multiply(Product<float>{
           .rows = other.count,
           .columns = weights_.first_width,
           .depth = inputs,
@@ -93,7 +93,7 @@ class MlpBlocks {
 
   void layer(const float* matrix, const float* from, int64_t depth, const float* start, float* to,
              int64_t units, int64_t columns) const {
-    multiply<float>({
+    multiply(Product<float>{
         .rows = units,
         .columns = columns,
         .depth = depth,

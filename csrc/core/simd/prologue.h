@@ -17,7 +17,7 @@ inline const float* sequence_of(const Recurrence& call, int64_t user) {
 template <class C>
 void project(const Recurrence& call, int64_t user, float* projection, int64_t row) {
   const PackedCell& weights = call.weights;
-  multiply<float>({
+  multiply(Product<float>{
       .rows = length_of(call, user),
       .columns = weights.gates * weights.hidden,
       .depth = weights.inputs,
@@ -58,7 +58,7 @@ inline void attend(const Recurrence& call, int64_t user, int64_t first, int64_t 
   if (length == 0) return;
   if (call.attention == Attention::kDot) {
     to_lanes(call.attend + candidate * inputs, inputs, count, inputs, queries, width);
-    multiply<float>({
+    multiply(Product<float>{
         .rows = length,
         .columns = width,
         .depth = inputs,

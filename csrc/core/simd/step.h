@@ -84,7 +84,9 @@ void step(const Layout& layout, const float* state, float* gated, float* next) {
     const auto reset = at.reset();
     const auto share = C::share(at.attention(), at.update());
     const auto proposal = at.proposal(reset);
-    const auto h = at.read(state);
+    auto h = at.read(state);
+    // Fixed point has no NaN, so one in the reset gate would not get through the product.
+    if constexpr (C::kResetsFirst) h = h + 0 * at.read(gated);
     at.write(next, h + share * (proposal - h));
   });
 }

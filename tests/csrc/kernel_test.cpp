@@ -1,0 +1,176 @@
+// The CPU kernels against reference.h, on every instruction set that this CPU can run.
+// tools/check-native runs this under sanitizers, on Arm, and on an x86 without AVX.
+#include <cstdio>
+#include <cstring>
+#include <thread>
+
+#include "core/heap_host.h"
+#include "reference.h"
+
+namespace ctr::test {
+namespace {
+
+int passed = 0, failed = 0;
+
+void check(bool holds, const std::string& what) {
+  ++(holds ? passed : failed);
+  if (!holds) std::printf("FAILED %s\n", what.c_str());
+}
+
+// Real threads, and memory full of NaN, so that reading what was never written shows.
+class TestHost : public HeapHost {
+ public:
+  TestHost(const char* instruction_set, int threads)
+      : HeapHost(kernels_named(instruction_set)), threads_(threads) {}
+
+  int threads() const override { return threads_; }
+  void run(int workers, Job job, void* context) override {
+    std::vector<std::jthread> pool;
+    for (int worker = 0; worker < workers; ++worker) pool.emplace_back(job, context, worker);
+  }
+  void* allocate(size_t bytes) override {
+    return std::memset(HeapHost::allocate(bytes), 0xff, bytes);
+  }
+
+ private:
+  const int threads_;
+};
+
+template <class Body>
+void on_every_instruction_set(const std::string& name, Body body) {
+  for (int rank = 0; instruction_set(rank); ++rank)
+    body(instruction_set(rank), name + " on " + instruction_set(rank));
+}
+
+template <class Call>
+std::vector<float> output_of(const Call& call, Host& host) {
+  std::vector<float> output(call.output_shape[0] * call.output_shape[1] * call.output_shape[2],
+                            NAN);
+  forward(call, output.data(), host);
+  return output;
+}
+
+Recurrence call_for(const RecurrenceCase& c, Precision precision, Host& host) {
+  return describe(pack(c.cell, precision, c.weights(), host), c.attention,
+                  c.arguments[c.kSequence].view(), c.lengths(), c.arguments[c.kAttend].view());
+}
+
+std::vector<float> run(const RecurrenceCase& c, const char* isa, Precision precision,
+                       int threads = 1) {
+  TestHost host(isa, threads);
+  return output_of(call_for(c, precision, host), host);
+}
+
+void test_forward(const RecurrenceCase& c, const std::string& name) {
+  const Doubles expected = c.expected(c.exact_arguments());
+  on_every_instruction_set(name, [&](const char* isa, const std::string& what) {
+    const std::vector<float> alone = run(c, isa, Precision::kFloat32);
+    check(largest_error(alone, expected) < 2e-6, "forward: " + what);
+    check(run(c, isa, Precision::kFloat32, 3) == alone, "threads change nothing: " + what);
+    check(largest_error(run(c, isa, Precision::kInt16), expected) < 5e-4, "int16: " + what);
+  });
+}
+
+// Each gradient's inner product with a random direction is the reference's slope along it.
+void test_backward(const RecurrenceCase& c, const std::string& name, std::mt19937& rng) {
+  const int64_t rows = c.attention == Attention::kNone ? c.sizes.steps : c.sizes.candidates;
+  const Tensor weighting = random_tensor({c.sizes.users, rows, c.sizes.hidden}, 1, rng);
+  std::vector<Tensor> directions;
+  Doubles slopes;
+  for (const Tensor& argument : c.arguments) {
+    directions.push_back(random_tensor(argument.shape, 1, rng));
+    slopes.push_back(c.slope(slopes.size(), directions.back(), weighting));
+  }
+  on_every_instruction_set(name, [&](const char* isa, const std::string& what) {
+    TestHost host(isa, 2);
+    std::vector<std::vector<float>> d;
+    for (const Tensor& argument : c.arguments) d.emplace_back(argument.values.size(), NAN);
+    backward(call_for(c, Precision::kFloat32, host), c.weights(), weighting.view(),
+             {d[0].data(), d[1].data(), d[2].data(), d[3].data(), d[4].data(), d[5].data()}, host);
+    for (size_t argument = 0; argument < d.size(); ++argument) {
+      double along = 0, squares = 0;
+      for (size_t i = 0; i < d[argument].size(); ++i) {
+        along += double{d[argument][i]} * directions[argument].values[i];
+        squares += d[argument][i] * d[argument][i];
+      }
+      check(std::fabs(along - slopes[argument]) < 1e-5 * (1 + std::sqrt(squares)),
+            "gradient " + std::to_string(argument) + ": " + what);
+    }
+  });
+}
+
+void test_extremes(const RecurrenceCase& clean, const std::string& name) {
+  on_every_instruction_set(name, [&](const char* isa, const std::string& what) {
+    for (const Precision precision : {Precision::kFloat32, Precision::kInt16}) {
+      RecurrenceCase loud = clean;
+      for (float& value : loud.arguments[loud.kSequence].values) value = std::copysign(1e4f, value);
+      const auto states = run(loud, isa, precision);
+      check(std::all_of(states.begin(), states.end(),
+                        [](float h) { return std::fabs(h) <= 1.00001f; }),
+            "saturates: " + what);
+      for (size_t argument = 0; argument < clean.arguments.size(); ++argument) {
+        if (clean.arguments[argument].values.empty()) continue;
+        RecurrenceCase spoilt = clean;
+        spoilt.arguments[argument].values[0] = NAN;
+        check(std::isnan(run(spoilt, isa, precision)[0]),
+              "keeps NaN " + std::to_string(argument) + ": " + what);
+      }
+    }
+  });
+}
+
+// Weights of one sign against saturated states make the largest sum that fixed point can meet.
+void test_fixed_point_cannot_overflow(std::mt19937& rng) {
+  RecurrenceCase c(Cell::kAigru, Attention::kDot, {1, 32, 4, 3, 130}, rng);
+  for (float& weight : c.arguments[c.kRecurrent].values) weight = 0.01f;
+  std::vector<float>& bias = c.arguments[c.kInputBias].values;
+  std::fill(bias.begin() + 130, bias.begin() + 260, -30.0f);
+  std::fill(bias.begin() + 260, bias.end(), 0.0f);
+  for (float& value : c.arguments[c.kRecurrentBias].values) value = 8;
+  const Doubles expected = c.expected(c.exact_arguments());
+  on_every_instruction_set("the largest sum", [&](const char* isa, const std::string& what) {
+    const std::vector<float> states = run(c, isa, Precision::kInt16);
+    check(expected[0] > 0.9999 && largest_error(states, expected) < 1e-5, what);
+  });
+}
+
+void test_mlp(const MlpCase& c, const std::string& name) {
+  const Doubles expected = c.expected();
+  std::vector<Floats> weights;
+  for (const Tensor& weight : c.weights) weights.push_back(weight.view());
+  on_every_instruction_set(name, [&](const char* isa, const std::string& what) {
+    TestHost host(isa, 2);
+    const MlpScores call = describe(pack(c.form, weights.data(), weights.size(), host),
+                                    c.sequence.view(), c.lengths(), c.queries.view());
+    check(largest_error(output_of(call, host), expected) < 2e-6, what);
+  });
+}
+
+}  // namespace
+}  // namespace ctr::test
+
+int main() {
+  using namespace ctr;
+  using namespace ctr::test;
+  std::mt19937 rng(0);
+  for (const auto& [cell, attention] : kForms) {
+    const auto problem = [&](Sizes sizes) {
+      return RecurrenceCase(cell_named(cell), attention_named(attention), sizes, rng);
+    };
+    const std::string form = std::string(cell) + " " + attention + " ";
+    for (const Sizes& sizes : kAwkwardSizes) {
+      test_forward(problem(sizes), form + sizes.text());
+      test_backward(problem(sizes), form + sizes.text(), rng);
+    }
+    for (const Sizes& sizes : {Sizes{1, 1, 4, 5, 7}, Sizes{1, 33, 4, 5, 7}})
+      test_extremes(problem(sizes), form + sizes.text());
+  }
+  test_fixed_point_cannot_overflow(rng);
+  for (const char* form : {"sigmoid", "prelu"}) {
+    for (const Sizes& sizes : kAwkwardSizes)
+      test_mlp(MlpCase(mlp_named(form), sizes, rng), form + (" " + sizes.text()));
+  }
+  for (int rank = 0; instruction_set(rank); ++rank) std::printf("%s ", instruction_set(rank));
+  std::printf("\nkernels: %d passed, %d failed\n", passed, failed);
+  return failed != 0;
+}
