@@ -18,10 +18,11 @@ add_library(ctr_core STATIC
   csrc/core/attention_mlp.cpp csrc/core/dispatch.cpp csrc/core/pack.cpp csrc/core/recurrence.cpp)
 
 # The kernels are one source, compiled once for each instruction set that dispatch.cpp may choose.
+# They unroll what they want unrolled, so -O3 would only add to their size.
 function(add_instruction_set name lanes)
   add_library(ctr_${name} OBJECT ${PROJECT_SOURCE_DIR}/csrc/core/simd/table.cpp)
   target_compile_definitions(ctr_${name} PRIVATE CTR_ISA=${name} CTR_ISA_NAME="${name}" CTR_LANES=${lanes})
-  target_compile_options(ctr_${name} PRIVATE -ffp-contract=fast -fno-exceptions ${ARGN})
+  target_compile_options(ctr_${name} PRIVATE $<$<CONFIG:Release>:-O2> -ffp-contract=fast -fno-exceptions ${ARGN})
   target_sources(ctr_core PRIVATE $<TARGET_OBJECTS:ctr_${name}>)
 endfunction()
 
