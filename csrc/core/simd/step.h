@@ -4,7 +4,8 @@
 // operands of the vector at (line, lane) are. Everything else about a step is here.
 #pragma once
 
-#include "core/simd/cells.h"
+#include "core/cells.h"
+#include "core/simd/group.h"
 
 namespace ctr {
 namespace {

@@ -1,8 +1,17 @@
 // What tells the cells apart. Each moves its state toward a proposal, h' = h + z (c - h), and
 // gives the share z, with its derivatives, from the attention a and the update gate u.
+//
+// The CPU's vectors and the GPU's threads both go through these. They sit in an unnamed namespace
+// for the reason that simd/vector.h gives.
 #pragma once
 
-#include "core/simd/group.h"
+#include "core/recurrence.h"
+
+#ifdef __CUDACC__
+#define CTR_CELL_FUNCTION __device__ __forceinline__ static
+#else
+#define CTR_CELL_FUNCTION __attribute__((always_inline)) static
+#endif
 
 namespace ctr {
 namespace {
@@ -13,9 +22,9 @@ struct Gru {
   static constexpr bool kScalesInput = false;  // by the attention
   static constexpr bool kResetsFirst = false;  // U (r * h), not r * (U h + b)
 
-  CTR_INLINE static auto share(auto, auto u) { return 1 - u; }
-  CTR_INLINE static auto by_update(auto, auto) { return -1.0f; }
-  CTR_INLINE static auto by_attention(auto, auto) { return 0.0f; }
+  CTR_CELL_FUNCTION auto share(auto, auto u) { return 1 - u; }
+  CTR_CELL_FUNCTION auto by_update(auto, auto) { return -1.0f; }
+  CTR_CELL_FUNCTION auto by_attention(auto, auto) { return 0.0f; }
 };
 
 struct Aigru : Gru {
@@ -26,24 +35,24 @@ struct Agru : Gru {
   static constexpr int kGates = 2;
   static constexpr bool kAttends = true;
 
-  CTR_INLINE static auto share(auto a, auto) { return a; }
-  CTR_INLINE static auto by_attention(auto, auto) { return 1.0f; }
+  CTR_CELL_FUNCTION auto share(auto a, auto) { return a; }
+  CTR_CELL_FUNCTION auto by_attention(auto, auto) { return 1.0f; }
 };
 
 struct Augru : Gru {
   static constexpr bool kAttends = true;
 
-  CTR_INLINE static auto share(auto a, auto u) { return a * u; }
-  CTR_INLINE static auto by_update(auto a, auto) { return a; }
-  CTR_INLINE static auto by_attention(auto, auto u) { return u; }
+  CTR_CELL_FUNCTION auto share(auto a, auto u) { return a * u; }
+  CTR_CELL_FUNCTION auto by_update(auto a, auto) { return a; }
+  CTR_CELL_FUNCTION auto by_attention(auto, auto u) { return u; }
 };
 
 struct AugruAuthors : Gru {
   static constexpr bool kAttends = true, kResetsFirst = true;
 
-  CTR_INLINE static auto share(auto a, auto u) { return 1 - (1 - a) * u; }
-  CTR_INLINE static auto by_update(auto a, auto) { return a - 1; }
-  CTR_INLINE static auto by_attention(auto, auto u) { return u; }
+  CTR_CELL_FUNCTION auto share(auto a, auto u) { return 1 - (1 - a) * u; }
+  CTR_CELL_FUNCTION auto by_update(auto a, auto) { return a - 1; }
+  CTR_CELL_FUNCTION auto by_attention(auto, auto u) { return u; }
 };
 
 // Calls body<C>() for the type C that stands for `cell`.
