@@ -15,7 +15,8 @@ class NegativeSampler:
     def __init__(self, users: np.ndarray, item_rows: np.ndarray, pool: int) -> None:
         self._pool = pool
         items = item_rows - FIRST_ID
-        owned = np.unique((users * pool + items)[items < pool])
+        pairs = np.sort((users * pool + items)[items < pool])
+        owned = pairs[np.diff(pairs, prepend=-1) > 0]  # np.unique hashes, which is far slower
         counts = np.bincount(owned // pool, minlength=users.max(initial=0) + 1)
         self._first = np.cumsum(counts) - counts
         self._others = pool - counts

@@ -18,6 +18,7 @@ from ctr_infer.errors import InputError
 HEAD_BYTES = 1 << 20
 HEAD_RECORDS = 200
 MAX_LINE_BYTES = 1 << 24
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 DELIMITERS = "\t;,|"  # ties go to the first: the later ones also occur inside cells
 DIEN_HEADER = ("label", "user_id", "item_id", "category_id", "hist_item_id", "hist_category_id")
 
@@ -38,8 +39,9 @@ def read_text(path: Path) -> TextIO:
         head = file.read(HEAD_BYTES)
     while len(head) > HEAD_BYTES - 256 and head[-1] >= 0x80:  # do not cut a character in two
         head = head[:-2]
-    # Left to choose among all code pages, the library would read one id two ways in two files.
-    match = from_bytes(head, threshold=1e9, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    # The first that fits, not the library's favourite: it can take UTF-8's € for cp1252.
+    fits = from_bytes(head, threshold=1e9, cp_isolation=ENCODINGS, preemptive_behaviour=False)
+    match = min(fits, key=lambda fit: ENCODINGS.index(fit.encoding), default=None)
     if match is None or "\0" in str(match):
         raise InputError(f"{path} is not text that can be read. Save it as UTF-8 CSV or Parquet.")
     return io.TextIOWrapper(open_bytes(path), match.encoding.replace("utf_8", "utf_8_sig"))

@@ -1,0 +1,124 @@
+"""Files whose rows bring their own label and history."""
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from ctr_infer.errors import InputError
+
+SAMPLES = [
+    (label, f"u{n}", (n + 4 * label) % 9, [(n + step) % 9 for step in range(n % 6)])
+    for n in range(40)
+    for label in (0, 1)
+]
+EXPECTED = [
+    (
+        label,
+        str(item),
+        f"c{item % 3}",
+        [str(i) for i in past[-4:]],
+        [f"c{i % 3}" for i in past[-4:]],
+    )
+    for label, _, item, past in SAMPLES
+]
+
+
+def cells(join, samples=SAMPLES):
+    return [
+        [label, user, item, f"c{item % 3}", join(past), join([f"c{i % 3}" for i in past])]
+        for label, user, item, past in samples
+    ]
+
+
+def joiner(separator):
+    return lambda members: separator.join(map(str, members))
+
+
+def tsv(rows):
+    return "".join("\t".join(map(str, row)) + "\n" for row in rows)
+
+
+DIEN = tsv(cells(joiner("\x02")))
+HEADER = ["label", "user_id", "item_id", "category_id", "history_items", "category_seq"]
+
+
+def summary(rows):
+    names = ["candidate.item_id", "candidate.category_id", "history.item_id", "history.category_id"]
+    return [(row["label"], *(row[name] for name in names)) for row in rows]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [DIEN, *(tsv([HEADER, *cells(join)]) for join in (joiner("|"), joiner(","), joiner(" "), str))],
+    ids=["dien", "bars", "commas", "spaces", "brackets"],
+)
+def test_rows_are_kept_as_they_are_with_their_newest_history(load, rows_of, content):
+    dataset = load(content, valid=content, max_history=4)
+    assert summary(rows_of(dataset, "train")) == summary(rows_of(dataset, "valid")) == EXPECTED
+    assert not dataset.sampled_negatives
+    again = load(content, valid=content, max_history=4, schema=dataset.schema_toml())
+    assert again.schema == dataset.schema
+
+
+def test_parquet_lists_are_histories(load, rows_of, tmp_path):
+    path = tmp_path / "samples.parquet"
+    rows = [dict(zip(HEADER, row, strict=True)) for row in cells(list)]
+    pq.write_table(pa.Table.from_pylist(rows), path)
+    assert summary(rows_of(load(path, valid=path, max_history=4), "train")) == EXPECTED
+
+
+def test_neighbours_with_one_history_share_a_row(load, rows_of):
+    uneven = tsv(cells(joiner("\x02"), SAMPLES[1:]))
+    dataset = load(DIEN, valid=uneven, max_history=4)
+    assert next(dataset.train.batches(16)).labels.shape == (8, 2)
+    assert next(dataset.valid.batches(16)).labels.shape == (16, 1)
+    assert summary(rows_of(dataset, "valid")) == EXPECTED[1:]
+
+
+def test_neighbours_with_different_contexts_do_not(load, rows_of):
+    rows = [[*row, "abc"[i % 3]] for i, row in enumerate(cells(joiner("|")))]
+    content = [[*HEADER, "page"], *rows]
+    pages = [row["context.page"] for row in rows_of(load(content, valid=content), "train")]
+    assert pages == [row[-1] for row in rows]
+
+
+def test_a_random_split_is_seeded_and_keeps_each_user_whole(load, rows_of):
+    samples = [
+        (y, f"u{u}", n + y, list(range(n))) for u in range(120) for n in (1, 2) for y in (0, 1)
+    ]
+    content = tsv(cells(joiner("\x02"), samples))
+
+    def users(seed):
+        dataset = load(content, seed=seed)
+        return [{row["user"] for row in rows_of(dataset, p)} for p in ("train", "valid", "test")]
+
+    parts = users(0)
+    assert [len(part) for part in parts] == [96, 12, 12]
+    assert parts == users(0) != users(1)
+
+
+def test_a_list_may_have_no_counterpart_and_a_file_no_user(load, rows_of):
+    rows = [
+        [label, item, joiner("|")(past), joiner("|")(i / 2 if i else "" for i in past), len(past)]
+        for label, _, item, past in SAMPLES
+    ]
+    content = [["click", "item_id", "history", "hist_rating", "hist_len"], *rows]
+    dataset = load(content, valid=content)
+    decoded = rows_of(dataset, "train")
+    assert [row["history.rating"] for row in decoded] == [
+        [i / 2 or None for i in past] for *_, past in SAMPLES
+    ]
+    assert "history.len" not in decoded[0]
+    assert load(content, valid=content, schema=dataset.schema_toml()).schema == dataset.schema
+
+
+def test_every_history_may_be_empty(load):
+    content = tsv(cells(joiner("\x02"), [(label, u, item, []) for label, u, item, _ in SAMPLES]))
+    inputs = next(load(content).train.batches(8)).inputs
+    assert inputs["history_length"].tolist() == [0] * 4
+    assert inputs["history.category_id"].tolist() == [[0]] * 4
+
+
+def test_lists_of_unequal_length_are_refused_with_their_line(load):
+    with pytest.raises(InputError, match=r"line 81, column 'hist_category_id'.*not as long"):
+        load(DIEN + "1\tu\t1\tc1\t1\x022\tc1\n")
