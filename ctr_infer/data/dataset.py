@@ -61,7 +61,7 @@ class Dataset:
     def _split(self, part: Part) -> Split:
         store, parts = self._store, self._store.facts["part"]
         rows, visible = np.flatnonzero(parts == part), parts <= part
-        if self._past:
+        if self._past is not None:
             return Split(Samples.from_lists(store, rows, self._past).grouped(self.schema.inputs()))
         samples = Samples.from_log(store, rows, visible & store.facts["label"])
         if not self.sampled_negatives:

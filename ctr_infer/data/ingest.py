@@ -113,16 +113,16 @@ def _typed_rows(log: Table, schema: Schema, times: Times | None) -> Table:
         return typed(log, "rows", schema, columns, extra)
 
     lists = {column.name: column.history for column in schema.columns if column.history}
-    if not schema.user:
-        extra["who"] = f"coalesce({log[lists[schema.item]]}, '')"
+    extra["who"] = log[schema.user or lists[schema.item]]
     keys = [log.get(schema.user), log.get(schema.time)]
     extra["starts_run"] = mark_runs(log, lists.values(), keys)
     rows = typed(log, "rows", schema, columns, extra)
-    if times is None:  # a run is one moment
-        log.db.execute(f"""
-            UPDATE {rows.name} SET t = runs.t
-            FROM (SELECT row, count_if(starts_run) OVER (ORDER BY row) AS t FROM {rows.name}) runs
-            WHERE runs.row = {rows.name}.row""")
+    # Without a time, a run of rows is one moment. Without a user, a history stands for one, and
+    # each run with an empty history is a user of its own.
+    log.db.execute(f"""
+        UPDATE {rows.name} SET t = {"t" if times else "run"}, who = coalesce(who, 'run ' || run)
+        FROM (SELECT row, count_if(starts_run) OVER (ORDER BY row) AS run FROM {rows.name}) runs
+        WHERE runs.row = {rows.name}.row""")
     return rows
 
 

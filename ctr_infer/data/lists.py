@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from ctr_infer.data.sql import literal
 from ctr_infer.data.table import Table, fold
-from ctr_infer.encoding.values import JOINER
+from ctr_infer.encoding.values import JOINER, QUOTED
 
 _AFFIX = "history|hist|sequence|seq"
 _LIST_NAME = re.compile(rf"(?:{_AFFIX})(?:[\s_.-]+(.+))?|(.+?)[\s_.-]+(?:{_AFFIX})", re.IGNORECASE)
@@ -19,7 +19,7 @@ def _stem(name: str) -> str:
 
 def member(sql: str) -> str:
     """A member of a list, without the spaces and quotes that `['a', 'b']` puts around it."""
-    return f"""nullif(trim({sql}, ' ''"'), '')"""
+    return rf"nullif(regexp_replace(trim({sql}), {literal(QUOTED)}, '\1\2'), '')"
 
 
 def history_lists(table: Table, item: str, known: tuple[str, ...] = ()) -> dict[str, str]:

@@ -13,9 +13,7 @@ _HOW = {"time": "by time", "last": "by each user's last events", "random": "at r
 
 def partition(rows: Table, schema: Schema, options: DataOptions, seed: int, is_clock: bool) -> None:
     """Carves out of the training rows the parts that the user gave no file for."""
-    has_order = schema.time or schema.layout != Layout.SAMPLES
-    usual = "time" if is_clock else "last" if has_order else "random"
-    method = usual if options.split == "auto" else options.split
+    method = _usual_method(schema, is_clock) if options.split == "auto" else options.split
     wanted = [] if options.valid else [Part.VALID] if options.test else [Part.TEST, Part.VALID]
     if wanted and method == "time" and not schema.time:
         raise InputError("--split time needs a time column. Name it with --time.")
@@ -36,6 +34,12 @@ def partition(rows: Table, schema: Schema, options: DataOptions, seed: int, is_c
         f"{count:,} {part.name.lower()}" for part, count in zip(Part, counts, strict=True)
     )
     rows.notes.append(f"Split {_HOW[method] if wanted else 'by file'}: {sizes} rows.")
+
+
+def _usual_method(schema: Schema, is_clock: bool) -> str:
+    if schema.layout == Layout.SAMPLES and not schema.time:
+        return "random"
+    return "time" if is_clock or not schema.user else "last"
 
 
 def _last_events(rows: Table) -> str:

@@ -43,7 +43,7 @@ class Samples:
         """`past` holds the history of each run of rows, in the order of the rows."""
         length = store.facts["length"]
         stop = np.cumsum(length * store.facts["starts_run"])[rows]
-        events = np.append(np.arange(len(past.item_rows) - 1), PAD)
+        events = np.append(np.arange(len(past)), PAD)
         return cls(store, rows[:, None], past, events, stop - length[rows], stop)
 
     def __len__(self) -> int:

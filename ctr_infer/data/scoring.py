@@ -122,16 +122,15 @@ def _with_history_lists(
 ) -> Samples:
     schema = encoding.schema
     own = _columns(schema, [each for each in wanted if each.group != Group.HISTORY])
-    extra = {"who": log.get(schema.user), "starts_run": mark_runs(log, lists.values(), ["part"])}
+    extra = {"who": log.get(schema.user), "starts_run": mark_runs(log, lists.values())}
     rows = typed(log, "rows", schema, own, extra if lists else {**extra, "length": "0"})
-    store = None
+    past = None
     if lists:
         text = unnest_lists(log, rows, schema.item, lists, schema.max_history)
         events = typed(text, "past", schema, schema.columns, {"step": "step"})
-        store = Store.write(events, encoding, folder, order="row, step", facts={})
-    own_store = Store.write(rows, encoding, folder, order="row", facts=LIST_FACTS)
-    every_row = np.arange(len(own_store.facts["user"]))
-    return Samples.from_lists(own_store, every_row, store or own_store)
+        past = Store.write(events, encoding, folder, order="row, step", facts={})
+    store = Store.write(rows, encoding, folder, order="row", facts=LIST_FACTS)
+    return Samples.from_lists(store, np.arange(len(store)), store if past is None else past)
 
 
 def _with_history_log(

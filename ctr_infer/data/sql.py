@@ -22,6 +22,10 @@ def connect(folder: Path) -> Iterator[Database]:
             yield db
         except duckdb.IOException as error:
             raise InputError(f"{first_line(error)} Is there room in {folder}?") from None
+        except RuntimeError as error:
+            if str(error) == "Query interrupted":  # what DuckDB makes of Ctrl-C
+                raise KeyboardInterrupt from None
+            raise
 
 
 def literal(text: str) -> str:

@@ -16,10 +16,9 @@ def typed(
     names = {column.name: f"f{i}" for i, column in enumerate(present)}
     selected = {"row": "row", "part": "part", **extra}
     for column in present:
-        is_order = column.name == schema.time and "t" in extra
-        selected[names[column.name]] = (
-            "floor(t)::BIGINT" if is_order else _parse(table, column, schema)
-        )
+        is_parsed = column.name == schema.time and "t" in extra
+        value = "floor(t)::BIGINT" if is_parsed else _parse(table, column, schema)
+        selected[names[column.name]] = value
     cells = ", ".join(f"{sql} AS {alias}" for alias, sql in selected.items())
     return table.derive(name, f"SELECT {cells} FROM {table.name}", names)
 
@@ -32,7 +31,7 @@ def _parse(table: Table, column: Column, schema: Schema) -> str:
     return table[column.name]
 
 
-def mark_runs(log: Table, lists: Iterable[str], others: Iterable[str]) -> str:
+def mark_runs(log: Table, lists: Iterable[str], others: Iterable[str] = ()) -> str:
     """SQL that is true where a row's history lists, or its `others`, differ from the row above."""
     key = f"({', '.join(['part', *(log[name] for name in lists), *others])})"
     return f"({key} IS DISTINCT FROM lag({key}) OVER (ORDER BY row))"

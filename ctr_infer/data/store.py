@@ -25,6 +25,9 @@ class Store:
     columns: Mapping[str, np.ndarray]  # [n + 1, ...]; other item columns are the catalogue's
     facts: Mapping[str, np.ndarray]  # [n]: what is known of a row besides its columns
 
+    def __len__(self) -> int:
+        return len(self.item_rows) - 1
+
     def gather(self, name: str, rows: np.ndarray) -> np.ndarray:
         if name in self.columns:
             return self.columns[name].take(rows, axis=0)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
 from unicodedata import normalize
@@ -25,6 +26,7 @@ class Part(IntEnum):
     TEST = 2
 
 
+@cache
 def fold(name: str) -> str:
     """What `User ID`, `userId` and `user_id` have in common."""
     return re.sub(r"[\s_-]", "", normalize("NFC", name).casefold())

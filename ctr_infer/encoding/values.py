@@ -17,6 +17,9 @@ MAX_MEMBERS = 64
 JOINER = "\x02"
 """Separates the members of any list, whatever the column's own separator is."""
 
+QUOTED = "^'(.*)'$|^\"(.*)\"$"
+"""A member of a list that was printed as ['a', 'b']."""
+
 TICKS_PER_SECOND = ((1e17, 10**9), (1e14, 10**6), (1e11, 10**3))
 """Unix times this large are in nano-, micro- or milliseconds: 1e11 seconds is the year 5138."""
 
@@ -96,7 +99,8 @@ def members(value: Any, separator: str) -> list[Any]:
         text = value.strip()
         if text.startswith("[") and text.endswith("]"):
             text = text[1:-1]
-        value = [part.strip(" '\"") for part in text.replace(separator, JOINER).split(JOINER)]
+        parts = text.replace(separator, JOINER).split(JOINER)
+        value = [re.sub(QUOTED, r"\1\2", part.strip()) for part in parts]
     elif not isinstance(value, list | tuple | np.ndarray):
         value = [value]
     return [member for member in value if not is_missing(member)][:MAX_MEMBERS]

@@ -1,5 +1,6 @@
 """Ids to the rows of an embedding table."""
 
+import math
 from collections.abc import Iterable, Sequence
 from itertools import repeat
 from typing import Any
@@ -23,8 +24,8 @@ def spellings(value: Any) -> tuple[str, ...]:
         return str(value).lower(), str(value), str(value).upper(), str(int(value))
     if isinstance(value, int | np.integer):
         return str(value), f"{value}.0"
-    if isinstance(value, float | np.floating) and not np.isnan(value):
-        if np.spacing(np.abs(value)) > 1:
+    if isinstance(value, float | np.floating) and value == value:
+        if math.fabs(value) >= 2 ** (24 if isinstance(value, np.float32) else 53):
             raise ValueError(f"{value} has lost digits as a float; pass large ids as text")
         return spellings(int(value)) if value.is_integer() else (str(value),)
     if value is None or isinstance(value, float | np.floating):

@@ -122,3 +122,17 @@ def test_every_history_may_be_empty(load):
 def test_lists_of_unequal_length_are_refused_with_their_line(load):
     with pytest.raises(InputError, match=r"line 81, column 'hist_category_id'.*not as long"):
         load(DIEN + "1\tu\t1\tc1\t1\x022\tc1\n")
+
+
+def test_an_apostrophe_is_part_of_an_id_in_a_list_too(load, rows_of):
+    content = "".join(f"{n % 2}\tu{n}\ti\tBoys'\ti\x02j\tBoys'\x02'Tis\n" for n in range(20))
+    (row, *_) = rows_of(load(content), "train")
+    assert [row["candidate.category_id"], *row["history.category_id"]] == ["Boys'", "Boys'", "'Tis"]
+
+
+def test_rows_with_no_user_and_no_history_are_not_pooled(load, rows_of):
+    rows = [[label, item, joiner("|")(past)] for label, _, item, past in SAMPLES]
+    content = [["label", "item_id", "history"], *rows]
+    decoded = rows_of(load(content, valid=content), "train")
+    users = [row["user"] for row in decoded if not row["history.item_id"]]
+    assert len(set(users)) == len(users) / 2 == 7
