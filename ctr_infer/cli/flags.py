@@ -11,7 +11,7 @@ from typer import Option
 from ctr_infer.data import DataOptions
 from ctr_infer.errors import InputError
 from ctr_infer.models import MODELS, describe_settings
-from ctr_infer.training.options import TrainingOptions
+from ctr_infer.training.options import DEMO_EPOCHS, EPOCHS, TrainingOptions
 
 Options = TypeVar("Options", DataOptions, TrainingOptions)
 
@@ -40,7 +40,9 @@ class TrainingFlags:
     max_history: Annotated[int, _flag("N", "Newest events kept.")] = DataOptions.max_history
     negatives: Annotated[int, _flag("N", "Sampled for each event.")] = DataOptions.negatives
 
-    epochs: Annotated[int, _flag("N", "The most to train for.")] = TrainingOptions.epochs
+    epochs: Annotated[int | None, _flag("N", f"At most; {EPOCHS}, or {DEMO_EPOCHS} in a demo.")] = (
+        None
+    )
     patience: Annotated[int, _flag("N", "Epochs to wait for a gain.")] = TrainingOptions.patience
     batch_size: Annotated[int, _flag("N", "Labelled rows in a step.")] = TrainingOptions.batch_size
     learning_rate: Annotated[float, _flag("RATE", "For AdamW.")] = TrainingOptions.learning_rate

@@ -15,6 +15,7 @@ from ctr_infer.ops import reference_ops
 from ctr_infer.runtime.bundle import SCORE
 from ctr_infer.runtime.session import open_session
 from ctr_infer.storage.arrays import Arrays
+from ctr_infer.training.device import repeatable
 
 TOLERANCE = 1e-5
 
@@ -29,7 +30,8 @@ def with_scores(model: RankingModel, cases: Mapping[str, Arrays]) -> dict[str, A
     was_training = model.training
     model.eval()
     try:
-        with reference_ops():
+        # One thread: the reference is thousands of small steps, and more only wait for each other.
+        with reference_ops(), repeatable(seed=0, threads=1, device=torch.device("cpu")):
             return {
                 name: {**inputs, SCORE: model.score(Batch.from_inputs(inputs)).numpy()}
                 for name, inputs in cases.items()

@@ -17,7 +17,7 @@ from ctr_infer.models.ranking import RankingModel
 from ctr_infer.reporter import Reporter
 from ctr_infer.training.evaluation import predict
 from ctr_infer.training.metrics import Metrics
-from ctr_infer.training.options import TrainingOptions
+from ctr_infer.training.options import DEMO_EPOCHS, EPOCHS, TrainingOptions
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,9 @@ class Trainer:
 
         Returns that epoch, and all of them.
         """
+        most = self.options.epochs or (DEMO_EPOCHS if self.dataset.synthetic else EPOCHS)
         epochs: list[Epoch] = []
-        for number in range(1, self.options.epochs + 1):
+        for number in range(1, most + 1):
             epochs.append(self._validated_epoch(number))
             best = max(epochs, key=lambda epoch: epoch.valid["auc"] or 0)
             if best.number == number:

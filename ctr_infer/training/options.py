@@ -5,10 +5,13 @@ from dataclasses import dataclass
 
 from ctr_infer.errors import InputError
 
+EPOCHS = 20
+DEMO_EPOCHS = 3  # the synthetic log is there for a quick first look
+
 
 @dataclass(frozen=True)
 class TrainingOptions:
-    epochs: int = 20  # at most
+    epochs: int | None = None  # at most; by default EPOCHS, or DEMO_EPOCHS without data
     patience: int = 2  # epochs without a better validation AUC before training stops
     batch_size: int = 256  # labelled rows
     learning_rate: float = 3e-3
