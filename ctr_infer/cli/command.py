@@ -35,6 +35,10 @@ def run_command(
         if ending.code == INTERRUPTED:
             _fail(f"{name}: interrupted", INTERRUPTED)
         raise
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":  # all that DuckDB leaves of a Ctrl-C
+            _fail(f"{name}: interrupted", INTERRUPTED)
+        raise
 
 
 def _fail(message: str, status: int = 1) -> NoReturn:
