@@ -9,6 +9,8 @@ from hypothesis import settings
 
 # Set here too, since a test may import onnxruntime before it imports ctr_infer.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+# Torch's idle threads otherwise spin, which on a busy machine slows a test tenfold.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 import ctr_infer
 
