@@ -31,6 +31,9 @@ struct PackedMlp {
   const float* output;
 };
 
+// Checks the shapes without reading the weights. Only the form and its sizes are filled in.
+PackedMlp measure(Mlp form, const Floats* weights, size_t count);
+
 // The result lives in the host's memory, and keeps no pointer to `weights`.
 PackedMlp pack(Mlp form, const Floats* weights, size_t count, Host& host);
 

@@ -1,17 +1,13 @@
 // What tells the cells apart. Each moves its state toward a proposal, h' = h + z (c - h), and
 // gives the share z, with its derivatives, from the attention a and the update gate u.
 //
-// The CPU's vectors and the GPU's threads both go through these. They sit in an unnamed namespace
-// for the reason that simd/vector.h gives.
+// The CPU and CUDA kernels both follow these. They sit in an unnamed namespace for the reason that
+// simd/vector.h gives.
 #pragma once
 
 #include "core/recurrence.h"
 
-#ifdef __CUDACC__
-#define CTR_CELL_FUNCTION __device__ __forceinline__ static
-#else
 #define CTR_CELL_FUNCTION __attribute__((always_inline)) static
-#endif
 
 namespace ctr {
 namespace {

@@ -51,17 +51,26 @@ void add_fixed_point(PackedCell& packed, Host& host) {
 
 }  // namespace
 
-PackedCell pack(Cell cell, Precision precision, const CellWeights& weights, Host& host) {
+PackedCell measure(Cell cell, const CellWeights& weights) {
   expect_shape("recurrent_weight", weights.recurrent, {kAnySize, kAnySize});
-  const int64_t hidden = weights.recurrent.shape[1];
-  const int64_t gates = cell == Cell::kAgru ? 2 : 3;
-  const int64_t units = gates * hidden, proposal = units - hidden;
-  expect_shape("recurrent_weight", weights.recurrent, {units, hidden});
+  PackedCell sizes{};
+  sizes.cell = cell;
+  sizes.hidden = weights.recurrent.shape[1];
+  sizes.gates = cell == Cell::kAgru ? 2 : 3;
+  const int64_t units = sizes.gates * sizes.hidden;
+  expect_shape("recurrent_weight", weights.recurrent, {units, sizes.hidden});
   expect_shape("input_weight", weights.input, {units, kAnySize});
   expect_shape("input_bias", weights.input_bias, {units});
   expect_shape("recurrent_bias", weights.recurrent_bias, {units});
-  const int64_t inputs = weights.input.shape[1];
-  expect(hidden > 0 && inputs > 0, "the input and hidden sizes must be at least 1");
+  sizes.inputs = weights.input.shape[1];
+  expect(sizes.hidden > 0 && sizes.inputs > 0, "the input and hidden sizes must be at least 1");
+  return sizes;
+}
+
+PackedCell pack(Cell cell, Precision precision, const CellWeights& weights, Host& host) {
+  const PackedCell sizes = measure(cell, weights);
+  const int64_t inputs = sizes.inputs, hidden = sizes.hidden, gates = sizes.gates;
+  const int64_t units = gates * hidden, proposal = units - hidden;
 
   // Gates follow each other with no gap, so the last one's last vector needs room to overhang.
   const int64_t stride = padded(proposal + padded(hidden));
@@ -91,7 +100,7 @@ PackedCell pack(Cell cell, Precision precision, const CellWeights& weights, Host
   return packed;
 }
 
-PackedMlp pack(Mlp form, const Floats* weights, size_t count, Host& host) {
+PackedMlp measure(Mlp form, const Floats* weights, size_t count) {
   expect(count == weight_count(form), "the attention MLP was given the wrong number of weights");
   const bool is_sigmoid = form == Mlp::kSigmoid;
   const Floats first = weights[0], output = weights[count - 1];
@@ -101,6 +110,25 @@ PackedMlp pack(Mlp form, const Floats* weights, size_t count, Host& host) {
   expect_shape("the first weight", first, {width, 3 * inputs});
   expect_shape("the first bias", weights[1], {width});
   expect(inputs > 0 && width > 0 && last > 0, "the attention MLP's sizes must be at least 1");
+  if (is_sigmoid) {
+    expect_shape("the second weight", weights[2], {last, width});
+    expect_shape("the second bias", weights[3], {last});
+  } else {
+    expect_shape("the slope", weights[2], {width});
+  }
+  PackedMlp sizes{};
+  sizes.form = form;
+  sizes.inputs = inputs;
+  sizes.first_width = width;
+  sizes.last_width = last;
+  return sizes;
+}
+
+PackedMlp pack(Mlp form, const Floats* weights, size_t count, Host& host) {
+  const PackedMlp sizes = measure(form, weights, count);
+  const int64_t inputs = sizes.inputs, width = sizes.first_width, last = sizes.last_width;
+  const bool is_sigmoid = form == Mlp::kSigmoid;
+  const Floats first = weights[0], output = weights[count - 1];
 
   const int64_t stride = padded(larger(width, last));
   const auto rows = [&](Floats matrix, int64_t from, int64_t size, float scale) {
@@ -123,12 +151,9 @@ PackedMlp pack(Mlp form, const Floats* weights, size_t count, Host& host) {
       .output = rows(output, 0, 1, 1),
   };
   if (is_sigmoid) {
-    expect_shape("the second weight", weights[2], {last, width});
-    expect_shape("the second bias", weights[3], {last});
     packed.second = rows(weights[2], 0, width, scale);
     packed.second_bias = rows(weights[3], 0, 1, scale);
   } else {
-    expect_shape("the slope", weights[2], {width});
     packed.slope = rows(weights[2], 0, 1, 1);
   }
   return packed;

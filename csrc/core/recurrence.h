@@ -45,6 +45,9 @@ struct PackedCell {
   const float* pair_scale;  // [stride], from a fixed-point sum back to a float
 };
 
+// Checks the shapes without reading the weights. Only the cell and its sizes are filled in.
+PackedCell measure(Cell cell, const CellWeights& weights);
+
 // The result lives in the host's memory, and keeps no pointer to `weights`.
 PackedCell pack(Cell cell, Precision precision, const CellWeights& weights, Host& host);
 
