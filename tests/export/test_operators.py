@@ -1,0 +1,172 @@
+"""Each ONNX operator alone: the kernel and both standard forms, against the reference."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import get_args
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from onnx import TensorProto, helper, numpy_helper
+
+from ctr_infer import ort_library
+from ctr_infer.export.functions import OPSET, standard_function, stock_function
+from ctr_infer.ops import attention_mlp, recurrence
+from ctr_infer.runtime.session import open_session
+
+WIDTH, HIDDEN = 5, 7
+RECURRENCES = [("gru", "none")] + [
+    (c, a) for c in get_args(recurrence.Cell)[1:] for a in ("dot", "scores")
+]
+FORMS = {recurrence.operator_name(*form): form for form in RECURRENCES}
+FORMS |= {attention_mlp.operator_name(form): (form, "dot") for form in get_args(attention_mlp.Form)}
+
+
+class Operator:
+    def __init__(self, name):
+        self.name, (kind, self.attend) = name, FORMS[name]
+        if name.endswith("Attention"):
+            middle = [(4, 6), (4,), (4,)] if kind == "sigmoid" else [(6,), (6,)]
+            shapes = [(6, 3 * WIDTH), (6,), *middle]
+            self.reference = partial(attention_mlp.attention_mlp_reference, form=kind)
+        else:
+            units = recurrence.gate_count(kind) * HIDDEN
+            shapes = [(units, WIDTH), (units, HIDDEN), (units,), (units,)]
+            self.reference = partial(
+                recurrence.recurrence_reference, cell=kind, attention=self.attend
+            )
+        self.rng = np.random.default_rng(0)
+        self.weights = {f"w{i}": self.random(*shape) / 2 for i, shape in enumerate(shapes)}
+
+    def random(self, *shape):
+        return self.rng.standard_normal(shape, np.float32)
+
+    def inputs(self, users, candidates, steps, padding=np.nan):
+        lengths = np.resize([steps + 2, steps // 2, -1, 1], users).astype(np.int64)
+        inputs = {"sequence": self.random(users, steps, WIDTH), "lengths": lengths}
+        padded = np.arange(steps) >= lengths[:, None]
+        inputs["sequence"][padded] = padding
+        if self.attend == "scores":
+            inputs["attend"] = np.where(
+                padded[:, None], padding, self.random(users, candidates, steps)
+            )
+        elif self.attend == "dot":
+            inputs["attend"] = self.random(users, candidates, WIDTH)
+        return inputs
+
+    def expected(self, inputs):
+        tensors = [torch.from_numpy(each) for each in inputs.values()] + [None] * (
+            self.attend == "none"
+        )
+        return self.reference(
+            *tensors, [torch.from_numpy(each) for each in self.weights.values()]
+        ).numpy()
+
+    def model(self, function=standard_function, constant=True):
+        data = self.inputs(1, 1, 1)
+        node = helper.make_node(
+            self.name, [*data, *self.weights], ["out"], domain="ctr_infer", hidden_size=HIDDEN
+        )
+        fed = data if constant else data | self.weights
+        graph = helper.make_graph(
+            [node],
+            self.name,
+            [
+                helper.make_tensor_value_info(
+                    k, helper.np_dtype_to_tensor_dtype(v.dtype), [None] * v.ndim
+                )
+                for k, v in fed.items()
+            ],
+            [helper.make_tensor_value_info("out", TensorProto.FLOAT, [None] * 3)],
+            [numpy_helper.from_array(v, k) for k, v in self.weights.items() if constant],
+        )
+        opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid("ctr_infer", 1)]
+        model = helper.make_model(
+            graph, opset_imports=opsets, functions=[function(self.name)], ir_version=8
+        )
+        onnx.checker.check_model(model, full_check=True)
+        return model.SerializeToString()
+
+
+@pytest.mark.parametrize("fused", [True, False], ids=["kernel", "function"])
+@pytest.mark.parametrize("name", FORMS)
+def test_it_agrees_with_the_reference_on_nan_padding_and_empty_axes(name, fused):
+    operator = Operator(name)
+    session = open_session(operator.model(), threads=2, fused=fused)
+    for shape in (4, 3, 6), (1, 70, 40), (30, 1, 3), (2, 3, 0), (2, 0, 3), (0, 2, 3):
+        inputs = operator.inputs(*shape)
+        (actual,) = session.run(None, inputs)
+        np.testing.assert_allclose(
+            actual, operator.expected(inputs), atol=1e-5, equal_nan=False, strict=True
+        )
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_the_stock_form_agrees_on_rows(name):
+    operator = Operator(name)
+    inputs = operator.inputs(4, 1, 6, padding=1.0)
+    (actual,) = open_session(operator.model(stock_function), threads=1, fused=False).run(
+        None, inputs
+    )
+    if name == "Gru":
+        actual *= (np.arange(6) < inputs["lengths"][:, None])[..., None]
+    np.testing.assert_allclose(actual, operator.expected(inputs), atol=1e-5)
+
+
+def test_weights_that_are_not_constant_are_read_on_every_run():
+    operator = Operator("DotAugru")
+    session = open_session(operator.model(constant=False), threads=1, fused=True)
+    inputs = operator.inputs(2, 20, 6)
+    for _ in range(2):
+        operator.weights["w1"] *= 2
+        np.testing.assert_allclose(
+            session.run(None, inputs | operator.weights)[0], operator.expected(inputs), atol=1e-5
+        )
+
+
+def test_a_wrong_shape_is_an_error_and_the_session_lives_on():
+    operator = Operator("DotAugru")
+    session, inputs = (
+        open_session(operator.model(), threads=1, fused=True),
+        operator.inputs(2, 3, 4),
+    )
+    with pytest.raises(Exception, match=r"lengths must have shape \[2\], not \[1\]"):
+        session.run(None, inputs | {"lengths": inputs["lengths"][:1]})
+    np.testing.assert_allclose(session.run(None, inputs)[0], operator.expected(inputs), atol=1e-5)
+
+
+def test_many_threads_on_one_session_get_the_single_threaded_answers():
+    operator = Operator("DotAugru")
+    requests = [operator.inputs(1 + i % 3, 1 + 7 * i, 30) for i in range(24)] * 8
+    alone, shared = (open_session(operator.model(), threads=n, fused=True) for n in (1, 2))
+    with ThreadPoolExecutor(8) as pool:
+        answers = list(pool.map(lambda inputs: shared.run(None, inputs)[0], requests))
+    for inputs, answer in zip(requests, answers, strict=True):
+        np.testing.assert_array_equal(answer, alone.run(None, inputs)[0])
+
+
+CHURN = """
+import {}, {}
+import resource, sys, numpy as np
+ones = np.ones((1, 500, 5), "f")
+def peak_after(sessions):
+    for _ in range(sessions):
+        options = onnxruntime.SessionOptions()
+        options.register_custom_ops_library(sys.argv[1])
+        session = onnxruntime.InferenceSession(sys.argv[2], options, ["CPUExecutionProvider"])
+        for _ in range(10):
+            session.run(None, dict(sequence=ones, lengths=np.array([500]), attend=ones[:, :40]))
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+print(-peak_after(50) + peak_after(300))
+"""
+
+
+@pytest.mark.parametrize("order", [("torch", "onnxruntime"), ("onnxruntime", "torch")])
+def test_sessions_come_and_go_without_a_leak_or_a_crash_at_exit(order, tmp_path):
+    (tmp_path / "model.onnx").write_bytes(Operator("DotAugru").model())
+    command = [sys.executable, "-c", CHURN.format(*order), ort_library(), tmp_path / "model.onnx"]
+    grown_kilobytes = int(subprocess.run(command, capture_output=True, check=True).stdout)
+    assert grown_kilobytes < 5_000

@@ -1,0 +1,57 @@
+"""A schema with every role and kind of column, and every variant of every model on it."""
+
+import torch
+
+from ctr_infer.models import MODELS, parse_settings
+from ctr_infer.schema import Column, Kind, Layout, Role, Schema
+
+SCHEMA = Schema(
+    Layout.EVENTS,
+    (
+        Column("user", Role.USER, Kind.CATEGORY, 9),
+        Column("age", Role.USER, Kind.NUMBER, center=40, scale=10),
+        Column("tastes", Role.USER, Kind.LIST, 6),
+        Column("item", Role.ITEM, Kind.CATEGORY, 50),
+        Column("genres", Role.ITEM, Kind.LIST, 9),
+        Column("price.eur", Role.ITEM, Kind.NUMBER, center=5, scale=2),
+        Column("rating", Role.HISTORY, Kind.NUMBER, center=3),
+        Column("time", Role.CONTEXT, Kind.TIME),
+        Column("the page", Role.CONTEXT, Kind.CATEGORY, 4),
+    ),
+    item="item",
+    user="user",
+    time="time",
+)
+
+# Between them these use every value of every setting that changes a graph or a loss.
+VARIANTS = {name: (name, {}) for name in MODELS} | {
+    "dien-authors": (
+        "dien",
+        {
+            "cell": "augru-authors",
+            "attention": "mlp",
+            "auxiliary": "net",
+            "pooling": "sum",
+            "user_id": True,
+        },
+    ),
+    "dien-agru": (
+        "dien",
+        {"cell": "agru", "auxiliary": "inner", "hidden_size": 7, "activation": "prelu"},
+    ),
+    "dien-aigru": ("dien", {"cell": "aigru", "auxiliary": "none", "clock": True}),
+    "dien-gru": ("dien", {"cell": "gru"}),
+    "din-softmax": ("din", {"softmax": True}),
+}
+
+
+def make(variant, schema=SCHEMA, **overrides):
+    """With weights large enough that every input moves the score."""
+    name, settings = VARIANTS[variant]
+    torch.manual_seed(0)
+    model = MODELS[name](
+        schema, parse_settings(MODELS[name], {"embedding_dim": 4} | settings | overrides)
+    )
+    for parameter in model.parameters():
+        parameter.data.normal_(0, 0.2)
+    return model
