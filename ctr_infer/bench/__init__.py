@@ -1,0 +1,1 @@
+"""What `ctr-bench` measures, and how."""

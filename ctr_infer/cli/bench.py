@@ -1,0 +1,112 @@
+"""`ctr-bench`."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from ctr_infer.bench.latency import measure
+from ctr_infer.bench.timing import machine
+from ctr_infer.bench.workloads import WORKLOADS, Workload
+from ctr_infer.cli.command import run_command
+from ctr_infer.cli.terminal import Terminal, print_table
+from ctr_infer.errors import InputError
+from ctr_infer.export.bundle import train_and_export
+from ctr_infer.training.options import TrainingOptions
+
+USUAL = "request,short,rows,single"
+LEGEND = """\
+stock    standard operators, the history repeated for each candidate
+unfused  model.onnx as it is, which computes the user once
+fused    model.onnx with the kernel library
+ranker   Ranker.score, from raw ids"""
+
+
+def command(
+    bundle: Annotated[
+        Path | None,
+        Argument(metavar="[BUNDLE]", help="By default, a DIEN trained on the synthetic log."),
+    ] = None,
+    workload: Annotated[
+        str | None,
+        Option(metavar="A,B", help=f"From {', '.join(WORKLOADS)}; or all. By default {USUAL}."),
+    ] = None,
+    candidates: Annotated[int | None, Option(metavar="N", help="Time your own shape.")] = None,
+    history: Annotated[int | None, Option(metavar="T", help="Time your own shape.")] = None,
+    threads: Annotated[int, Option(metavar="N", help="For each contender.")] = 1,
+    seconds: Annotated[float, Option(metavar="S", min=0.01, max=3600, help="For each figure.")] = 1,
+    as_json: Annotated[bool, Option("--json", help="Print JSON, not a table.")] = False,
+) -> None:
+    """Measure a bundle's latency against the same model in standard operators."""
+    workloads = _workloads(workload, candidates, history, own_bundle=bundle is not None)
+    results = []
+    with TemporaryDirectory() as scratch, Terminal() as terminal:
+        for each in workloads:
+            folder = bundle or Path(scratch, str(each.embedding_dim))
+            if not bundle and not folder.exists():
+                terminal.begin("Training DIEN on the synthetic log")
+                settings = {"embedding_dim": each.embedding_dim}
+                train_and_export(
+                    "dien", folder, settings=settings, options=TrainingOptions(epochs=1)
+                )
+            terminal.begin(f"Timing {each.name}")
+            results.append(measure(folder, each, threads=threads, seconds=seconds))
+    report = {**machine(), "threads": threads, "results": results}
+    print(json.dumps(report, indent=2)) if as_json else _print(report)
+
+
+def _workloads(
+    names: str | None, candidates: int | None, history: int | None, *, own_bundle: bool
+) -> list[Workload]:
+    usual = WORKLOADS["request"]
+    # A bundle has one width, so `wide` would only repeat `request` under another name.
+    offered = {
+        n: w
+        for n, w in WORKLOADS.items()
+        if not own_bundle or w.embedding_dim == usual.embedding_dim
+    }
+    shape = {k: v for k, v in {"candidates": candidates, "steps": history}.items() if v is not None}
+    chosen = [replace(usual, name="custom", **shape)] if shape else []  # type: ignore[arg-type]
+    names = ",".join(offered) if names == "all" else names or ("" if shape else USUAL)
+    for name in filter(None, map(str.strip, names.split(","))):
+        if name not in offered:
+            raise InputError(
+                f"there is no workload {name!r} here; choose from {', '.join(offered)}"
+            )
+        chosen.append(offered[name])
+    return chosen
+
+
+def _print(report: dict[str, Any]) -> None:
+    contenders = "stock", "unfused", "fused", "ranker"
+    rows = []
+    for result in report["results"]:
+        times = [result["latency"].get(name) for name in contenders]
+        overhead = result["ranker_overhead"]
+        rows.append(
+            [
+                result["workload"],
+                *(str(result[axis]) for axis in ("users", "candidates", "history")),
+                *(f"{t['median_ms']:.3f} ({t['p99_ms']:.3f})" if t else "" for t in times),
+                *(f"{ratio:.1f}x" for ratio in result["speedup"].values()),
+                "" if overhead is None else f"{overhead:+.0%}",
+            ]
+        )
+    print(
+        f"Median (p99) milliseconds on {report['cpu']}, {report['instruction_set']}, "
+        f"onnxruntime {report['onnxruntime']}, {report['threads']} thread(s)\n"
+    )
+    print_table(["workload", "U", "N", "T", *contenders, "vs stock", "vs unfused", "raw ids"], rows)
+    print(LEGEND)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    run_command("ctr-bench", command, arguments)
+
+
+if __name__ == "__main__":
+    main()
