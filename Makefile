@@ -4,7 +4,7 @@ INSTALLED := $(VENV)/.installed
 CPP := $(shell find csrc tests benchmarks tools -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: demo test lint native format install
+.PHONY: demo test lint native format install peers
 
 demo: install
 	$(VENV)/bin/ctr-export --model dien
@@ -27,6 +27,12 @@ format: install
 	$(VENV)/bin/ruff check --fix
 	$(VENV)/bin/ruff format
 	$(VENV)/bin/clang-format -i $(CPP)
+
+peers: build/peers
+
+build/peers: benchmarks/peers.txt | install
+	$(VENV)/bin/pip install --quiet --upgrade --no-deps --target $@ --requirement $<
+	touch $@
 
 install: $(INSTALLED)
 

@@ -1,0 +1,1 @@
+"""Comparisons with other libraries and runtimes. docs/benchmarks.md says how to run them."""
