@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ctr_infer.runtime.library import ort_library as ort_library
     from ctr_infer.runtime.ranker import Ranker as Ranker
     from ctr_infer.scoring import score_file as score_file
+    from ctr_infer.training.comparison import compare as compare
     from ctr_infer.training.job import train as train
     from ctr_infer.training.options import TrainingOptions as TrainingOptions
     from ctr_infer.training.run import Run as Run
@@ -35,6 +36,7 @@ _HOMES = {
     "Reporter": "reporter",
     "Run": "training.run",
     "TrainingOptions": "training.options",
+    "compare": "training.comparison",
     "export_run": "export.bundle",
     "load_run": "training.run",
     "ort_library": "runtime.library",

@@ -1,5 +1,6 @@
 """Columns, their roles and kinds: the one description of the data that every layer shares."""
 
+from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import Any, Self
@@ -17,6 +18,12 @@ class Layout(StrEnum):
     EVENTS = "events"  # something a user did; negatives are sampled
     IMPRESSIONS = "impressions"  # something a user was shown, with a label
     SAMPLES = "samples"  # a label, a candidate, and the history as list columns
+    TABLE = "table"  # a label and features, with no history
+
+    @property
+    def is_log(self) -> bool:
+        """Whether a row's history is made of other rows."""
+        return self in (Layout.EVENTS, Layout.IMPRESSIONS)
 
 
 class Role(StrEnum):
@@ -24,6 +31,7 @@ class Role(StrEnum):
 
     USER = "user"
     ITEM = "item"  # a candidate, and each item of a history
+    CANDIDATE = "candidate"  # a candidate in this row only: its position, a table's column
     CONTEXT = "context"  # the request: device, page, time
     HISTORY = "history"  # a past event only: a rating, a price paid
 
@@ -52,7 +60,7 @@ class Group(StrEnum):
 
 @dataclass(frozen=True)
 class Column:
-    """One column that a model may use. `size`, `center` and `scale` come from training rows."""
+    """One column that a model may use. Its size and statistics come from training rows."""
 
     name: str
     role: Role
@@ -60,6 +68,7 @@ class Column:
     size: int = 0  # rows of a category's or list's table, PADDING and UNKNOWN included
     center: float = 0.0  # a number's typical value
     scale: float = 1.0  # and its typical spread, always positive
+    quantiles: tuple[float, ...] = ()  # and its values at even steps from least to greatest
     missing: tuple[str, ...] = ()  # what stands for a missing number, besides an empty cell
     separator: str = "|"  # between the members of a list that is written as text
     history: str | None = None  # the list column of a sample file that holds its past values
@@ -71,7 +80,8 @@ class Column:
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Self:
         typed = {"role": Role(fields["role"]), "kind": Kind(fields["kind"])}
-        return cls(**{**fields, **typed, "missing": tuple(fields.get("missing", ()))})
+        tuples = {key: tuple(fields.get(key, ())) for key in ("quantiles", "missing")}
+        return cls(**{**fields, **typed, **tuples})
 
 
 @dataclass(frozen=True)
@@ -86,6 +96,12 @@ class Input:
         return f"{self.group}.{self.column.name}"
 
 
+def input_names(inputs: Collection[Input]) -> list[str]:
+    """What a graph with these inputs is fed: a history comes with its length."""
+    has_history = any(each.group == Group.HISTORY for each in inputs)
+    return [each.name for each in inputs] + [HISTORY_LENGTH] * has_history
+
+
 @dataclass(frozen=True)
 class Schema:
     """The columns of a data set, and which of them are its keys.
@@ -96,7 +112,7 @@ class Schema:
 
     layout: Layout
     columns: tuple[Column, ...]
-    item: str
+    item: str = ""  # only a table may have none
     user: str | None = None
     time: str | None = None
     label: str | None = None
@@ -105,11 +121,16 @@ class Schema:
     ignored: tuple[str, ...] = ()  # columns of the files that no model is given
     decimal: str | None = None  # "." or ",": settles what 1.382 means in a file
     day_first: bool | None = None  # settles what 01/02/2024 means
+    missing: tuple[str, ...] = ()  # what stands for a missing number in every column
 
     @property
     def clock(self) -> Column | None:
         """The column that says when each row happened, if there is one."""
         return next((column for column in self.columns if column.name == self.time), None)
+
+    @property
+    def has_history(self) -> bool:
+        return self.layout != Layout.TABLE
 
     def with_role(self, *roles: Role) -> tuple[Column, ...]:
         return tuple(column for column in self.columns if column.role in roles)
@@ -117,11 +138,12 @@ class Schema:
     def inputs(self) -> tuple[Input, ...]:
         """Every input that the data can supply, besides HISTORY_LENGTH. A model uses a subset."""
         past_times = (self.clock,) if self.clock and self.layout != Layout.SAMPLES else ()
+        past = self.with_role(Role.ITEM, Role.HISTORY) + past_times
         groups = {
             Group.USER: self.with_role(Role.USER),
             Group.CONTEXT: self.with_role(Role.CONTEXT),
-            Group.HISTORY: self.with_role(Role.ITEM, Role.HISTORY) + past_times,
-            Group.CANDIDATE: self.with_role(Role.ITEM),
+            Group.HISTORY: past if self.has_history else (),
+            Group.CANDIDATE: self.with_role(Role.ITEM, Role.CANDIDATE),
         }
         return tuple(Input(group, column) for group in groups for column in groups[group])
 
@@ -134,5 +156,6 @@ class Schema:
             "layout": Layout(fields["layout"]),
             "columns": tuple(map(Column.from_dict, fields["columns"])),
             "ignored": tuple(fields.get("ignored", ())),
+            "missing": tuple(fields.get("missing", ())),
         }
         return cls(**{**fields, **typed})

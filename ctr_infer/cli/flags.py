@@ -9,9 +9,10 @@ from typing import Annotated, Any, TypeVar
 from typer import Option
 
 from ctr_infer.data import DataOptions
+from ctr_infer.data.options import TABLE_MIN_COUNT
 from ctr_infer.errors import InputError
 from ctr_infer.models import MODELS, describe_settings
-from ctr_infer.training.options import DEMO_EPOCHS, EPOCHS, TrainingOptions
+from ctr_infer.training.options import DEMO_EPOCHS, TrainingOptions
 
 Options = TypeVar("Options", DataOptions, TrainingOptions)
 
@@ -39,13 +40,17 @@ class TrainingFlags:
     split: Annotated[str, _flag("HOW", "auto, time, last or random.")] = DataOptions.split
     max_history: Annotated[int, _flag("N", "Newest events kept.")] = DataOptions.max_history
     negatives: Annotated[int, _flag("N", "Sampled for each event.")] = DataOptions.negatives
+    user_columns: Annotated[str | None, _flag("A,B", "The user's, so computed once.")] = None
+    missing: Annotated[list[str] | None, _flag("TEXT", "A missing number; repeatable.")] = None
+    min_count: Annotated[
+        int | None, _flag("N", f"Rarer ids are unknown; 1, or {TABLE_MIN_COUNT} in a table.")
+    ] = None
+    max_vocabulary: Annotated[int | None, _flag("N", "The most ids that a column keeps.")] = None
 
-    epochs: Annotated[int | None, _flag("N", f"At most; {EPOCHS}, or {DEMO_EPOCHS} in a demo.")] = (
-        None
-    )
-    patience: Annotated[int, _flag("N", "Epochs to wait for a gain.")] = TrainingOptions.patience
-    batch_size: Annotated[int, _flag("N", "Labelled rows in a step.")] = TrainingOptions.batch_size
-    learning_rate: Annotated[float, _flag("RATE", "For AdamW.")] = TrainingOptions.learning_rate
+    epochs: Annotated[int | None, _flag("N", f"At most; {DEMO_EPOCHS} in a demo.")] = None
+    patience: Annotated[int | None, _flag("N", "Epochs to wait for a gain.")] = None
+    batch_size: Annotated[int | None, _flag("N", "Labelled rows in a step.")] = None
+    learning_rate: Annotated[float | None, _flag("RATE", "For AdamW.")] = None
     seed: Annotated[int, _flag("N", "For splits, weights and batches.")] = TrainingOptions.seed
     refit: Annotated[bool, Option("--refit", help="Then train afresh on all rows.")] = False
     threads: Annotated[int | None, _flag("N", "By default, one per core.")] = None
@@ -63,15 +68,16 @@ class TrainingFlags:
         """Keyword arguments for `train` and `train_and_export`."""
         if self.model is None:
             raise InputError(f"choose a model with --model: {', '.join(MODELS)}")
+        user_columns = comma_separated(self.user_columns or "")
         return {
             "model": self.model,
-            "data": self._as(DataOptions),
+            "data": self._as(DataOptions, user_columns=user_columns, missing=self.missing or ()),
             "options": self._as(TrainingOptions),
             "settings": self._settings(),
         }
 
-    def _as(self, options: type[Options]) -> Options:
-        return options(**{each.name: getattr(self, each.name) for each in fields(options)})
+    def _as(self, options: type[Options], **parsed: Any) -> Options:
+        return options(**{each.name: getattr(self, each.name) for each in fields(options)} | parsed)
 
     def _settings(self) -> dict[str, str]:
         shorthand = [] if self.embedding_dim is None else [f"embedding_dim={self.embedding_dim}"]
@@ -83,6 +89,10 @@ class TrainingFlags:
             if settings.setdefault(key, value) != value:
                 raise InputError(f"the setting {key} is given as both {settings[key]} and {value}")
         return settings
+
+
+def comma_separated(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
 
 
 def with_training_flags(command: Callable[..., None]) -> Callable[..., None]:
@@ -100,8 +110,19 @@ def with_training_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 def settings_help() -> str:
     """Every model with its settings, for the end of `--help`."""
-    paragraphs = ["Models, and what --set can change in each:"]
+    paragraphs = [f"\b\n{each}" for each in describe_models()]  # \b: keep these line breaks
+    return "\n\n".join(["Models, and what --set can change in each:", *paragraphs])
+
+
+def describe_models() -> list[str]:
+    """A paragraph for each model: what it is, how it is trained, and its settings."""
+    paragraphs = []
     for name, model in MODELS.items():
+        summary, recipe = (inspect.getdoc(model) or "").partition("\n")[0], model.recipe
+        training = (
+            f"  --epochs {recipe.epochs} --patience {recipe.patience} "
+            f"--batch-size {recipe.batch_size} --learning-rate {recipe.learning_rate}"
+        )
         lines = [f"  {key}={default}: {text}" for key, default, text in describe_settings(model)]
-        paragraphs.append("\n".join(["\b", name, *lines]))  # \b: keep these line breaks
-    return "\n\n".join(paragraphs)
+        paragraphs.append("\n".join([f"{name}: {summary}", training, *lines]))
+    return paragraphs

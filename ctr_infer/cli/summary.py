@@ -1,5 +1,7 @@
 """What the commands print about a finished run or bundle."""
 
+from collections.abc import Sequence
+
 from ctr_infer.cli.terminal import print_table
 from ctr_infer.storage.manifest import Manifest
 
@@ -24,8 +26,30 @@ def print_summary(manifest: Manifest) -> None:
         print("The model was then refitted on all rows; the figures are from before that.")
     if manifest["scores"] == "ranking":
         print("Negatives were sampled, so scores rank items but are not click probabilities.")
+    if manifest["scores"] == "expected weight":
+        print("Scores are odds: where positives are rare, a row's expected --weight.")
     if manifest["synthetic"]:
         print("This model learnt from a synthetic log. Pass --data FILE to train on your own.")
+
+
+def print_comparison(manifests: Sequence[Manifest]) -> None:
+    """In the order of validation AUC, so that the test rows play no part in the choice."""
+    ranked = sorted(manifests, key=lambda each: -each["metrics"]["valid"]["auc"])
+    splits = [split for split in SPLITS if split in ranked[0]["metrics"]]
+    figures = [(split, key) for split in splits for key in ("auc", "logloss")]
+    titles = [f"{SPLITS[split]} {METRICS[key]}" for split, key in figures]
+    rows = [
+        [
+            each["model"],
+            *(_figure(each["metrics"][split][key]) for split, key in figures),
+            f"{each['metrics']['parameters']:,}",
+            f"{each['metrics']['seconds']:.1f}",
+        ]
+        for each in ranked
+    ]
+    if ranked[0]["synthetic"]:
+        print("These models learnt from a synthetic log. Pass --data FILE to train on your own.")
+    print_table(["model", *titles, "parameters", "training seconds"], rows)
 
 
 def _figure(value: float | None) -> str:

@@ -15,7 +15,7 @@ def read_attributes(
     """Reads the file about "item"s or "user"s. Its key column takes the name `key`."""
     if pattern is None:
         return None
-    if key is None or not log.find(key):
+    if not key or not log.find(key):
         raise InputError(f"--{subject}s needs a {subject} column in {log.path} to join on.")
     table = Table.read(log.db, f"{subject}s", {Part.TRAIN: pattern}, scratch, log.notes)
     own_key = table.require(table.find(key, *USUAL_NAMES[subject], "id") or key)

@@ -1,5 +1,6 @@
 """A prepared data set: what training needs to know of the user's files."""
 
+import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -45,9 +46,9 @@ class Dataset:
 
         facts = self._store.facts
         training = facts["part"] == Part.TRAIN
-        positives = self._store.gather(self.schema.item, np.flatnonzero(training & facts["label"]))
-        size = len(self.encoding.vocabularies[self.schema.item])
-        self._popularity = np.bincount(positives, minlength=size)
+        positives = self._store.item_rows[np.flatnonzero(training & facts["label"])]
+        size = len(self.encoding.item_vocabulary)
+        self._popularity = np.bincount(positives, minlength=size)[:size]
         if self.sampled_negatives and size - FIRST_ID < 2:
             raise InputError(f"{options.data} has one item to train on, so no negative to draw.")
         if not self.sampled_negatives and len(positives) in (0, training.sum()):
@@ -63,7 +64,8 @@ class Dataset:
         rows, visible = np.flatnonzero(parts == part), parts <= part
         if self._past is not None:
             return Split(Samples.from_lists(store, rows, self._past).grouped(self.schema.inputs()))
-        samples = Samples.from_log(store, rows, visible & store.facts["label"])
+        is_event = visible & store.facts["label"] & self.schema.has_history
+        samples = Samples.from_log(store, rows, is_event)
         if not self.sampled_negatives:
             return Split(samples.grouped(self.schema.inputs()))
         # Negatives come from the items seen so far, as positives do, so that being unknown says
@@ -75,6 +77,14 @@ class Dataset:
         if part == Part.TRAIN:
             return Split(samples, sampler, self._options.negatives, self._seed)
         return Split(samples, sampler, 1, self._seed + part)
+
+    def weighing_only_positives(self) -> Self:
+        """The same rows, where a weight is a click's worth and every negative counts once."""
+        other = copy.copy(self)
+        other.train = self.train.weighing_only_positives()
+        other.valid = self.valid.weighing_only_positives()
+        other.test = self.test and self.test.weighing_only_positives()
+        return other
 
     def schema_toml(self) -> str:
         """The schema as a file that can be edited and passed back as `DataOptions.schema`."""

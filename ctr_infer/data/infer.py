@@ -50,7 +50,8 @@ def _plain(
     """Every column that is not a history list, the keys first."""
     if schema.user:
         yield Column(schema.user, Role.USER, Kind.CATEGORY)
-    yield Column(schema.item, Role.ITEM, Kind.CATEGORY)
+    if schema.item:
+        yield Column(schema.item, Role.ITEM, Kind.CATEGORY)
     keys = (schema.user, schema.item, schema.time, schema.label, schema.weight)
     seen = {fold(name) for name in (*keys, *lists.values()) if name}
     for table, role in ((items, Role.ITEM), (users, Role.USER), (log, None)):
@@ -59,7 +60,7 @@ def _plain(
                 continue
             seen.add(fold(name))
             if role:
-                yield _attribute(table, name, role)
+                yield _attribute(table, name, role, schema)
             elif not log.has(name, Part.TRAIN):
                 yield Ignored(name, "not every training file has it")
             elif name in lists:
@@ -85,12 +86,14 @@ def _with_lists(
             yield Ignored(column, f"{name!r} is not part of a history")
         else:
             members = f"(SELECT {member(f'unnest({split[name]})')} AS c0 FROM {log.name})"
-            profile = Profile.of(replace(log, name=members, columns={name: "c0"}), name)
+            profile = Profile.of(
+                replace(log, name=members, columns={name: "c0"}), name, schema.missing
+            )
             yield replace(profile.column(Role.HISTORY), history=column)
 
 
-def _attribute(table: Table, name: str, role: Role) -> Column | Ignored:
-    profile = Profile.of(table, name)
+def _attribute(table: Table, name: str, role: Role, schema: Schema) -> Column | Ignored:
+    profile = Profile.of(table, name, schema.missing)
     column = profile.column(role)
     reason = _why_useless(table, profile, column)
     return Ignored(name, reason) if reason else column
@@ -98,31 +101,40 @@ def _attribute(table: Table, name: str, role: Role) -> Column | Ignored:
 
 def _listed_column(log: Table, name: str, schema: Schema) -> Column:
     """A column that the history has too is the item's, unless it is an outcome such as a rating."""
-    column = Profile.of(log, name).column(Role.ITEM)
+    column = Profile.of(log, name, schema.missing).column(Role.ITEM)
     is_outcome = not determines(log, log[schema.item], log[name]) and _leaks(log, column, schema)
     return replace(column, role=Role.HISTORY) if is_outcome else column
 
 
-def _log_column(log: Table, name: str, schema: Schema) -> Column | Ignored:
-    cell, item, user = log[name], log[schema.item], log.get(schema.user)
-    if determines(log, item, cell):
-        role = Role.ITEM
-    elif determines(log, user, cell):
-        role = Role.USER
-    else:  # a sampled negative has no rating and no price paid
-        role = Role.HISTORY if schema.layout == Layout.EVENTS else Role.CONTEXT
-    profile = Profile.of(log, name)
-    column, varies = profile.column(role), role in (Role.HISTORY, Role.CONTEXT)
+def _role(log: Table, cell: str, schema: Schema) -> Role:
+    if schema.layout == Layout.TABLE:
+        return Role.CANDIDATE
+    if determines(log, log[schema.item], cell):
+        return Role.ITEM
+    if determines(log, log.get(schema.user), cell):
+        return Role.USER
+    if schema.layout == Layout.EVENTS:  # a sampled negative has no rating and no price paid
+        return Role.HISTORY
+    request = f"{log.get(schema.user)} || ' ' || {log.get(schema.time)}"
+    return Role.CANDIDATE if determines(log, request, cell) is False else Role.CONTEXT
 
-    if profile.holds_dates and varies and not schema.time and schema.layout != Layout.SAMPLES:
+
+def _log_column(log: Table, name: str, schema: Schema) -> Column | Ignored:
+    cell, item, user = log[name], log.get(schema.item), log.get(schema.user)
+    profile = Profile.of(log, name, schema.missing)
+    column = profile.column(_role(log, cell, schema))
+    varies = column.role not in (Role.ITEM, Role.USER)
+
+    if profile.holds_dates and varies and not schema.time and schema.layout.is_log:
         raise InputError(f"{log.path} has times in {name!r}. Order by them with --time {name!r}.")
     if reason := _why_useless(log, profile, column):
         return Ignored(name, reason)
-    is_id = column.kind == Kind.CATEGORY or (varies and profile.integers == profile.distinct)
+    could_be_id = varies and schema.has_history and profile.integers == profile.distinct
+    is_id = column.kind == Kind.CATEGORY or could_be_id
     if is_id and profile.distinct >= MANY:
-        if determines(log, cell, item):
+        if schema.item and determines(log, cell, item):
             return Ignored(name, "it is another name for the item")
-        if determines(log, cell, user):
+        if schema.user and determines(log, cell, user):
             return Ignored(name, "each value is one user's, like an order or a session")
     if schema.label and _leaks(log, column, schema, could_be_outcome=varies):
         return Ignored(name, f"it gives away {schema.label!r}")

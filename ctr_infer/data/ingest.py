@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ctr_infer.data.attributes import join_attributes, read_attributes
-from ctr_infer.data.declared import declared_columns
+from ctr_infer.data.declared import declared_columns, with_flags
 from ctr_infer.data.infer import infer_columns
 from ctr_infer.data.keys import drop_incomplete_rows, find_keys, refuse_rounded_ids
-from ctr_infer.data.learn import learn_encoding
+from ctr_infer.data.learn import Rarity, learn_encoding
 from ctr_infer.data.lists import unnest_lists
 from ctr_infer.data.numbers import parse_labels, parse_weights
-from ctr_infer.data.options import DataOptions
+from ctr_infer.data.options import TABLE_MIN_COUNT, DataOptions
 from ctr_infer.data.partition import partition
 from ctr_infer.data.samples import LIST_FACTS, LOG_FACTS, LOG_ORDER
 from ctr_infer.data.schema_file import SchemaFile
@@ -47,6 +47,7 @@ def ingest(
             schema = declared_columns(log, schema, declared, items, users)
         else:
             schema = infer_columns(log, schema, items, users)
+        schema = with_flags(schema, options.user_columns)
         _require_columns(log, schema, items, users)
         join_attributes(log, schema, items, users)
         times = _read_time(log, schema)
@@ -62,9 +63,11 @@ def ingest(
             db.execute(f"UPDATE {rows.name} SET part = {Part.TRAIN:d}")
         if items:
             items = typed(items, "typed_items", schema, schema.with_role(Role.ITEM), {})
+        usual_count = 1 if schema.has_history else TABLE_MIN_COUNT
+        rarity = Rarity(options.min_count or usual_count, options.max_vocabulary)
         if schema.layout == Layout.SAMPLES:
-            return Ingested(*_store_samples(log, rows, schema, items, folder), notes)
-        return Ingested(_store_log(rows, schema, items, folder), None, notes)
+            return Ingested(*_store_samples(log, rows, schema, items, rarity, folder), notes)
+        return Ingested(_store_log(rows, schema, items, rarity, folder), None, notes)
 
 
 def _check_rows(log: Table, schema: Schema) -> None:
@@ -76,11 +79,18 @@ def _check_rows(log: Table, schema: Schema) -> None:
     for source in log.sources:
         if not log.any(f"part = {source.part:d}"):
             keys = ", ".join(filter(None, (schema.user, schema.item, schema.time)))
-            raise InputError(f"{source.file.path} has no row with all of {keys}.")
+            rows = f"row with all of {keys}" if keys else "rows"
+            raise InputError(f"{source.file.path} has no {rows}.")
 
 
 def _require_columns(log: Table, schema: Schema, items: Table | None, users: Table | None) -> None:
     """What the training files have, validation and test files must have too."""
+    if not schema.with_role(Role.ITEM, Role.CANDIDATE):
+        reasons = " ".join(note for note in log.notes if note.startswith("Ignored"))
+        raise InputError(
+            f"{log.path} has no column by which to tell candidates apart. Add one that is not "
+            f"the user's, or list the columns in a --schema file. {reasons:.300}".strip()
+        )
     joined = {Role.ITEM: items, Role.USER: users}
     for column in schema.columns:
         attributes = joined.get(column.role)
@@ -92,7 +102,7 @@ def _require_columns(log: Table, schema: Schema, items: Table | None, users: Tab
 
 def _read_time(log: Table, schema: Schema) -> Times | None:
     if schema.time is None:
-        if schema.layout != Layout.SAMPLES:
+        if schema.layout.is_log:
             log.notes.append("No time column, so events are in file order. Name one with --time.")
         return None
     times = parse_times(log, schema.time, schema, is_clock=schema.clock is not None)
@@ -103,7 +113,7 @@ def _read_time(log: Table, schema: Schema) -> Times | None:
 def _typed_rows(log: Table, schema: Schema, times: Times | None) -> Table:
     """Has `who` and `t`, the user and the time by which rows are ordered and partitioned."""
     extra = {
-        "who": log.get(schema.user),
+        "who": log[schema.user] if schema.user else "row",  # or else each row is its own
         "t": times.sql if times else "row",
         "label": parse_labels(log, schema.label) if schema.label else "true",
         "weight": parse_weights(log, schema.weight, schema.decimal) if schema.weight else "1",
@@ -126,8 +136,10 @@ def _typed_rows(log: Table, schema: Schema, times: Times | None) -> Table:
     return rows
 
 
-def _store_log(rows: Table, schema: Schema, items: Table | None, folder: Path) -> Store:
-    encoding = learn_encoding(schema, [rows], items)
+def _store_log(
+    rows: Table, schema: Schema, items: Table | None, rarity: Rarity, folder: Path
+) -> Store:
+    encoding = learn_encoding(schema, [rows], items, rarity)
     if schema.layout == Layout.EVENTS:
         # Negatives have only the catalogue's attributes. Were positives to have their own, any
         # difference between the two would give the label away.
@@ -137,12 +149,12 @@ def _store_log(rows: Table, schema: Schema, items: Table | None, folder: Path) -
 
 
 def _store_samples(
-    log: Table, rows: Table, schema: Schema, items: Table | None, folder: Path
+    log: Table, rows: Table, schema: Schema, items: Table | None, rarity: Rarity, folder: Path
 ) -> tuple[Store, Store]:
     lists = {column.name: column.history for column in schema.columns if column.history}
     text = unnest_lists(log, rows, schema.item, lists, schema.max_history)
     past = typed(text, "past", schema, schema.columns, {"step": "step"})
-    encoding = learn_encoding(schema, [rows, past], items)
+    encoding = learn_encoding(schema, [rows, past], items, rarity)
     return (
         Store.write(rows, encoding, folder, order="row", facts=LIST_FACTS | _LABELLED),
         Store.write(past, encoding, folder, order="row, step", facts={}),

@@ -38,8 +38,7 @@ def find_keys(log: Table, options: DataOptions, declared: SchemaFile) -> Schema:
         both = " and ".join(f"--{key}" for key in KEYS if keys[key] == twice)
         raise InputError(f"{both} name the same column, {twice!r}.")
 
-    if not (item := keys.pop("item")):
-        raise _unnamed(log, "item")
+    item = keys["item"] or ""
     schema = Schema(
         Layout.IMPRESSIONS if keys["label"] else Layout.EVENTS,
         (),
@@ -47,6 +46,7 @@ def find_keys(log: Table, options: DataOptions, declared: SchemaFile) -> Schema:
         max_history=options.max_history,
         decimal=declared.decimal,
         day_first=declared.day_first,
+        missing=tuple(map(str, options.missing)),
         user=keys["user"],
         time=keys["time"],
         label=keys["label"],
@@ -55,12 +55,16 @@ def find_keys(log: Table, options: DataOptions, declared: SchemaFile) -> Schema:
     if declared.columns:
         has_lists = any(column.history for column in declared.columns)
     else:
-        has_lists = item in history_lists(log, item)
-    if has_lists and not schema.label:
+        has_lists = bool(item) and item in history_lists(log, item)
+    if has_lists and not item:
+        raise _unnamed(log, "item")
+    if item and schema.user and not has_lists:
+        return schema
+    if schema.label:
+        return replace(schema, layout=Layout.SAMPLES if has_lists else Layout.TABLE)
+    if has_lists or not (item or schema.user):
         raise _unnamed(log, "label")
-    if not has_lists and not schema.user:
-        raise _unnamed(log, "user")
-    return replace(schema, layout=Layout.SAMPLES) if has_lists else schema
+    raise _unnamed(log, "user" if item else "item")
 
 
 def _unnamed(log: Table, key: str) -> InputError:

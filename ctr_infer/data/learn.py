@@ -1,35 +1,51 @@
 """Vocabularies and statistics from the training rows, and the catalogue of items."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from ctr_infer.data.table import Part, Table
 from ctr_infer.encoding import Encoding, Vocabulary
 from ctr_infer.encoding.values import members
 from ctr_infer.schema import Column, Kind, Role, Schema
 
+QUANTILE_STEPS = 16  # a multiple of 4, so that the quartiles are among them
 
-def learn_encoding(schema: Schema, tables: Sequence[Table], items: Table | None) -> Encoding:
+
+@dataclass(frozen=True)
+class Rarity:
+    """Which ids are too rare for a row of their own, and count as unknown."""
+
+    min_count: int
+    max_vocabulary: int | None
+
+
+def learn_encoding(
+    schema: Schema, tables: Sequence[Table], items: Table | None, rarity: Rarity
+) -> Encoding:
     """`tables` hold typed rows and events. `items` is the typed --items file."""
-    listed = _items_of(schema, tables, items)
+    listed = _items_of(schema, tables, items) if schema.item else None
     vocabularies, columns = {}, []
     for column in schema.columns:
-        sources = [listed, *tables] if column.role == Role.ITEM else tables
+        sources = [(table, 1) for table in tables if column.name in table.columns]
+        if listed and column.role == Role.ITEM:  # counted by item only if no row has the column
+            sources.append((listed, 0 if sources else 1))
         values = " UNION ALL ".join(
-            f"SELECT {table[column.name]} AS v FROM {table.name} WHERE part = {Part.TRAIN:d}"
-            for table in sources
-            if column.name in table.columns
+            f"SELECT {table[column.name]} AS v, {count} AS n FROM {table.name} "
+            f"WHERE part = {Part.TRAIN:d}"
+            for table, count in sources
         )
         values = f"(FROM ({values}) WHERE v IS NOT NULL)"
         if column.kind.has_vocabulary:
-            query = f"SELECT v FROM {values} GROUP BY v ORDER BY count(*) DESC, v"
-            cells = listed.db.sql(query).to_arrow_table()["v"].to_pylist()
-            vocabularies[column.name] = _vocabulary(column, cells)
+            query = f"SELECT v, greatest(sum(n), 1)::BIGINT FROM {values} GROUP BY v ORDER BY v"
+            counts = tables[0].db.execute(query).fetchall()
+            vocabularies[column.name] = _vocabulary(column, counts, rarity)
             column = replace(column, size=len(vocabularies[column.name]))
         elif column.kind == Kind.NUMBER:
-            column = _with_statistics(column, replace(listed, name=values))
+            column = _with_statistics(column, replace(tables[0], name=values))
         columns.append(column)
-    return add_items(Encoding(replace(schema, columns=tuple(columns)), vocabularies), listed)
+    encoding = Encoding(replace(schema, columns=tuple(columns)), vocabularies)
+    return add_items(encoding, listed) if listed else encoding
 
 
 def add_items(encoding: Encoding, items: Table) -> Encoding:
@@ -73,15 +89,21 @@ def _items_of(schema: Schema, tables: Sequence[Table], items: Table | None) -> T
     return tables[0].derive("catalogue", query, names)
 
 
-def _vocabulary(column: Column, cells: Iterable[str]) -> Vocabulary:
-    if column.kind == Kind.LIST:
-        cells = dict.fromkeys(each for cell in cells for each in members(cell, column.separator))
-    return Vocabulary(cells)
+def _vocabulary(column: Column, cells: Iterable[tuple[str, int]], rarity: Rarity) -> Vocabulary:
+    """The ids that are common enough, the commonest first."""
+    counts: Counter[str] = Counter()
+    for cell, count in cells:
+        for each in members(cell, column.separator) if column.kind == Kind.LIST else (cell,):
+            counts[each] += count
+    commonest = counts.most_common(rarity.max_vocabulary)
+    return Vocabulary(each for each, count in commonest if count >= rarity.min_count)
 
 
 def _with_statistics(column: Column, values: Table) -> Column:
-    """The median and the spread of the middle half, which outliers do not move."""
-    (quantiles,) = values.one("quantile_cont(v, [0, 0.25, 0.5, 0.75, 1])", "abs(v) < 1e30")
-    least, lower, median, upper, most = quantiles or [0.0] * 5
+    """Quantiles, the median and the spread of the middle half, which outliers do not move."""
+    levels = [step / QUANTILE_STEPS for step in range(QUANTILE_STEPS + 1)]
+    (found,) = values.one(f"quantile_cont(v, {levels})", "abs(v) < 1e30")
+    quantiles = tuple(found or [0.0] * len(levels))
+    least, lower, median, upper, most = quantiles[:: QUANTILE_STEPS // 4]
     spread = next((each for each in (upper - lower, most - least) if each > 1e-30), 1.0)
-    return replace(column, center=median, scale=spread)
+    return replace(column, center=median, scale=spread, quantiles=quantiles)

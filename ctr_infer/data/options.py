@@ -1,11 +1,13 @@
 """What a user can say about their data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ctr_infer.errors import InputError
 
 SPLITS = ("auto", "time", "last", "random")
+TABLE_MIN_COUNT = 2  # a value seen once can only be memorised
 
 
 @dataclass(frozen=True)
@@ -26,13 +28,20 @@ class DataOptions:
     split: str = "auto"
     max_history: int = 100
     negatives: int = 1  # sampled for each positive of an event log
+    user_columns: Sequence[str] = ()  # the user's, besides those that are inferred to be
+    missing: Sequence[str] = ()  # what stands for a missing number, such as "-1"
+    min_count: int | None = None  # rarer ids are unknown; by default 1, or TABLE_MIN_COUNT
+    max_vocabulary: int | None = None  # a column keeps this many of its commonest ids
 
     def __post_init__(self) -> None:
         if self.split not in SPLITS:
             raise InputError(f"--split is {self.split!r}. Use one of {', '.join(SPLITS)}.")
-        for flag, count in (("--max-history", self.max_history), ("--negatives", self.negatives)):
-            if count < 1:
-                raise InputError(f"{flag} is {count}. It must be 1 or more.")
+        for name in ("max_history", "negatives", "min_count", "max_vocabulary"):
+            if (count := getattr(self, name)) is not None and count < 1:
+                raise InputError(f"--{name.replace('_', '-')} is {count}. It must be 1 or more.")
+        for name in ("user_columns", "missing"):
+            if isinstance(text := getattr(self, name), str):
+                raise InputError(f"{name} takes a list, such as [{text!r}].")
         for name in ("valid", "test", "items", "users"):
             if self.data is None and getattr(self, name) is not None:
                 raise InputError(f"--{name} needs --data: name the file to train on.")

@@ -37,9 +37,9 @@ def partition(rows: Table, schema: Schema, options: DataOptions, seed: int, is_c
 
 
 def _usual_method(schema: Schema, is_clock: bool) -> str:
-    if schema.layout == Layout.SAMPLES and not schema.time:
+    if not schema.layout.is_log and not schema.time:
         return "random"
-    return "time" if is_clock or not schema.user else "last"
+    return "time" if is_clock or not schema.user or not schema.has_history else "last"
 
 
 def _last_events(rows: Table) -> str:

@@ -18,7 +18,7 @@ _TABLES = {"columns": dict, "ignored": list}
 _COLUMN_FIELDS = {"role": str, "kind": str, "missing": list, "separator": str, "history": str}
 _PREAMBLE = """\
 # Edit this file and pass it back with --schema. Only what is under [columns] reaches a model.
-#   role: user, item, context (known at request time) or history (known only afterwards)
+#   role: user, item, candidate (of one row), context (of a request) or history (known afterwards)
 #   kind: category, number (with missing = ["-1"]), list (with separator = "|") or time
 """
 

@@ -64,7 +64,8 @@ def read_for_scoring(
     with connect(folder) as db:
         files = {PAST: history if is_sequential else None, SCORED: path}
         log = Table.read(db, "log", files, folder, notes)
-        refuse_rounded_ids(log, log.require(schema.item))
+        if schema.item:
+            refuse_rounded_ids(log, log.require(schema.item))
         item_table = read_attributes(log, "item", schema.item, items, folder)
         user_table = read_attributes(log, "user", schema.user, users, folder)
         _require_request_columns(log, schema, wanted, user_table)
@@ -87,9 +88,10 @@ def _require_request_columns(
 ) -> None:
     for each in wanted:
         name = each.column.name
-        if each.group == Group.CANDIDATE and not log.has(name, SCORED):
-            log.notes.append(f"The rows have no {name!r}, so it comes from the catalogue.")
-        elif each.group == Group.CONTEXT or name == schema.user:
+        if each.column.role == Role.ITEM and each.group == Group.CANDIDATE:
+            if not log.has(name, SCORED):
+                log.notes.append(f"The rows have no {name!r}, so it comes from the catalogue.")
+        elif each.group in (Group.CONTEXT, Group.CANDIDATE) or name == schema.user:
             log.require(name, parts=[SCORED])
         elif each.group == Group.USER and not (users and users.find(name)):
             log.require(name, "Add it, or supply it with --users.", [SCORED])
@@ -182,7 +184,7 @@ def _report_unknown_ids(
     samples: Samples, wanted: Sequence[Input], path: str | Path, notes: list[str]
 ) -> None:
     rows, item = samples.rows[:, 0], samples.store.encoding.schema.item
-    if len(rows) and (samples.store.item_rows[rows] == UNKNOWN).all():
+    if item and len(rows) and (samples.store.item_rows[rows] == UNKNOWN).all():
         raise InputError(
             f"The model knows no {item} in {path}. Are the ids written as they were in "
             "training, leading zeros included?"

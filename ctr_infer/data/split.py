@@ -1,7 +1,9 @@
 """Batches of labelled rows."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -42,9 +44,22 @@ class Split:
         self._inputs = samples.store.encoding.schema.inputs()
         self._ids = [each.name for each in self._inputs if each.column.kind.has_vocabulary]
         self._width = samples.rows.shape[1] + negatives
+        self._weighs_negatives = True
 
     def __len__(self) -> int:
         return len(self._samples) * self._width
+
+    def weighing_only_positives(self) -> Self:
+        other = copy.copy(self)
+        other._weighs_negatives = False
+        return other
+
+    def log_odds(self) -> float:
+        """The logit that best fits all the rows alike. Half a row each way keeps it finite."""
+        labels, weights = self._targets(self._samples.rows)
+        positive, negative = (weights[labels == each].sum(dtype=float) for each in (1, 0))
+        half = weights.mean() / 2 or 1
+        return float(np.log((positive + half) / (negative + half)))
 
     def batches(self, rows: int, rng: np.random.Generator | None = None) -> Iterator[Rows]:
         """About `rows` labelled rows at a time.
@@ -64,16 +79,24 @@ class Split:
     def _rows(self, chosen: np.ndarray, rng: np.random.Generator) -> Rows:
         store, own = self._samples.store, self._samples.rows[chosen]
         users = store.facts["user"][own[:, 0]]
-        labels = np.zeros((len(own), self._width), np.float32)
-        weights = np.ones_like(labels)
-        labels[:, : own.shape[1]] = store.facts["label"][own]
-        weights[:, : own.shape[1]] = store.facts["weight"][own]
+        labels, weights = self._targets(own)
         candidates = None
         if self._sampler:
             positives = store.item_rows[own]
             negatives = self._sampler.draw(users, positives[:, 0], self._negatives, rng)
             candidates = np.hstack([positives, negatives])
         return Rows(self._samples.inputs(self._inputs, chosen, candidates), labels, weights, users)
+
+    def _targets(self, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Labels and weights, of these rows of the store and then of their sampled negatives."""
+        facts = self._samples.store.facts
+        labels = np.zeros((len(own), self._width), np.float32)
+        weights = np.ones_like(labels)
+        labels[:, : own.shape[1]] = facts["label"][own]
+        weights[:, : own.shape[1]] = facts["weight"][own]
+        if not self._weighs_negatives:
+            weights[labels == 0] = 1
+        return labels, weights
 
     def _hide_ids(self, inputs: dict[str, np.ndarray], rng: np.random.Generator) -> None:
         """The rows are shuffled, so a stride from a random start is as fair as a mask."""

@@ -46,7 +46,7 @@ class Store:
         """Stores the rows in the SQL order given, with `facts` as SQL expressions by name."""
         schema = encoding.schema
         columns = [c for c in schema.columns if c.name in table.columns and c.name != schema.item]
-        cells = [table[schema.item], *(table[c.name] for c in columns), *facts.values()]
+        cells = [table.get(schema.item), *(table[c.name] for c in columns), *facts.values()]
         widths = {c.name: _list_width(table, c, encoding) for c in columns if c.kind == Kind.LIST}
         (count,) = table.one("count(*)")
         paths = (folder / f"{table.name}-{i}.bin" for i in range(len(cells)))

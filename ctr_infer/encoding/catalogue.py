@@ -35,7 +35,9 @@ class Catalogue:
             else:
                 shape = (size, 1) if column.kind == Kind.LIST else (size,)
                 columns[column.name] = np.full(shape, FILLER[column.kind])
-        return cls(vocabulary, {**columns, schema.item: np.arange(size)})
+        if schema.item:
+            columns[schema.item] = np.arange(size)
+        return cls(vocabulary, columns)
 
     def extended(self, ids: Sequence[str]) -> Self:
         """A copy that also has a row, like UNKNOWN's, for each new one of these ids, in order."""

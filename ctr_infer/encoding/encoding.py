@@ -18,7 +18,7 @@ from ctr_infer.encoding.values import (
 )
 from ctr_infer.encoding.vocabulary import Vocabulary
 from ctr_infer.errors import InputError
-from ctr_infer.schema import Kind, Role, Schema
+from ctr_infer.schema import Input, Kind, Role, Schema
 
 VOCABULARIES = "vocabularies.json"  # {column: ids}; an id's index is its position plus FIRST_ID
 CATALOGUE_INDEX = "catalogue.json"  # the names of the arrays, and the ids of rows past the table
@@ -38,7 +38,8 @@ class Encoding:
     ) -> None:
         self.schema = schema
         self.vocabularies = vocabularies
-        self.catalogue = catalogue or Catalogue.blank(schema, vocabularies[schema.item])
+        self.item_vocabulary = vocabularies[schema.item] if schema.item else Vocabulary([])
+        self.catalogue = catalogue or Catalogue.blank(schema, self.item_vocabulary)
         self._columns = {column.name: column for column in schema.columns}
 
     def encode(self, column: str, values: Values) -> np.ndarray:
@@ -46,6 +47,8 @@ class Encoding:
         if column not in self._columns:
             raise InputError(f"There is no column {column!r}. Use {', '.join(self._columns)}.")
         described = self._columns[column]
+        if described.kind.has_vocabulary and column not in self.vocabularies:
+            raise InputError(f"The model does not read {column!r}, so its ids were not kept.")
         try:
             plain = _plain(values)
             match described.kind:
@@ -70,6 +73,8 @@ class Encoding:
     def items(self, values: Mapping[str, Values], columns: Iterable[str]) -> dict[str, np.ndarray]:
         """The wanted columns of some items. What `values` leaves out comes from the catalogue."""
         item = self.schema.item
+        if not item:
+            return self._side_by_side(values, columns)
         if item not in values:
             raise InputError(f"Column {item!r} is missing: items are given by their ids.")
         rows = self.item_rows(values[item])
@@ -92,6 +97,28 @@ class Encoding:
             encoded[name] = given
         return encoded
 
+    def _side_by_side(
+        self, values: Mapping[str, Values], columns: Iterable[str]
+    ) -> dict[str, np.ndarray]:
+        """The rows of a table, which has no catalogue to fill anything in."""
+        encoded: dict[str, np.ndarray] = {}
+        for name in columns:
+            if name not in values:
+                raise InputError(f"Column {name!r} is missing: give one value for each row.")
+            encoded[name] = self.encode(name, values[name])
+            first = next(iter(encoded))
+            if (count := len(encoded[name])) != len(encoded[first]):
+                raise InputError(
+                    f"Column {name!r} has {count} values, but {first!r} has {len(encoded[first])}."
+                )
+        return encoded
+
+    def for_inputs(self, inputs: Iterable[Input]) -> Self:
+        """A copy without the ids that neither these inputs nor the catalogue need."""
+        columns = [*(each.column for each in inputs), *self.schema.with_role(Role.ITEM)]
+        kept = {c.name: self.vocabularies[c.name] for c in columns if c.kind.has_vocabulary}
+        return type(self)(self.schema, kept, self.catalogue)
+
     def with_items(self, values: Mapping[str, Values]) -> Self:
         """A copy whose catalogue has these items and attributes too. Ids are given as text."""
         catalogue = self.catalogue.extended(_plain(values[self.schema.item]))
@@ -106,7 +133,7 @@ class Encoding:
         ids = {name: vocabulary.ids for name, vocabulary in self.vocabularies.items()}
         index = {
             "columns": list(self.catalogue.columns),
-            "other_items": self.catalogue.rows.ids[len(ids[self.schema.item]) :],
+            "other_items": self.catalogue.rows.ids[len(self.item_vocabulary.ids) :],
         }
         folder.mkdir(parents=True, exist_ok=True)
         (folder / VOCABULARIES).write_text(json.dumps(ids), "ascii")
@@ -119,16 +146,17 @@ class Encoding:
             path = folder / VOCABULARIES
             ids = json.loads(path.read_bytes())
             sizes = {each.name: each.size for each in schema.columns if each.kind.has_vocabulary}
-            vocabularies = {name: Vocabulary(ids[name]) for name in sizes}
-            if any(len(vocabularies[name]) != size for name, size in sizes.items()):
+            vocabularies = {name: Vocabulary(ids[name]) for name in ids}
+            if any(len(each) != sizes[name] for name, each in vocabularies.items()):
                 raise ValueError("its sizes are not the schema's")
+            trained = vocabularies[schema.item] if schema.item else Vocabulary([])
 
             path = folder / CATALOGUE_INDEX
             index = json.loads(path.read_bytes())
             names, others = index["columns"], index["other_items"]
             if set(names) != {column.name for column in schema.with_role(Role.ITEM)}:
                 raise ValueError("its columns are not the schema's")
-            rows = Vocabulary(ids[schema.item] + others) if others else vocabularies[schema.item]
+            rows = Vocabulary(trained.ids + others) if others else trained
 
             path = folder / CATALOGUE_ARRAYS
             with path.open("rb") as file, np.load(file) as arrays:

@@ -74,7 +74,7 @@ def _write(run: Run, stage: Stage, portable: bool, reporter: Reporter) -> None:
     errors = verify(stage.folder / MODEL, operators, cases, stage.scratch)
 
     save_arrays(stage.folder / TEST_VECTORS, vectors)
-    run.encoding.save(stage.folder)
+    run.encoding.for_inputs(model.inputs).save(stage.folder)
     for report in filter(Path.exists, (run.folder / name for name in REPORTS)):
         shutil.copyfile(report, stage.folder / report.name)
     description = {

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from ctr_infer.runtime.random_inputs import random_inputs
-from ctr_infer.schema import HISTORY_LENGTH, Input, Kind
+from ctr_infer.schema import HISTORY_LENGTH, Input, Kind, input_names
 from ctr_infer.storage.arrays import Arrays
 
 
 def synthetic_cases(inputs: Sequence[Input], max_history: int) -> dict[str, Arrays]:
     """Graph inputs by name, at ordinary shapes and at the edges."""
     rng = np.random.default_rng(0)
-    return {
+    cases = {
         "request": random_inputs(inputs, 1, 256, max_history, rng),
         "ragged": random_inputs(inputs, 5, 17, 11, rng, ragged=True),
         "rows": random_inputs(inputs, 33, 1, max_history, rng, ragged=True),
@@ -22,6 +22,7 @@ def synthetic_cases(inputs: Sequence[Input], max_history: int) -> dict[str, Arra
         "no-candidates": random_inputs(inputs, 2, 0, 4, rng),
         "out-of-range": _out_of_range(inputs, rng),
     }
+    return {key: {name: case[name] for name in input_names(inputs)} for key, case in cases.items()}
 
 
 def _out_of_range(inputs: Sequence[Input], rng: np.random.Generator) -> Arrays:

@@ -68,7 +68,8 @@ def _largest_error(session: InferenceSession, cases: Mapping[str, Arrays], how: 
             raise VerificationError(f"{failure}: {error}") from error
         if scores.shape != case[SCORE].shape:
             raise VerificationError(f"{failure}: shape {scores.shape}, not {case[SCORE].shape}")
-        difference = float(np.abs(scores - case[SCORE]).max(initial=0))
+        # Relative above 1, where float32 cannot hold an expected watch time to five decimals.
+        difference = float((np.abs(scores - case[SCORE]) / case[SCORE].clip(min=1)).max(initial=0))
         if not difference <= TOLERANCE:  # true of NaN too
             raise VerificationError(
                 f"{failure}: its scores are {difference:.1e} from PyTorch's, "

@@ -13,6 +13,8 @@ Columns = Mapping[str, Tensor]
 ItemSampler = Callable[[int], Columns]
 """Draws that many random items from the training catalogue: each item column as `[count]`."""
 
+_NO_LENGTHS = torch.empty(0, dtype=torch.int64)
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -21,14 +23,14 @@ class Batch:
     user: Columns  # [U]
     context: Columns  # [U]
     history: Columns  # [U, T]
-    history_length: Tensor  # [U]
+    history_length: Tensor  # [U], or empty for a model that reads no history
     candidate: Columns  # [U, N]
 
     @classmethod
     def from_inputs(cls, inputs: Mapping[str, Any], device: torch.device | None = None) -> Self:
         """Groups arrays or tensors that are named like a graph's inputs."""
         tensors = {name: torch.as_tensor(value, device=device) for name, value in inputs.items()}
-        length = tensors.pop(HISTORY_LENGTH)
+        length = tensors.pop(HISTORY_LENGTH, _NO_LENGTHS)
         groups: dict[str, dict[str, Tensor]] = {group.value: {} for group in Group}
         for name, tensor in tensors.items():
             group, column = name.split(".", 1)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from ctr_infer.layers.batch import Batch, Columns
+from ctr_infer.layers.dropout import Dropout
 from ctr_infer.layers.embedding import FieldEmbedding
 from ctr_infer.ops.masking import real_steps
 from ctr_infer.schema import Column, Role, Schema
@@ -18,13 +19,15 @@ class Behaviour:
     profile: list[Tensor]  # [U, 1, *] for each user and context field
     history: Tensor  # [U, T, D], finite but otherwise arbitrary past a user's length
     length: Tensor  # [U]
-    real: Tensor  # [U, 1, T], 1.0 before a user's length
+    real: Tensor  # [U, T], true before a user's length
+    total: Tensor  # [U, 1, D], the sum of the real steps
     candidates: Tensor  # [U, N, D]
 
     def pooled(self, how: str) -> Tensor:
         """The history's `sum` or `mean`, `[U, 1, D]`."""
-        total = self.real @ self.history
-        return total if how == "sum" else total / self.real.sum(2, keepdim=True).clamp(min=1)
+        if how == "sum":
+            return self.total
+        return self.total / self.real.unsqueeze(1).to(self.total.dtype).sum(2, True).clamp(min=1)
 
 
 class BehaviourEmbedding(nn.Module):
@@ -40,20 +43,18 @@ class BehaviourEmbedding(nn.Module):
         self.item = FieldEmbedding(schema.with_role(Role.ITEM), field_width)
         self.event = FieldEmbedding(schema.with_role(Role.HISTORY), self.item.width)
         self.profile = FieldEmbedding(profile, field_width)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, batch: Batch) -> Behaviour:
-        steps = batch.history[self.item.columns[0].name].shape[1]
-        real = real_steps(batch.history_length, steps)
-        history = (
-            self._real_events(batch.history, real) if self.training else self._events(batch.history)
-        )
+        real = real_steps(batch.history_length, batch.history[self.item.columns[0].name].shape[1])
+        history, total = (self._real_steps if self.training else self._all_steps)(batch.history, real)
         profile = self.profile.separately({**batch.user, **batch.context})
         return Behaviour(
             profile=[self.dropout(field).unsqueeze(1) for field in profile],
             history=history,
             length=batch.history_length,
-            real=real.unsqueeze(1).to(history.dtype),
+            real=real,
+            total=total,
             candidates=self.dropout(self.item(batch.candidate)),
         )
 
@@ -63,11 +64,20 @@ class BehaviourEmbedding(nn.Module):
             events = events + field
         return self.dropout(events)
 
-    def _real_events(self, history: Columns, real: Tensor) -> Tensor:
-        """Most of a training batch is padding, on which lookups and dropout would be wasted."""
+    def _all_steps(self, history: Columns, real: Tensor) -> tuple[Tensor, Tensor]:
+        events = self._events(history)
+        return events, real.unsqueeze(1).to(events.dtype) @ events
+
+    def _real_steps(self, history: Columns, real: Tensor) -> tuple[Tensor, Tensor]:
+        """The same without work on padding, which is most of a training batch."""
+        (users, steps), width = real.shape, self.item.width
         places = real.flatten().nonzero().squeeze(1)
-        events = self._events(
-            {k: v.flatten(0, 1).index_select(0, places) for k, v in history.items()}
-        )
-        padded = events.new_zeros(real.numel(), self.item.width).index_copy_(0, places, events)
-        return padded.view(*real.shape, self.item.width)
+        events = self._events(at_places(history, places))
+        padded = events.new_zeros(users * steps, width).index_copy_(0, places, events)
+        total = events.new_zeros(users, width).index_add_(0, places // max(steps, 1), events)
+        return padded.view(users, steps, width), total.unsqueeze(1)
+
+
+def at_places(history: Columns, places: Tensor) -> Columns:
+    """The steps of `[U, T]` that `places` `[R]` number row by row."""
+    return {name: each.flatten(0, 1).index_select(0, places) for name, each in history.items()}

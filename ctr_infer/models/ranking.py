@@ -1,6 +1,7 @@
 """What every ranking model is: a function from a batch to one logit per candidate."""
 
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
 
 from torch import Tensor, nn
 
@@ -10,10 +11,25 @@ from ctr_infer.models.settings import Settings
 from ctr_infer.schema import Group, Input, Schema
 
 
+@dataclass(frozen=True)
+class Recipe:
+    """How a model is trained. `TrainingOptions` may overrule the first four."""
+
+    epochs: int = 20  # at most
+    patience: int = 2  # epochs without a better validation result before training stops
+    batch_size: int = 256  # labelled rows
+    learning_rate: float = 3e-3
+    weight_decay: float = 0.01
+    best_by: Literal["auc", "logloss"] = "auc"
+    averaging: float = 0.0  # the weights kept are a moving average over this many epochs
+
+
 class RankingModel(nn.Module):
     """Subclasses take `(schema, settings)`, name their `Settings` and implement `forward`."""
 
     Settings: ClassVar[type[Settings]] = Settings
+    recipe: ClassVar[Recipe] = Recipe()
+    scores_expected_weight: ClassVar[bool] = False  # if so, only positives are weighted
 
     def __init__(self, schema: Schema, settings: Any) -> None:
         super().__init__()
@@ -27,6 +43,13 @@ class RankingModel(nn.Module):
         embedded = {column for embedding in embeddings for column in embedding.columns}
         used = (each for each in self.schema.inputs() if each.column in embedded)
         return tuple(e for e in used if (e.group, e.column) != (Group.HISTORY, self.schema.clock))
+
+    def start_from(self, log_odds: float) -> None:
+        """Is told, before training, the one logit that best fits all training rows."""
+
+    def pretraining(self) -> "RankingModel | None":
+        """A model to fit before this one, and which shares parameters with it."""
+        return None
 
     def forward(self, batch: Batch) -> Tensor:
         """Logits, `[U, N]`."""

@@ -1,10 +1,20 @@
 """Random but valid graph inputs, for verifying and timing a model without anyone's data."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import numpy as np
 
-from ctr_infer.schema import HISTORY_LENGTH, NO_TIME, PADDING, UNKNOWN, Column, Group, Input, Kind
+from ctr_infer.schema import (
+    HISTORY_LENGTH,
+    NO_TIME,
+    PADDING,
+    UNKNOWN,
+    Column,
+    Group,
+    Input,
+    Kind,
+    input_names,
+)
 from ctr_infer.storage.arrays import Arrays
 
 LIST_WIDTH = 3
@@ -16,7 +26,7 @@ _MISSING = {Kind.CATEGORY: UNKNOWN, Kind.LIST: PADDING, Kind.NUMBER: np.nan, Kin
 
 
 def random_inputs(
-    inputs: Iterable[Input],
+    inputs: Collection[Input],
     users: int,
     candidates: int,
     steps: int,
@@ -24,7 +34,7 @@ def random_inputs(
     *,
     ragged: bool = False,
 ) -> Arrays:
-    """Arrays for `inputs` and `history_length`, with `U`, `N` and `T` as given.
+    """Arrays for `inputs` and any history's length, with `U`, `N` and `T` as given.
 
     Histories are full, or if `ragged` of any length from 0 to `steps`. Their padding holds
     values like any other, which a correct model ignores.
@@ -37,7 +47,8 @@ def random_inputs(
     }
     arrays = {each.name: _values(each.column, shapes[each.group], rng) for each in inputs}
     shortest = 0 if ragged else steps
-    return {**arrays, HISTORY_LENGTH: rng.integers(shortest, steps + 1, users)}
+    arrays[HISTORY_LENGTH] = rng.integers(shortest, steps + 1, users)
+    return {name: arrays[name] for name in input_names(inputs)}
 
 
 def _values(column: Column, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:

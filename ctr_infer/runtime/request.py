@@ -62,7 +62,9 @@ class RequestEncoder:
 
     def _history(self, given: Values | None) -> Arrays:
         values, needed = self._by_column(Group.HISTORY, given), self._inputs[Group.HISTORY]
-        if given is None and needed:
+        if not needed:
+            return {}
+        if given is None:
             raise InputError("this model needs a history; give history={} for a user who has none")
         if all(map(_is_empty_list, values.values())):
             values = {column: [] for column in [self._schema.item, *needed]}

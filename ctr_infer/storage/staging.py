@@ -40,12 +40,12 @@ def staged(out: Path, form: Format, *, overwrite: bool, synthetic: bool) -> Iter
     if Path.cwd().is_relative_to(out) or out.is_mount():
         raise InputError(f"{out} is in use and cannot be replaced; name a new folder inside it")
     with _workplace(out, form) as work:
-        _check_replaceable(out, form, overwrite, synthetic)
+        check_replaceable(out, form, overwrite, synthetic)
         stage = Stage(work / "new", work / "scratch")
         stage.folder.mkdir()
         stage.scratch.mkdir()
         yield stage
-        _check_replaceable(out, form, overwrite, synthetic)  # hours may have passed
+        check_replaceable(out, form, overwrite, synthetic)  # hours may have passed
         _swap(stage.folder, out, work / "old", form)
 
 
@@ -69,7 +69,7 @@ def _workplace(out: Path, form: Format) -> Iterator[Path]:
             shutil.rmtree(work)
 
 
-def _check_replaceable(out: Path, form: Format, overwrite: bool, synthetic: bool) -> None:
+def check_replaceable(out: Path, form: Format, overwrite: bool, synthetic: bool) -> None:
     if not _is_occupied(out):
         return
     try:

@@ -1,7 +1,8 @@
 """From files to a run: prepare the data, fit a model, measure it, and write it all down."""
 
 import json
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from importlib.metadata import version
 from itertools import islice
@@ -11,17 +12,17 @@ from typing import Any
 import numpy as np
 
 from ctr_infer.data import DataOptions, Dataset, prepare
-from ctr_infer.models import model_class, parse_settings
+from ctr_infer.models import Settings, model_class, parse_settings
 from ctr_infer.models.ranking import RankingModel
 from ctr_infer.reporter import SILENT, Reporter
-from ctr_infer.schema import HISTORY_LENGTH
+from ctr_infer.schema import input_names
 from ctr_infer.storage.arrays import Arrays, save_arrays
 from ctr_infer.storage.manifest import RUN
-from ctr_infer.storage.staging import staged
+from ctr_infer.storage.staging import Stage, staged
 from ctr_infer.training import run
 from ctr_infer.training.device import find_device, repeatable
 from ctr_infer.training.evaluation import check_both_labels, popularity_metrics, predict
-from ctr_infer.training.loop import Trainer
+from ctr_infer.training.loop import Epoch, Trainer
 from ctr_infer.training.options import TrainingOptions
 from ctr_infer.training.plot import draw_training
 
@@ -50,48 +51,85 @@ def train(
         staged(Path(out), RUN, overwrite=overwrite, synthetic=data.data is None) as stage,
         repeatable(options.seed, options.threads, device),
     ):
-        dataset = _prepare(data, stage.scratch / "data", options.seed, reporter)
-        trainer = Trainer(cls(dataset.schema, parsed), dataset, options, reporter)
-        metrics = _fit_and_measure(trainer, model, stage.folder / run.PLOT)
-        if options.refit:
-            reporter.begin("Reading the data to refit")
-            everything = dataset.refit(stage.scratch / "refit")
-            trainer = Trainer(cls(everything.schema, parsed), everything, options, reporter)
-            for number in range(1, metrics["best_epoch"] + 1):
-                trainer.train_epoch(f"Refit, epoch {number} of {metrics['best_epoch']}")
-        _save(stage.folder, trainer, model, metrics)
+        dataset = read(data, stage.scratch / "data", options.seed, reporter)
+        write_run(stage, model, parsed, dataset, options, reporter)
     return run.load_run(out)
 
 
-def _prepare(data: DataOptions, scratch: Path, seed: int, reporter: Reporter) -> Dataset:
+def read(data: DataOptions, scratch: Path, seed: int, reporter: Reporter) -> Dataset:
+    """Prepares the data, and reports how it was understood."""
     reporter.begin("Reading the data")
     dataset = prepare(data, scratch, seed=seed)
     reporter.schema(dataset.schema)
     for note in dataset.notes:
         reporter.note(note)
-    check_both_labels(dataset.valid, "validation")
-    if dataset.test is not None:
-        check_both_labels(dataset.test, "test")
     return dataset
 
 
-def _fit_and_measure(trainer: Trainer, name: str, plot: Path) -> dict[str, Any]:
+def trainers(
+    model: RankingModel, dataset: Dataset, options: TrainingOptions, reporter: Reporter
+) -> Iterator[Trainer]:
+    """What to fit, in order: any pre-training, and then the model."""
+    if model.scores_expected_weight:
+        dataset = dataset.weighing_only_positives()
+    for each in filter(None, (model.pretraining(), model)):
+        each.start_from(dataset.train.log_odds())
+        yield Trainer(each, dataset, options, reporter)
+
+
+def write_run(
+    stage: Stage,
+    name: str,
+    settings: Settings,
+    dataset: Dataset,
+    options: TrainingOptions,
+    reporter: Reporter,
+) -> None:
+    """Fits and measures a model, and fills the stage's folder."""
+    cls, start, best_epochs = model_class(name), time.perf_counter(), []
+    for trainer in trainers(cls(dataset.schema, settings), dataset, options, reporter):
+        for split, title in (trainer.dataset.valid, "validation"), (trainer.dataset.test, "test"):
+            if split is not None:
+                check_both_labels(split, title)
+        best, epochs = trainer.fit()
+        best_epochs.append(best.number)
+    seconds = time.perf_counter() - start
+    metrics = _measure(trainer, best, epochs, name, stage.folder / run.PLOT) | {"seconds": seconds}
+    if options.refit:
+        reporter.begin("Reading the data to refit")
+        everything = dataset.refit(stage.scratch / "refit")
+        afresh = trainers(cls(everything.schema, settings), everything, options, reporter)
+        for trainer, count in zip(afresh, best_epochs, strict=True):
+            trainer.refit(count)
+    _save(stage.folder, trainer, name, metrics)
+
+
+def _measure(
+    trainer: Trainer, best: Epoch, epochs: list[Epoch], name: str, plot: Path
+) -> dict[str, Any]:
     """What `metrics.json` holds."""
-    best, epochs = trainer.fit()
     trainer.reporter.begin("Evaluating")
     dataset = trainer.dataset
     splits = {"valid": dataset.valid} | ({} if dataset.test is None else {"test": dataset.test})
     predictions = {key: predict(trainer.model, splits[key], trainer.device) for key in splits}
-    popularity = {key: popularity_metrics(dataset, splits[key]) for key in splits}
+    popularity = {k: popularity_metrics(dataset, splits[k]) for k in splits if dataset.schema.item}
     title = f"{name}, on a synthetic log" if dataset.synthetic else name
-    draw_training(plot, title, epochs, best, popularity["valid"]["auc"] or 0, predictions["valid"])
+    baseline = popularity["valid"]["auc"] if popularity else None
+    draw_training(plot, title, epochs, best, baseline, predictions["valid"])
     return {
         **{key: predictions[key].metrics() for key in splits},
         "popularity": popularity,
+        "parameters": sum(each.numel() for each in trainer.model.parameters()),
         "samples_per_second": len(dataset.train) * len(epochs) / sum(e.seconds for e in epochs),
         "best_epoch": best.number,
         "epochs": [asdict(epoch) for epoch in epochs],
     }
+
+
+def _meaning_of_scores(model: RankingModel, dataset: Dataset) -> str:
+    if dataset.sampled_negatives:
+        return "ranking"
+    return "expected weight" if model.scores_expected_weight else "probability"
 
 
 def _save(folder: Path, trainer: Trainer, name: str, metrics: dict[str, Any]) -> None:
@@ -105,9 +143,9 @@ def _save(folder: Path, trainer: Trainer, name: str, metrics: dict[str, Any]) ->
         "ctr_infer": version("ctr-infer"),
         "model": name,
         "settings": asdict(model.settings),
-        "training": asdict(trainer.options),
+        "training": asdict(trainer.options) | asdict(trainer.recipe),
         "synthetic": dataset.synthetic,
-        "scores": "ranking" if dataset.sampled_negatives else "probability",
+        "scores": _meaning_of_scores(model, dataset),
         "schema": dataset.schema.to_dict(),
         "metrics": metrics,
     }
@@ -118,7 +156,7 @@ def _validation_sample(
     model: RankingModel, dataset: Dataset, rng: np.random.Generator
 ) -> dict[str, Arrays]:
     """Real rows on which to check an export, long after the data has gone."""
-    names = [each.name for each in model.inputs] + [HISTORY_LENGTH]
+    names = input_names(model.inputs)
     split = dataset.valid or dataset.train  # a refit holds nothing out
     batches = islice(split.batches(SAMPLE_ROWS, rng), SAMPLE_BATCHES)
     return {

@@ -17,7 +17,7 @@ from ctr_infer.models.ranking import RankingModel
 from ctr_infer.reporter import Reporter
 from ctr_infer.training.evaluation import predict
 from ctr_infer.training.metrics import Metrics
-from ctr_infer.training.options import DEMO_EPOCHS, EPOCHS, TrainingOptions
+from ctr_infer.training.options import TrainingOptions
 
 
 @dataclass(frozen=True)
@@ -37,41 +37,56 @@ class Trainer:
         self.device = torch.device(options.device)
         self.model = model.to(self.device)
         self.dataset, self.options, self.reporter = dataset, options, reporter
-        self.optimiser = torch.optim.AdamW(model.parameters(), options.learning_rate, fused=True)
+        self.recipe = recipe = options.overrule(model.recipe, demo=dataset.synthetic)
+        self.optimiser = torch.optim.AdamW(
+            model.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
+        )
+        # What is validated and kept: the model itself, or a moving average of its weights.
+        self._kept = copy.deepcopy(model) if recipe.averaging else model
+        self._steps = 0
         self.rng = np.random.default_rng(options.seed)
 
     def fit(self) -> tuple[Epoch, list[Epoch]]:
-        """Trains until validation AUC stops rising, and leaves the model as it was at its best.
+        """Trains until validation stops improving, and leaves the model as it was at its best.
 
         Returns that epoch, and all of them.
         """
-        most = self.options.epochs or (DEMO_EPOCHS if self.dataset.synthetic else EPOCHS)
         epochs: list[Epoch] = []
-        for number in range(1, most + 1):
+        for number in range(1, self.recipe.epochs + 1):
             epochs.append(self._validated_epoch(number))
-            best = max(epochs, key=lambda epoch: epoch.valid["auc"] or 0)
+            best = max(epochs, key=self._merit)
             if best.number == number:
-                best_weights = copy.deepcopy(self.model.state_dict())
-            elif number - best.number >= self.options.patience:
+                best_weights = copy.deepcopy(self._kept.state_dict())
+            elif number - best.number >= self.recipe.patience:
                 break
         self.model.load_state_dict(best_weights)
         return best, epochs
+
+    def refit(self, epochs: int) -> None:
+        """Trains for that many epochs, with nothing held out."""
+        for number in range(1, epochs + 1):
+            self.train_epoch(f"Refit, epoch {number} of {epochs}")
+        self.model.load_state_dict(self._kept.state_dict())
 
     def train_epoch(self, title: str) -> float:
         """One pass over the training rows. Returns their mean log loss."""
         self.reporter.begin(title, len(self.dataset.train))
         self.model.train()
         total = 0.0
-        for rows in self.dataset.train.batches(self.options.batch_size, self.rng):
+        for rows in self.dataset.train.batches(self.recipe.batch_size, self.rng):
             total += self._step(rows) * rows.labels.size
             self.reporter.advance(rows.labels.size)
         return total / len(self.dataset.train)
+
+    def _merit(self, epoch: Epoch) -> float:
+        value = epoch.valid[self.recipe.best_by] or 0
+        return value if self.recipe.best_by == "auc" else -value
 
     def _validated_epoch(self, number: int) -> Epoch:
         start = time.perf_counter()
         loss = self.train_epoch(f"Epoch {number}")
         seconds = time.perf_counter() - start
-        predictions = predict(self.model, self.dataset.valid, self.device)
+        predictions = predict(self._kept, self.dataset.valid, self.device)
         _check_finite(predictions.logits.sum(), "a validation score")
         valid = predictions.metrics()
         self.reporter.milestone(
@@ -91,7 +106,20 @@ class Trainer:
         self.optimiser.zero_grad()
         loss.backward()
         self.optimiser.step()
+        if self.recipe.averaging:
+            self._average()
         return log_loss.item()
+
+    @torch.no_grad()
+    def _average(self) -> None:
+        """The window grows from one step, so that the random start is soon forgotten."""
+        self._steps += 1
+        full = self.recipe.averaging * len(self.dataset.train) / self.recipe.batch_size
+        share = 1 / max(1, min(full, self._steps / 4))
+        for kept, latest in zip(self._kept.parameters(), self.model.parameters(), strict=True):
+            kept.lerp_(latest, share)
+        for statistic, now in zip(self._kept.buffers(), self.model.buffers(), strict=True):
+            statistic.copy_(now)
 
     def _sample_items(self, count: int) -> Columns:
         items = self.dataset.sample_items(count, self.rng)

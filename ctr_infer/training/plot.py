@@ -17,7 +17,7 @@ def draw_training(
     title: str,
     epochs: Sequence[Epoch],
     best: Epoch,
-    popularity_auc: float,
+    popularity_auc: float | None,
     valid: Predictions,
 ) -> None:
     figure = Figure(figsize=(12, 3.8), layout="constrained")
@@ -32,7 +32,8 @@ def draw_training(
 
     auc.set_title("Validation AUC")
     auc.plot(numbers, [each.valid["auc"] for each in epochs], "o-", c=VALIDATION, label="model")
-    auc.axhline(popularity_auc, c=GUIDE, linestyle="--", label="popularity")
+    if popularity_auc is not None:
+        auc.axhline(popularity_auc, c=GUIDE, linestyle="--", label="popularity")
 
     for axes in (loss, auc):
         axes.axvline(best.number, c=GUIDE, linestyle=":", label="best epoch")

@@ -85,7 +85,6 @@ def test_raw_ids_score_as_pytorch_scores_their_indices(run, ranker):
         return [vocabularies[column].index(each) + 2 for each in ids]
 
     inputs = {
-        "user.User": indices("User", ["3"]),
         "user.age": [23.0],
         "context.device": indices("device", ["phone"]),
         "history.rating": [[5.0, np.nan, 1.0]],
@@ -101,6 +100,11 @@ def test_raw_ids_score_as_pytorch_scores_their_indices(run, ranker):
         scores = each.score(**REQUEST)
         assert (scores.shape, scores.dtype) == ((3,), np.float32)
         np.testing.assert_allclose(scores, expected, rtol=0, atol=1e-5)
+
+
+def test_the_bundle_keeps_no_ids_that_the_model_never_reads(run, ranker):
+    kept = json.loads((ranker.bundle.folder / "vocabularies.json").read_text())
+    assert set(run.encoding.vocabularies) - set(kept) == {"User"}
 
 
 def test_scoring_a_file_agrees_with_scoring_its_rows_as_requests(ranker, tmp_path):
