@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.21)
 project(ctr_infer LANGUAGES CXX)
 
+option(CTR_CUDA "Build the CUDA kernels if nvcc is found" ON)
 option(CTR_TESTS "Build the C++ tests, and the portable kernels at every vector width" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -12,7 +13,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 include_directories(csrc)
 # GCC 12 reports overlaps that cannot happen inside std::string's operator+.
-add_compile_options(-Wall -Wextra -Wno-psabi $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-psabi>"
+  $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>)
 
 add_library(ctr_core STATIC
   csrc/core/attention_mlp.cpp csrc/core/dispatch.cpp csrc/core/pack.cpp csrc/core/recurrence.cpp)
@@ -36,8 +38,10 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_instruction_set(neon 4 -DCTR_NEON)
 endif()
 
+include(csrc/cuda/library.cmake)
+
 add_library(ctr_infer_ort MODULE csrc/ort/operators.cpp)
-target_link_libraries(ctr_infer_ort PRIVATE ctr_core)
+target_link_libraries(ctr_infer_ort PRIVATE ctr_cuda ctr_core)
 if(NOT APPLE)
   target_link_options(ctr_infer_ort PRIVATE
     "LINKER:--version-script=${PROJECT_SOURCE_DIR}/csrc/ort/exports.map" "LINKER:-z,nodelete")
@@ -47,11 +51,12 @@ if(SKBUILD)
   set(PYBIND11_FINDPYTHON ON)
   find_package(pybind11 CONFIG REQUIRED)
   pybind11_add_module(_native NO_EXTRAS csrc/python/module.cpp)
-  target_link_libraries(_native PRIVATE ctr_core)
+  target_link_libraries(_native PRIVATE ctr_cuda ctr_core)
   install(TARGETS _native DESTINATION ctr_infer)
-  install(TARGETS ctr_infer_ort ctr_core DESTINATION ctr_infer/lib)
-  # The torch binding is compiled on the user's machine, against ctr_core.
-  install(FILES csrc/torch/operators.cpp DESTINATION ctr_infer/lib/torch)
+  install(TARGETS ctr_infer_ort ctr_core ctr_cuda DESTINATION ctr_infer/lib)
+  # The torch binding is compiled on the user's machine, against ctr_core and ctr_cuda.
+  install(FILES csrc/torch/call.h csrc/torch/operators.cpp DESTINATION ctr_infer/lib/torch)
+  install(FILES csrc/cuda/kernels.h DESTINATION ctr_infer/lib/cuda)
   install(FILES csrc/core/attention_mlp.h csrc/core/heap_host.h csrc/core/host.h
     csrc/core/recurrence.h DESTINATION ctr_infer/lib/core)
 endif()

@@ -3,6 +3,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+HAS_CUDA: bool
+
+def cuda_obstacle(index: int = 0) -> str: ...
 def instruction_sets() -> list[str]: ...
 def instruction_set() -> str: ...
 def recurrence(

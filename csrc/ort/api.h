@@ -19,6 +19,7 @@ struct Allocator;
 struct Context;
 struct Domain;
 struct KernelInfo;
+struct MemoryInfo;
 struct SessionOptions;
 struct Status;
 struct Value;
@@ -62,15 +63,19 @@ struct CustomOp {
   X(51, Status*, GetTensorMutableData, Value*, void**)                                            \
   X(75, Status*, AllocatorAlloc, Allocator*, size_t, void**)                                      \
   X(76, Status*, AllocatorFree, Allocator*, void*)                                                \
+  X(77, Status*, AllocatorGetInfo, const Allocator*, const MemoryInfo**)                          \
   X(87, Status*, KernelInfoGetAttribute_string, const KernelInfo*, const char*, char*, size_t*)   \
   X(90, Status*, KernelContext_GetInput, const Context*, size_t, const Value**)                   \
   X(91, Status*, KernelContext_GetOutput, Context*, size_t, const int64_t*, size_t, Value**)      \
   X(93, void, ReleaseStatus, Status*)                                                             \
   X(132, void, ReleaseAllocator, Allocator*)                                                      \
+  X(193, Status*, KernelContext_GetGPUComputeStream, const Context*, void**)                      \
   X(249, Status*, KernelInfoGetConstantInput_tensor, const KernelInfo*, size_t, int*,             \
     const Value**)                                                                                \
   X(274, Status*, KernelContext_ParallelFor, const Context*, void (*)(void*, size_t), size_t,     \
     size_t, void*)                                                                                \
+  X(277, Status*, KernelContext_GetScratchBuffer, const Context*, const MemoryInfo*, size_t,      \
+    void**)                                                                                       \
   X(278, Status*, KernelInfoGetAllocator, const KernelInfo*, int, Allocator**)                    \
   X(378, Status*, GetTensorData, const Value*, const void**)                                      \
   X(414, Status*, GetTensorElementTypeAndShapeDataReference, const Value*, int*, const int64_t**, \

@@ -4,13 +4,14 @@
 #include "core/attention_mlp.h"
 #include "core/heap_host.h"
 #include "core/recurrence.h"
+#include "ort/gpu.h"
 #include "ort/session.h"
 
 namespace ctr::ort {
 namespace {
 
 // Every operator takes a sequence, its lengths, perhaps one more tensor, and then its weights.
-constexpr size_t kLengthsInput = 1, kMostWeights = 5;
+constexpr size_t kLengthsInput = 1;
 
 struct RecurrenceForm {
   using Packed = PackedCell;
@@ -19,10 +20,12 @@ struct RecurrenceForm {
 
   size_t data_inputs() const { return attention == Attention::kNone ? 2 : 3; }
   size_t weight_inputs() const { return 4; }
-  Packed pack(const Floats* w, Precision precision, Host& host) const {
-    return ctr::pack(cell, precision, {w[0], w[1], w[2], w[3]}, host);
+  static CellWeights arrange(const Floats* w) { return {w[0], w[1], w[2], w[3]}; }
+  Packed measure(const CellWeights& weights) const { return ctr::measure(cell, weights); }
+  Packed pack(const Floats* weights, Precision precision, Host& host) const {
+    return ctr::pack(cell, precision, arrange(weights), host);
   }
-  Recurrence describe(const Packed& packed, const Call& call) const {
+  Recurrence describe(const Packed& packed, const Tensors& call) const {
     return ctr::describe(packed, attention, call.input(0), call.input<int64_t>(kLengthsInput),
                          attention == Attention::kNone ? Floats{} : call.input(2));
   }
@@ -34,19 +37,25 @@ struct MlpForm {
 
   size_t data_inputs() const { return 3; }
   size_t weight_inputs() const { return weight_count(mlp); }
+  static const Floats* arrange(const Floats* weights) { return weights; }
+  Packed measure(const Floats* weights) const {
+    return ctr::measure(mlp, weights, weight_inputs());
+  }
   Packed pack(const Floats* weights, Precision, Host& host) const {
     return ctr::pack(mlp, weights, weight_inputs(), host);
   }
-  MlpScores describe(const Packed& packed, const Call& call) const {
+  MlpScores describe(const Packed& packed, const Tensors& call) const {
     return ctr::describe(packed, call.input(0), call.input<int64_t>(kLengthsInput), call.input(2));
   }
 };
 
 // One node of one session. Nothing in it changes after it is made, so runs may overlap.
 template <class Form>
-class Kernel {
+class CpuKernel {
  public:
-  Kernel(const Form& form, const Api& api, const KernelInfo* info)
+  static constexpr const char* kProvider = "CPUExecutionProvider";
+
+  CpuKernel(const Form& form, const Api& api, const KernelInfo* info)
       : form_(form), api_(api), precision_(precision_of(info)) {
     Floats weights[kMostWeights];
     int constant = 1;
@@ -59,7 +68,7 @@ class Kernel {
     if (constant) packed_ = form.pack(weights, precision_, storage_);
     check(api, api.KernelInfoGetAllocator(info, kDefaultMemory, &allocator_));
   }
-  ~Kernel() { api_.ReleaseAllocator(allocator_); }
+  ~CpuKernel() { api_.ReleaseAllocator(allocator_); }
 
   Status* compute(Context* context) const {
     return guarded(api_, [&] {
@@ -80,10 +89,7 @@ class Kernel {
 
   // Weights that the graph computes, or that a caller may override, are packed on every run.
   typename Form::Packed pack_for(Call& call) const {
-    Floats weights[kMostWeights];
-    for (size_t i = 0; i < form_.weight_inputs(); ++i)
-      weights[i] = call.input(form_.data_inputs() + i);
-    return form_.pack(weights, precision_, call);
+    return form_.pack(call.weights(form_).data(), precision_, call);
   }
 
   const Form form_;
@@ -94,7 +100,7 @@ class Kernel {
   Allocator* allocator_ = nullptr;
 };
 
-template <class Form>
+template <template <class> class Kernel, class Form>
 struct Operator : CustomOp {
   const char* name;
   Form form;
@@ -102,7 +108,7 @@ struct Operator : CustomOp {
   Operator(const char* name, Form form) : CustomOp{}, name(name), form(form) {
     version = kApiVersion;
     GetName = [](const CustomOp* op) { return self(op).name; };
-    GetExecutionProviderType = [](const CustomOp*) { return "CPUExecutionProvider"; };
+    GetExecutionProviderType = [](const CustomOp*) { return Kernel<Form>::kProvider; };
     GetInputTypeCount = [](const CustomOp* op) {
       return self(op).form.data_inputs() + self(op).form.weight_inputs();
     };
@@ -125,8 +131,9 @@ struct Operator : CustomOp {
   static const Operator& self(const CustomOp* op) { return *static_cast<const Operator*>(op); }
 };
 
-Domain* make_domain(const Api& api) {
-  static const Operator<RecurrenceForm> recurrences[] = {
+template <template <class> class Kernel>
+void add_operators(const Api& api, Domain* domain) {
+  static const Operator<Kernel, RecurrenceForm> recurrences[] = {
       {"Gru", {Cell::kGru, Attention::kNone}},
       {"DotAigru", {Cell::kAigru, Attention::kDot}},
       {"DotAgru", {Cell::kAgru, Attention::kDot}},
@@ -137,14 +144,22 @@ Domain* make_domain(const Api& api) {
       {"ScoresAugru", {Cell::kAugru, Attention::kScores}},
       {"ScoresAugruAuthors", {Cell::kAugruAuthors, Attention::kScores}},
   };
-  static const Operator<MlpForm> mlps[] = {
+  static const Operator<Kernel, MlpForm> mlps[] = {
       {"SigmoidAttention", {Mlp::kSigmoid}},
       {"PreluAttention", {Mlp::kPrelu}},
   };
-  Domain* domain;
-  check(api, api.CreateCustomOpDomain("ctr_infer", &domain));
   for (const CustomOp& op : recurrences) check(api, api.CustomOpDomain_Add(domain, &op));
   for (const CustomOp& op : mlps) check(api, api.CustomOpDomain_Add(domain, &op));
+}
+
+// A session takes, for each node, the kernel of the first of its providers that has one.
+Domain* make_domain(const Api& api) {
+  Domain* domain;
+  check(api, api.CreateCustomOpDomain("ctr_infer", &domain));
+  add_operators<CpuKernel>(api, domain);
+#ifdef CTR_HAS_CUDA
+  add_operators<GpuKernel>(api, domain);
+#endif
   return domain;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <stdexcept>
 #include <string>
 #include <thread>
@@ -42,19 +43,12 @@ Array<const T> view(const Api& api, const Value* value) {
   return array;
 }
 
-// One run of one node.
-class Call final : public Host {
+constexpr size_t kMostWeights = 5;
+
+// The inputs and output of one run of one node, wherever its provider keeps them.
+class Tensors {
  public:
-  Call(const Api& api, Context* context, Allocator* allocator)
-      : api_(api), context_(context), allocator_(allocator) {}
-  Call(const Call&) = delete;
-  ~Call() {
-    while (last_) {
-      void* block = last_;
-      last_ = *static_cast<void**>(block);
-      if (Status* status = api_.AllocatorFree(allocator_, block)) api_.ReleaseStatus(status);
-    }
-  }
+  Tensors(const Api& api, Context* context) : api_(api), context_(context) {}
 
   template <class T = float>
   Array<const T> input(size_t index) const {
@@ -70,6 +64,32 @@ class Call final : public Host {
     check(api_, api_.KernelContext_GetOutput(context_, 0, shape, Rank, &value));
     check(api_, api_.GetTensorMutableData(value, &data));
     return static_cast<float*>(data);
+  }
+
+  template <class Form>
+  std::array<Floats, kMostWeights> weights(const Form& form) const {
+    std::array<Floats, kMostWeights> views;
+    for (size_t i = 0; i < form.weight_inputs(); ++i) views[i] = input(form.data_inputs() + i);
+    return views;
+  }
+
+ protected:
+  const Api& api_;
+  Context* const context_;
+};
+
+// One run of one node on the CPU.
+class Call final : public Tensors, public Host {
+ public:
+  Call(const Api& api, Context* context, Allocator* allocator)
+      : Tensors(api, context), allocator_(allocator) {}
+  Call(const Call&) = delete;
+  ~Call() {
+    while (last_) {
+      void* block = last_;
+      last_ = *static_cast<void**>(block);
+      if (Status* status = api_.AllocatorFree(allocator_, block)) api_.ReleaseStatus(status);
+    }
   }
 
   // The API does not tell the size of the session's pool. Workers take tasks from one queue, so
@@ -93,8 +113,6 @@ class Call final : public Host {
   }
 
  private:
-  const Api& api_;
-  Context* const context_;
   Allocator* const allocator_;
   void* last_ = nullptr;
 };

@@ -1,10 +1,11 @@
-// ctr_infer._native: which instruction sets this CPU can use, and the kernels on numpy arrays.
+// ctr_infer._native: what this CPU and GPU can run, and the CPU kernels on numpy arrays.
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
 #include "core/heap_host.h"
 #include "core/recurrence.h"
+#include "cuda/kernels.h"
 
 namespace py = pybind11;
 
@@ -50,6 +51,13 @@ PYBIND11_MODULE(_native, module) {
   module.def("instruction_sets", instruction_sets, "Those that this CPU can run, best first.");
   module.def(
       "instruction_set", [] { return ctr::name_of(ctr::default_kernels()); }, "The one in use.");
+#ifdef CTR_HAS_CUDA
+  module.attr("HAS_CUDA") = true;
+#else
+  module.attr("HAS_CUDA") = false;
+#endif
+  module.def("cuda_obstacle", ctr::cuda::obstacle, "index"_a = 0,
+             "Why the kernels cannot run on that GPU; empty if they can.");
   module.def("recurrence", recurrence, "sequence"_a, "lengths"_a, "attend"_a, "weights"_a,
              "cell"_a.none(false), "attention"_a.none(false), "precision"_a.none(false) = "fp32",
              "instruction_set"_a = py::none(),

@@ -67,3 +67,4 @@ def _(keys: Tensor, lengths: Tensor, queries: Tensor, weights: list[Tensor], for
 
 
 torch.library.register_autocast("ctr_infer::attention_mlp", "cpu", torch.float32)
+torch.library.register_autocast("ctr_infer::attention_mlp", "cuda", torch.float32)

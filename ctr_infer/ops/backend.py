@@ -1,12 +1,15 @@
 """Chooses what stands behind an operator: an ONNX node, the fused kernel or the reference."""
 
+import functools
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
 from torch import Tensor
 
+from ctr_infer import _native
 from ctr_infer.ops.extension import load_extension
 
 DOMAIN = "ctr_infer"
@@ -29,14 +32,27 @@ def reference_ops() -> Iterator[None]:
         _choice.reference = before
 
 
+@functools.cache
+def _kernels_run_on(gpu: int) -> bool:
+    """Warns, once for each GPU, if they do not."""
+    obstacle = _native.cuda_obstacle(gpu) if torch.version.cuda else "this is not an NVIDIA GPU"
+    if obstacle:
+        warnings.warn(
+            f"PyTorch runs the slower reference code on cuda:{gpu}, because {obstacle}.",
+            stacklevel=2,
+        )
+    return not obstacle
+
+
 @torch.compiler.assume_constant_result
-def _kernels_wanted() -> bool:
-    return not _choice.reference and load_extension()
+def _kernels_wanted(gpu: int | None) -> bool:
+    return not _choice.reference and (gpu is None or _kernels_run_on(gpu)) and load_extension()
 
 
 def can_fuse(weight: Tensor) -> bool:
     """Whether the kernels can run an operator that has this weight."""
-    return weight.dtype == torch.float32 and weight.is_cpu and _kernels_wanted()
+    supported = weight.dtype == torch.float32 and (weight.is_cpu or weight.is_cuda)
+    return supported and _kernels_wanted(weight.device.index if weight.is_cuda else None)
 
 
 def onnx_node(

@@ -15,7 +15,11 @@ from ctr_infer import _native
 
 _LIB = Path(_native.__file__).with_name("lib")
 _SOURCE = _LIB / "torch" / "operators.cpp"
-_KERNELS = _LIB / "libctr_core.a"
+_WITH_CUDA = _native.HAS_CUDA and torch.version.cuda is not None
+_ARCHIVES = [
+    _LIB / f"lib{name}.a"
+    for name in (["ctr_cuda", "ctr_core", "cudart_static"] if _WITH_CUDA else ["ctr_core"])
+]
 
 
 @functools.cache
@@ -37,10 +41,19 @@ def load_extension() -> bool:
 def _build_and_load() -> None:
     from torch.utils import cpp_extension  # imports setuptools, which is slow
 
-    identity = _SOURCE.read_bytes() + _KERNELS.read_bytes() + f"{_LIB}{torch.__version__}".encode()
+    parts = [*sorted(_SOURCE.parent.iterdir()), *_ARCHIVES]
+    identity = b"".join(map(Path.read_bytes, parts)) + f"{_LIB}{torch.__version__}".encode()
     root = os.environ.get("TORCH_EXTENSIONS_DIR") or cpp_extension.get_default_build_root()
     folder = Path(root) / f"ctr_infer_{hashlib.sha256(identity).hexdigest()[:16]}"
     folder.mkdir(parents=True, exist_ok=True)
+
+    compiling = ["-O2", "-DTORCH_TARGET_VERSION=0x020b000000000000"]
+    linking = [shlex.quote(str(archive)) for archive in _ARCHIVES]
+    if _WITH_CUDA:
+        # Not cpp_extension's `with_cuda`, which needs a toolkit. Our CUDA runtime stays private,
+        # so that it need not be the version that torch brings.
+        compiling += ["-DUSE_CUDA"]
+        linking += ["-Wl,--exclude-libs,ALL", "-ltorch_cuda", "-ldl", "-lrt", "-pthread"]
 
     path = os.environ.get("PATH", os.defpath)
     # cpp_extension's own lock is a file that outlives a killed process, and would then block
@@ -52,9 +65,9 @@ def _build_and_load() -> None:
             cpp_extension.load(
                 "ctr_infer_torch",
                 [str(_SOURCE)],
-                extra_cflags=["-O2", "-DTORCH_TARGET_VERSION=0x020b000000000000"],
+                extra_cflags=compiling,
                 extra_include_paths=[str(_LIB)],
-                extra_ldflags=[shlex.quote(str(_KERNELS))],
+                extra_ldflags=linking,
                 build_directory=str(folder),
                 is_python_module=False,
             )

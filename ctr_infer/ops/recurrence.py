@@ -164,3 +164,4 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
 
 torch.library.register_autograd("ctr_infer::recurrence", _backward, setup_context=_save)
 torch.library.register_autocast("ctr_infer::recurrence", "cpu", torch.float32)
+torch.library.register_autocast("ctr_infer::recurrence", "cuda", torch.float32)
