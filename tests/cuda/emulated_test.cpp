@@ -1,0 +1,213 @@
+// The CUDA kernels, run by emulator/, against the reference that the CPU kernels answer to.
+//
+//   emulated_test            every form and size, in each order of threads
+//   emulated_test barriers   passes only if removing any one barrier makes those checks fail
+#include <cstdio>
+#include <cstring>
+#include <functional>
+#include <stdexcept>
+
+#include "cuda/kernels.h"
+#include "emulator.h"
+#include "reference.h"
+
+namespace ctr::test {
+namespace {
+
+using emulator::Order;
+
+constexpr Order kOrders[] = {Order::kAscending, Order::kDescending, Order::kShuffled};
+
+// Beyond reference.h's: each kind of block at its narrowest and widest, histories that outlast a
+// feed's ring, and more than one tile along every axis.
+const std::vector<Sizes> kBlockSizes = {
+    {3, 2, 19, 41, 40}, {2, 1, 18, 3, 41}, {1, 2, 3, 2, 72},  {1, 1, 2, 2, 73},  {1, 1, 2, 2, 112},
+    {2, 1, 10, 5, 113}, {1, 1, 9, 4, 128}, {2, 2, 3, 3, 129}, {1, 66, 2, 34, 2},
+};
+
+// Memory full of NaN, so that reading what was never written shows.
+class TestDevice final : public cuda::Device {
+ public:
+  TestDevice() { emulator::expected_stream = this; }
+
+  void* stream() const override { return const_cast<TestDevice*>(this); }
+  void* allocate(size_t bytes) override { return blocks_.emplace_back(bytes, 0xff).data(); }
+
+ private:
+  std::vector<std::vector<unsigned char>> blocks_;
+};
+
+struct Check {
+  std::string name;
+  std::function<bool()> holds;
+};
+
+template <class Call, class Weights>
+std::vector<float> output_of(const Call& call, const Weights& weights) {
+  TestDevice device;
+  const int64_t* shape = call.output_shape;
+  std::vector<float> output(shape[0] * shape[1] * shape[2], NAN);
+  cuda::forward(call, weights, output.data(), device);
+  return output;
+}
+
+Recurrence call_for(const RecurrenceCase& c) {
+  return describe(measure(c.cell, c.weights()), c.attention, c.arguments[c.kSequence].view(),
+                  c.lengths(), c.arguments[c.kAttend].view());
+}
+
+std::vector<float> run(const RecurrenceCase& c) { return output_of(call_for(c), c.weights()); }
+
+std::function<bool()> forward_agrees(const RecurrenceCase& c) {
+  return [c, expected = c.expected(c.exact_arguments())] {
+    return largest_error(run(c), expected) < 2e-6;
+  };
+}
+
+// Each gradient's inner product with a random direction is the reference's slope along it.
+std::function<bool()> backward_agrees(const RecurrenceCase& c, std::mt19937& rng) {
+  const Recurrence call = call_for(c);
+  const int64_t* shape = call.output_shape;
+  const Tensor weighting = random_tensor({shape[0], shape[1], shape[2]}, 1, rng);
+  std::vector<Tensor> directions;
+  Doubles slopes;
+  for (const Tensor& argument : c.arguments) {
+    directions.push_back(random_tensor(argument.shape, 1, rng));
+    slopes.push_back(c.slope(slopes.size(), directions.back(), weighting));
+  }
+  return [=] {
+    TestDevice device;
+    std::vector<std::vector<float>> d;
+    for (const Tensor& argument : c.arguments) d.emplace_back(argument.values.size(), NAN);
+    cuda::backward(call_for(c), c.weights(), weighting.view(),
+                   {d[0].data(), d[1].data(), d[2].data(), d[3].data(), d[4].data(), d[5].data()},
+                   device);
+    for (size_t argument = 0; argument < d.size(); ++argument) {
+      double along = 0, squares = 0;
+      for (size_t i = 0; i < d[argument].size(); ++i) {
+        along += double{d[argument][i]} * directions[argument].values[i];
+        squares += d[argument][i] * d[argument][i];
+      }
+      if (!(std::fabs(along - slopes[argument]) < 1e-5 * (1 + std::sqrt(squares)))) return false;
+    }
+    return true;
+  };
+}
+
+bool saturates(RecurrenceCase c) {
+  for (float& value : c.arguments[c.kSequence].values) value = std::copysign(1e4f, value);
+  return std::ranges::all_of(run(c), [](float h) { return std::fabs(h) <= 1.00001f; });
+}
+
+bool keeps_nan(const RecurrenceCase& clean) {
+  for (size_t argument = 0; argument < clean.arguments.size(); ++argument) {
+    if (clean.arguments[argument].values.empty()) continue;
+    RecurrenceCase spoilt = clean;
+    spoilt.arguments[argument].values[0] = NAN;
+    if (!std::isnan(run(spoilt)[0])) return false;
+  }
+  return true;
+}
+
+// A view into a larger tensor need not start on a 16-byte boundary.
+bool takes_any_alignment(const RecurrenceCase& c) {
+  std::vector<float> shifted = c.arguments[c.kRecurrent].values;
+  shifted.insert(shifted.begin(), NAN);
+  CellWeights weights = c.weights();
+  weights.recurrent.data = shifted.data() + 1;
+  return output_of(call_for(c), weights) == run(c);
+}
+
+std::function<bool()> mlp_agrees(const MlpCase& c) {
+  return [c, expected = c.expected()] {
+    std::vector<Floats> weights;
+    for (const Tensor& weight : c.weights) weights.push_back(weight.view());
+    const MlpScores call = describe(measure(c.form, weights.data(), weights.size()),
+                                    c.sequence.view(), c.lengths(), c.queries.view());
+    return largest_error(output_of(call, weights.data()), expected) < 2e-6;
+  };
+}
+
+std::vector<Check> checks_at(const std::vector<Sizes>& all_sizes) {
+  std::mt19937 rng(0);
+  std::vector<Check> checks;
+  for (const Sizes& sizes : all_sizes) {
+    for (const auto& [cell, attention] : kForms) {
+      const RecurrenceCase c(cell_named(cell), attention_named(attention), sizes, rng);
+      const std::string name = std::string(cell) + " " + attention + " " + sizes.text();
+      checks.push_back({"forward " + name, forward_agrees(c)});
+      checks.push_back({"backward " + name, backward_agrees(c, rng)});
+    }
+    for (const char* form : {"sigmoid", "prelu"})
+      checks.push_back({form + (" " + sizes.text()), mlp_agrees({mlp_named(form), sizes, rng})});
+  }
+  return checks;
+}
+
+std::vector<Check> every_check() {
+  std::vector<Sizes> sizes = kAwkwardSizes;
+  sizes.insert(sizes.end(), kBlockSizes.begin(), kBlockSizes.end());
+  std::vector<Check> checks = checks_at(sizes);
+  std::mt19937 rng(1);
+  for (const auto& [cell, attention] : kForms) {
+    const RecurrenceCase c(cell_named(cell), attention_named(attention), {1, 2, 4, 5, 12}, rng);
+    const std::string form = std::string(cell) + " " + attention;
+    checks.push_back({"saturates: " + form, [c] { return saturates(c); }});
+    checks.push_back({"keeps NaN: " + form, [c] { return keeps_nan(c); }});
+    checks.push_back({"any alignment: " + form, [c] { return takes_any_alignment(c); }});
+  }
+  // So wide that a thread takes two units. One form, because the reference is slow.
+  const RecurrenceCase wide(Cell::kAugruAuthors, Attention::kDot, {1, 1, 2, 2, 515}, rng);
+  checks.push_back({"forward " + wide.sizes.text(), forward_agrees(wide)});
+  checks.push_back({"backward " + wide.sizes.text(), backward_agrees(wide, rng)});
+  return checks;
+}
+
+// Empty if the check holds in every order.
+std::string failure_of(const Check& check) {
+  for (const Order order : kOrders) {
+    emulator::order = order;
+    const std::string name = check.name + " in order " + std::to_string(static_cast<int>(order));
+    try {
+      if (!check.holds()) return name;
+    } catch (const std::logic_error& error) {
+      return name + ": " + error.what();
+    }
+  }
+  return {};
+}
+
+int count_failures(const std::vector<Check>& checks) {
+  int failed = 0;
+  for (const Check& check : checks) {
+    const std::string failure = failure_of(check);
+    if (!failure.empty()) std::printf("FAILED %s\n", failure.c_str());
+    failed += !failure.empty();
+  }
+  std::printf("emulated kernels: %zu passed, %d failed\n", checks.size() - failed, failed);
+  return failed;
+}
+
+int count_unnoticed_barriers() {
+  const std::vector<Check> checks = checks_at({kBlockSizes[0]});
+  if (count_failures(checks) || emulator::barriers_met.empty()) return 1;
+  int unnoticed = 0;
+  for (const emulator::Site& site : std::set(emulator::barriers_met)) {
+    emulator::removed_barrier = site;
+    std::string failure;
+    for (size_t i = 0; i < checks.size() && failure.empty(); ++i) failure = failure_of(checks[i]);
+    unnoticed += failure.empty();
+    std::printf("without the barrier at %s:%d, %s fails\n", std::strrchr(site.file.data(), '/') + 1,
+                site.line, failure.empty() ? "NOTHING" : failure.c_str());
+  }
+  return unnoticed;
+}
+
+}  // namespace
+}  // namespace ctr::test
+
+int main(int count, char** arguments) {
+  using namespace ctr::test;
+  const bool barriers = count > 1 && std::strcmp(arguments[1], "barriers") == 0;
+  return (barriers ? count_unnoticed_barriers() : count_failures(every_check())) != 0;
+}
