@@ -1,10 +1,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import torch
 from torch import Tensor, nn
 
 from ctr_infer.layers.batch import Batch, ItemSampler
-from ctr_infer.layers.behaviour import Behaviour
+from ctr_infer.layers.behaviour import Behaviour, at_places
 from ctr_infer.layers.head import Head
 from ctr_infer.layers.next_item import InnerProductLoss, NetworkLoss, SoftmaxLoss
 from ctr_infer.layers.recurrent import GRU, InterestEvolution
@@ -15,6 +16,7 @@ from ctr_infer.ops.recurrence import Cell
 from ctr_infer.schema import Schema
 
 _AUXILIARY = {"softmax": SoftmaxLoss, "inner": InnerProductLoss, "net": NetworkLoss}
+_AUXILIARY_STEPS = 3  # at most, on average, for each user of a batch
 
 
 @dataclass(frozen=True)
@@ -70,13 +72,14 @@ class DIEN(SequenceModel):
     def _next_item_loss(
         self, batch: Batch, x: Behaviour, interests: Tensor, sample_items: ItemSampler
     ) -> Tensor:
-        users, steps = x.real[:, 0, 1:].nonzero().unbind(1)
+        users, steps = x.real[:, 1:].nonzero().unbind(1)
         if self.auxiliary is None or len(steps) == 0:
             return interests.new_zeros(())
         places = users * interests.shape[1] + steps
-        following = {
-            k: v.flatten(0, 1).index_select(0, places + 1) for k, v in batch.history.items()
-        }
-        noise = sample_items(self.auxiliary.noise_count(len(steps)))
+        # A sample of the steps has the same mean, at a cost that long histories do not raise.
+        if len(places) > (most := _AUXILIARY_STEPS * len(interests)):
+            places = places[torch.randperm(len(places), device=places.device)[:most]]
         states = interests.flatten(0, 1).index_select(0, places)
-        return self.auxiliary(states, self.embed.item(following), self.embed.item(noise))
+        following = self.embed.item(at_places(batch.history, places + 1))
+        noise = self.embed.item(sample_items(self.auxiliary.noise_count(len(places))))
+        return self.auxiliary(states, following, noise)
