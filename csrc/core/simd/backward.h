@@ -42,6 +42,7 @@ class Backward {
     }
 
     clear(d_state_, state_size_);
+    clear(d_gated_, state_size_);
     for (int64_t row = 0; C::kAttends && row < block_.user_count * call_.candidates; ++row) {
       copy(job.output_gradient + block_.position(row) * hidden, hidden, d_state_ + row * lanes);
     }
@@ -50,9 +51,9 @@ class Backward {
       for (int64_t row = 0; !C::kAttends && row < layout.lines; ++row) {
         const float* gradient =
             job.output_gradient + (block_.users[row] * call_.steps + t) * hidden;
-        for (int64_t unit = 0; unit < hidden; ++unit)
-          d_state_[row * lanes + unit] += gradient[unit];
+        copy(gradient, hidden, d_gated_ + row * lanes);
       }
+      if (!C::kAttends) accumulate(d_gated_, 1, layout.lines * lanes, d_state_);
       step_back<C>(job, layout, states_ + t * state_size_, totals);
       gather<C>(layout, t, totals);
     }
@@ -172,14 +173,16 @@ class Backward {
   template <class C>
   void gather(const ByUnit& layout, int64_t t, const WeightSums& totals) {
     const int64_t stride = weights_.stride, units = C::kGates * weights_.hidden;
-    clear(block_.step_input(t), layout.lines / call_.candidates * stride);
+
     for (int64_t row = 0; row < layout.lines; ++row) {
       const int64_t pair = t * block_.width + layout.attention_offset[row];
       const float* d_input = d_input_ + row * stride;
+      float* d_projection = block_.step_input(t) + layout.input_offset[row];
+      if (row == 0 || layout.input_offset[row] != layout.input_offset[row - 1])
+        clear(d_projection, stride);
       accumulate(d_sums_ + row * stride, 1, units, totals.recurrent_bias);
       accumulate(d_input, 1, units, totals.input_bias);
-      accumulate(d_input, C::kScalesInput ? block_.attention[pair] : 1, units,
-                 block_.step_input(t) + layout.input_offset[row]);
+      accumulate(d_input, C::kScalesInput ? block_.attention[pair] : 1, units, d_projection);
       if (C::kAttends) d_attention_[pair] = sum_of_lanes(load(d_lanes_ + row * kLanes));
     }
   }
@@ -188,8 +191,8 @@ class Backward {
   void finish(const BackwardJob& job, int64_t slot, const WeightSums& totals) {
     const int64_t user = block_.users[slot], length = block_.length(slot);
     const int64_t inputs = weights_.inputs, stride = weights_.stride;
-    const int64_t units = C::kGates * weights_.hidden, step_size = block_.max_users * stride;
-    const float* d_projection = block_.projection + slot * stride;
+    const int64_t units = C::kGates * weights_.hidden;
+    const float* d_projection = block_.projection + block_.projection_start(slot);
     multiply(Product<float>{
         .rows = inputs,
         .columns = units,
@@ -198,7 +201,7 @@ class Backward {
         .a_row = 1,
         .a_depth = inputs,
         .b = d_projection,
-        .b_row = step_size,
+        .b_row = stride,
         .c = totals.input,
         .c_row = stride,
         .start = totals.input,
@@ -209,7 +212,7 @@ class Backward {
         .columns = inputs,
         .depth = units,
         .a = d_projection,
-        .a_row = step_size,
+        .a_row = stride,
         .a_depth = 1,
         .b = job.input_weight,
         .b_row = padded(inputs),

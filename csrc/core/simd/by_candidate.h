@@ -98,7 +98,7 @@ class CandidateBlocks {
     const int64_t blocks = ceil_div(call_.candidates, kBlock), hidden = weights.hidden;
     const int64_t user = job.order[task / blocks], first = task % blocks * kBlock;
     const int64_t count = smaller(kBlock, call_.candidates - first), lanes = padded(count, kLanes);
-    if (user != projected_user_) project<C>(call_, user, projection_, weights.stride);
+    if (user != projected_user_) project<C>(call_, user, projection_);
     projected_user_ = user;
     attend(call_, user, first, count, lanes, queries_, attention_);
 

@@ -69,7 +69,7 @@ class UserBlock {
   const int64_t width;      // floats in one step of one user's attention
   float* const queries;     // [I, width]
   float* const attention;   // [max_users, T, width]
-  float* const projection;  // [T, max_users, stride]
+  float* const projection;  // [max_users, T, stride]
   const int64_t* users = nullptr;
   int64_t user_count = 0;
 
@@ -91,15 +91,15 @@ class UserBlock {
 
   template <class C>
   void begin(const int64_t* order, int64_t task) {
-    const int64_t candidates = call.candidates, stride = call.weights.stride;
+    const int64_t candidates = call.candidates;
     users = order + task * max_users;
     user_count = smaller(max_users, call.users - task * max_users);
     for (int64_t slot = 0; slot < user_count; ++slot) {
-      project<C>(call, users[slot], projection + slot * stride, max_users * stride);
+      project<C>(call, users[slot], projection + projection_start(slot));
       if (C::kAttends)
         attend(call, users[slot], 0, candidates, width, queries, attention + attention_start(slot));
       for (int64_t n = 0; n < candidates; ++n) {
-        input_offset_[slot * candidates + n] = slot * stride;
+        input_offset_[slot * candidates + n] = projection_start(slot);
         attention_offset_[slot * candidates + n] = attention_start(slot) + n;
       }
     }
@@ -107,7 +107,8 @@ class UserBlock {
 
   int64_t length(int64_t slot) const { return length_of(call, users[slot]); }
   int64_t attention_start(int64_t slot) const { return slot * call.steps * width; }
-  float* step_input(int64_t t) const { return projection + t * max_users * call.weights.stride; }
+  int64_t projection_start(int64_t slot) const { return slot * call.steps * call.weights.stride; }
+  float* step_input(int64_t t) const { return projection + t * call.weights.stride; }
 
   // Where a row is among the call's [U, N].
   int64_t position(int64_t row) const {

@@ -49,30 +49,39 @@ CTR_INLINE inline void in_groups(int64_t count, Body body) {
   for (; first < count; ++first) body.template operator()<1>(first);
 }
 
-// 2^x, to a relative error of 2e-7.
+// 2^x as a ratio, to a relative error of 5e-7. An activation has to divide anyway, so a ratio of
+// quadratics does the work of a polynomial of the fifth degree.
 template <int K>
-CTR_INLINE inline Group<K> exp2(const Group<K>& unbounded) {
+struct PowerOfTwo {
   using G = Group<K>;
-  const G x = G::of([&](int k) CTR_INLINE { return within_exponent_range(unbounded.at[k]); });
-  const G f = G::of([&](int k) CTR_INLINE { return fraction(x.at[k]); });
-  const G power =
-      ((((f * 0.00186713021f + 0.00901702996f) * f + 0.0557999134f) * f + 0.24016445f) * f +
-       0.693151312f) *
-          f +
-      1;
-  return G::of([&](int k) CTR_INLINE { return scale_by_power(power.at[k], x.at[k]); });
+  G above, below;
+
+  CTR_INLINE explicit PowerOfTwo(const G& unbounded) {
+    const G x = G::of([&](int k) CTR_INLINE { return within_exponent_range(unbounded.at[k]); });
+    const G f = G::of([&](int k) CTR_INLINE { return fraction(x.at[k]); });
+    const G even = f * f + 25.0391067f, odd = f * 8.67783884f, sum = even + odd;
+    above = G::of([&](int k) CTR_INLINE { return times_whole_power(sum.at[k], x.at[k]); });
+    below = even - odd;
+  }
+};
+
+template <int K>
+CTR_INLINE inline Group<K> exp2(const Group<K>& x) {
+  const PowerOfTwo power(x);
+  return power.above / power.below;
 }
 
 // The argument is already multiplied by kSigmoidScale.
 template <int K>
 CTR_INLINE inline Group<K> sigmoid(const Group<K>& scaled) {
-  return 1 / (1 + exp2(scaled));
+  const PowerOfTwo power(scaled);
+  return power.below / (power.below + power.above);
 }
 
 // The argument is already multiplied by kTanhScale.
 template <int K>
 CTR_INLINE inline Group<K> tanh(const Group<K>& scaled) {
-  return 2 / (1 + exp2(scaled)) - 1;
+  return 2 * sigmoid(scaled) - 1;
 }
 
 }  // namespace

@@ -12,10 +12,10 @@ inline const float* sequence_of(const Recurrence& call, int64_t user) {
   return call.sequence + user * call.steps * call.weights.inputs;
 }
 
-// The input's share of every gate: [length, stride], with rows `row` apart. Where attention scales
+// The input's share of every gate: [length, stride]. Where attention scales
 // the input it must not scale the bias, which the cell then adds.
 template <class C>
-void project(const Recurrence& call, int64_t user, float* projection, int64_t row) {
+void project(const Recurrence& call, int64_t user, float* projection) {
   const PackedCell& weights = call.weights;
   multiply(Product<float>{
       .rows = length_of(call, user),
@@ -27,7 +27,7 @@ void project(const Recurrence& call, int64_t user, float* projection, int64_t ro
       .b = weights.input,
       .b_row = weights.stride,
       .c = projection,
-      .c_row = row,
+      .c_row = weights.stride,
       .start = C::kScalesInput ? nullptr : weights.bias,
   });
 }

@@ -68,30 +68,41 @@ CTR_INLINE inline float sum_of_lanes(Vec value) {
 }
 
 // These keep a NaN in `x`.
+#if defined(CTR_AVX512)
+CTR_INLINE inline Vec at_most(Vec x, Vec bound) { return _mm512_maskz_min_ps(0xffff, bound, x); }
+CTR_INLINE inline Vec at_least(Vec x, Vec bound) { return _mm512_maskz_max_ps(0xffff, bound, x); }
+#elif defined(CTR_AVX2)
+CTR_INLINE inline Vec at_most(Vec x, Vec bound) { return _mm256_min_ps(bound, x); }
+CTR_INLINE inline Vec at_least(Vec x, Vec bound) { return _mm256_max_ps(bound, x); }
+#elif defined(CTR_NEON)
+CTR_INLINE inline Vec at_most(Vec x, Vec bound) { return vminq_f32(bound, x); }
+CTR_INLINE inline Vec at_least(Vec x, Vec bound) { return vmaxq_f32(bound, x); }
+#else
 CTR_INLINE inline Vec at_most(Vec x, Vec bound) { return bound < x ? bound : x; }
 CTR_INLINE inline Vec at_least(Vec x, Vec bound) { return bound > x ? bound : x; }
+#endif
 
 // Adding this leaves a float's nearest integer in the low bits of the sum.
 constexpr float kRounder = 0x1.8p23f;
 
-// 2^x is scale_by_power(2^fraction(x), x), where fraction(x) lies in [0, 1].
+// 2^x is times_whole_power(2^fraction(x), x), where fraction(x) lies in [-1/2, 1/2].
 #ifdef CTR_AVX512
 CTR_INLINE inline Vec within_exponent_range(Vec x) { return x; }
 CTR_INLINE inline Vec fraction(Vec x) {
-  return _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+  return _mm512_reduce_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
 }
-CTR_INLINE inline Vec scale_by_power(Vec value, Vec x) {
-  return _mm512_maskz_scalef_ps(0xffff, value, x);
+CTR_INLINE inline Vec times_whole_power(Vec value, Vec x) {
+  return _mm512_maskz_scalef_ps(0xffff, value, x - fraction(x));
 }
 #else
+// At -127 the whole power's bits are those of zero, and at 120 the product is still finite.
 CTR_INLINE inline Vec within_exponent_range(Vec x) {
-  return at_least(at_most(x, splat(126.0f)), splat(-126.0f));
+  return at_least(at_most(x, splat(120.0f)), splat(-127.0f));
 }
-// The floor of x, plus the exponent's bias, is in the low bits.
-CTR_INLINE inline Vec biased_floor(Vec x) { return (x - 0.5f) + (kRounder + 127); }
-CTR_INLINE inline Vec fraction(Vec x) { return x - (biased_floor(x) - (kRounder + 127)); }
-CTR_INLINE inline Vec scale_by_power(Vec value, Vec x) {
-  return value * (Vec)((Bits)biased_floor(x) << 23);
+constexpr float kBiasedRounder = kRounder + 127;  // adds the exponent's bias too
+CTR_INLINE inline Vec fraction(Vec x) { return x - ((x + kBiasedRounder) - kBiasedRounder); }
+CTR_INLINE inline Vec times_whole_power(Vec value, Vec x) {
+  return value * (Vec)((Bits)(x + kBiasedRounder) << 23);
 }
 #endif
 
