@@ -10,6 +10,7 @@ UNKNOWN = 1
 FIRST_ID = 2
 NO_TIME = -(2**63)
 HISTORY_LENGTH = "history_length"
+QUANTILE_STEPS = 16  # a multiple of 4, so that the quartiles are among them
 
 
 class Layout(StrEnum):

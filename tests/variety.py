@@ -3,6 +3,8 @@
 import torch
 
 from ctr_infer.models import MODELS, parse_settings
+from ctr_infer.models.sequence import SequenceModel
+from ctr_infer.models.table import TableModel
 from ctr_infer.schema import Column, Kind, Layout, Role, Schema
 
 SCHEMA = Schema(
@@ -23,6 +25,9 @@ SCHEMA = Schema(
     time="time",
 )
 
+SEQUENCE_MODELS = [name for name, model in MODELS.items() if issubclass(model, SequenceModel)]
+TABLE_MODELS = [name for name, model in MODELS.items() if issubclass(model, TableModel)]
+
 # Between them these use every value of every setting that changes a graph or a loss.
 VARIANTS = {name: (name, {}) for name in MODELS} | {
     "dien-authors": (
@@ -42,6 +47,12 @@ VARIANTS = {name: (name, {}) for name in MODELS} | {
     "dien-aigru": ("dien", {"cell": "aigru", "auxiliary": "none", "clock": True}),
     "dien-gru": ("dien", {"cell": "gru"}),
     "din-softmax": ("din", {"softmax": True}),
+    "wide-deep-uncrossed": ("wide-deep", {"crosses": "none", "clock": True}),
+    "pnn-both": ("pnn", {"product": "both", "numbers": "bins"}),
+    "dcn-matrix": ("dcn", {"cross": "matrix"}),
+    "autoint-plus": ("autoint", {"mlp": True}),
+    "fibinet-all": ("fibinet", {"bilinear": "all"}),
+    "fibinet-pair": ("fibinet", {"bilinear": "pair"}),
 }
 
 

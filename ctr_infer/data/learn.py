@@ -7,9 +7,7 @@ from dataclasses import dataclass, replace
 from ctr_infer.data.table import Part, Table
 from ctr_infer.encoding import Encoding, Vocabulary
 from ctr_infer.encoding.values import members
-from ctr_infer.schema import Column, Kind, Role, Schema
-
-QUANTILE_STEPS = 16  # a multiple of 4, so that the quartiles are among them
+from ctr_infer.schema import QUANTILE_STEPS, Column, Kind, Role, Schema
 
 
 @dataclass(frozen=True)

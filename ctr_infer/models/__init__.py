@@ -1,12 +1,30 @@
 """The registry of models. Commands, tests and benchmarks find every model here."""
 
 from ctr_infer.errors import InputError
+from ctr_infer.models.afm import AFM
+from ctr_infer.models.autoint import AutoInt
 from ctr_infer.models.base import Base
+from ctr_infer.models.ccpm import CCPM
+from ctr_infer.models.dcn import DCN
+from ctr_infer.models.deepfm import DeepFM
 from ctr_infer.models.dien import DIEN
 from ctr_infer.models.din import DIN
 from ctr_infer.models.dsin import DSIN
+from ctr_infer.models.fgcnn import FGCNN
+from ctr_infer.models.fibinet import FiBiNET
+from ctr_infer.models.flen import FLEN
+from ctr_infer.models.fm import FM
+from ctr_infer.models.fnn import FNN
+from ctr_infer.models.lr import LR
+from ctr_infer.models.nfm import NFM
+from ctr_infer.models.onn import ONN
+from ctr_infer.models.plm import PLM
+from ctr_infer.models.pnn import PNN
 from ctr_infer.models.ranking import RankingModel
 from ctr_infer.models.settings import Settings, describe_settings, parse_settings, setting
+from ctr_infer.models.wide_deep import WideDeep
+from ctr_infer.models.xdeepfm import XDeepFM
+from ctr_infer.models.youtube_ranker import YouTubeRanker
 
 __all__ = [
     "MODELS",
@@ -24,6 +42,24 @@ MODELS: dict[str, type[RankingModel]] = {
     "din": DIN,
     "dsin": DSIN,
     "base": Base,
+    "wide-deep": WideDeep,
+    "deepfm": DeepFM,
+    "fnn": FNN,
+    "pnn": PNN,
+    "nfm": NFM,
+    "afm": AFM,
+    "dcn": DCN,
+    "xdeepfm": XDeepFM,
+    "autoint": AutoInt,
+    "ccpm": CCPM,
+    "fgcnn": FGCNN,
+    "onn": ONN,
+    "fibinet": FiBiNET,
+    "flen": FLEN,
+    "plm": PLM,
+    "youtube-ranker": YouTubeRanker,
+    "fm": FM,
+    "lr": LR,
 }
 
 

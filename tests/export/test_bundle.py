@@ -10,12 +10,12 @@ import onnx
 import onnxruntime
 import pytest
 import torch
+from variety import SEQUENCE_MODELS
 
 from ctr_infer import Bundle, InputError, Ranker, export_run, load_run, ort_library
 from ctr_infer.export import bundle as writer
 from ctr_infer.export import verify
 from ctr_infer.layers.batch import Batch
-from ctr_infer.models import MODELS
 from ctr_infer.runtime.random_inputs import random_inputs
 
 
@@ -40,7 +40,7 @@ def plain_session(bundle, library=False):
 
 
 @pytest.mark.parametrize("library", [False, True])
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", SEQUENCE_MODELS)
 def test_the_graph_gives_pytorchs_scores_at_a_new_shape(model, library, run_of, bundle_of):
     bundle = bundle_of(model)
     onnx.checker.check_model(bundle.model_path, full_check=True)
@@ -51,7 +51,7 @@ def test_the_graph_gives_pytorchs_scores_at_a_new_shape(model, library, run_of, 
     np.testing.assert_allclose(scores, expected, rtol=0, atol=1e-5)
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", SEQUENCE_MODELS)
 def test_the_test_vectors_replay_with_numpy_and_onnxruntime(model, bundle_of):
     bundle = bundle_of(model)
     manifest = json.loads((bundle.folder / "manifest.json").read_text())

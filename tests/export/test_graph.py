@@ -1,9 +1,9 @@
-"""Every variant's graph, on every kind of column, against PyTorch."""
+"""Every sequence variant's graph, on every kind of column, against PyTorch."""
 
 import numpy as np
 import onnx
 import pytest
-from variety import VARIANTS, make
+from variety import SEQUENCE_MODELS, VARIANTS, make
 
 from ctr_infer.export.cases import synthetic_cases
 from ctr_infer.export.graph import fused_operators, inlined, to_onnx
@@ -11,7 +11,9 @@ from ctr_infer.export.verify import with_scores
 from ctr_infer.runtime.session import open_session
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize(
+    "variant", [key for key in VARIANTS if VARIANTS[key][0] in SEQUENCE_MODELS]
+)
 def test_the_graph_gives_pytorchs_scores_fused_unfused_and_inlined(variant):
     model = make(variant)
     proto = to_onnx(model)

@@ -111,7 +111,7 @@ def test_every_parameter_receives_a_gradient(variant):
 
 
 def test_the_models_own_loss_keeps_its_scale_in_a_larger_batch(variant):
-    model = make(variant, dropout=0)
+    model = make(variant, **{"dropout": 0} if hasattr(make(variant).settings, "dropout") else {})
     inputs = inputs_for(model, lengths=[6, 3, 1, 0])
     tripled = {name: np.concatenate([each] * 3) for name, each in inputs.items()}
     torch.testing.assert_close(training_step(model, tripled)[1], training_step(model, inputs)[1])

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from sklearn.metrics import log_loss, roc_auc_score
+from variety import SEQUENCE_MODELS
 
 from ctr_infer import DataOptions, InputError, TrainingOptions, load_run, register_model, train
 from ctr_infer.data import prepare
@@ -62,7 +63,7 @@ def weights_of(run):
     return (run.folder / "weights.safetensors").read_bytes()
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", SEQUENCE_MODELS)
 def test_the_loaded_model_earns_the_reported_metrics(model, run_of, data, tmp_path):
     run = load_run(run_of(model).folder)
     reported = json.loads((run.folder / "metrics.json").read_text())
@@ -126,7 +127,7 @@ def test_a_models_own_loss_is_kept_out_of_the_reported_log_loss(tiny, data, tmp_
     assert run.metrics["epochs"][0]["train_logloss"] == pytest.approx(np.log(2), abs=0.05)
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", SEQUENCE_MODELS)
 def test_a_last_batch_of_one_row_trains(model, tmp_path):
     rows = samples(tmp_path / "a.csv", ["1,a,b|c", "0,b,a", "1,c,a|b|c", "0,a,c", "1,b,c|c"])
     options = replace(ONE_EPOCH, batch_size=4)

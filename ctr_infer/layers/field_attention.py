@@ -1,0 +1,57 @@
+"""Three ways to weigh the fields of one row, `[U, N, F, D]`, by each other."""
+
+from torch import Tensor, nn
+
+from ctr_infer.errors import InputError
+
+
+class AttentionPooling(nn.Module):
+    """AFM's mean of vectors under `softmax(h . relu(W x + b))`, `[U, N, D]`."""
+
+    def __init__(self, width: int, hidden: int) -> None:
+        super().__init__()
+        self.score = nn.Sequential(
+            nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, 1, bias=False)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        weights = self.score(x).squeeze(3).softmax(2)
+        return (weights.unsqueeze(3) * x).sum(2)
+
+
+class SelfAttention(nn.Module):
+    """AutoInt's interacting layer: unscaled multi-head attention, a residual and a ReLU."""
+
+    def __init__(self, inputs: int, outputs: int, heads: int) -> None:
+        super().__init__()
+        if outputs % heads:
+            raise InputError(f"{heads} heads cannot share a width of {outputs}. Change either.")
+        self.by_head = (heads, outputs // heads)
+        self.query, self.key, self.value, self.residual = (
+            nn.Linear(inputs, outputs, bias=False) for _ in range(4)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        q, k, v = (
+            layer(x).unflatten(3, self.by_head).transpose(2, 3)  # [U, N, heads, F, *]
+            for layer in (self.query, self.key, self.value)
+        )
+        attended = (q @ k.transpose(3, 4)).softmax(4) @ v
+        return (attended.transpose(2, 3).flatten(3) + self.residual(x)).relu()
+
+
+class SqueezeExcitation(nn.Module):
+    """FiBiNET's SENET: each field is scaled by a small net on all the fields' means."""
+
+    def __init__(self, fields: int, reduction: int) -> None:
+        super().__init__()
+        hidden = max(1, fields // reduction)
+        self.excite = nn.Sequential(
+            nn.Linear(fields, hidden, bias=False),
+            nn.ReLU(),
+            nn.Linear(hidden, fields, bias=False),
+            nn.ReLU(),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * self.excite(x.mean(3)).unsqueeze(3)

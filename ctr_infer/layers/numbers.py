@@ -1,0 +1,66 @@
+"""Numbers as features, by statistics of the training rows that travel inside the graph."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ctr_infer.schema import QUANTILE_STEPS, Column
+
+Scaling = Literal["log", "quantile", "bins"]
+
+_WIDTHS = {"log": 1, "quantile": 3, "bins": QUANTILE_STEPS}
+
+
+class NumberFeatures(nn.Module):
+    """`[U, N, C]` gives `[U, N, C, width]`: a number's features, then whether it is missing.
+
+    log       the standardised number under a signed logarithm
+    quantile  its training quantile `x`, with `sqrt(x)` and `x^2`
+    bins      how far it has come through each of the bins between the training quantiles
+    """
+
+    center: Tensor
+    scale: Tensor
+    lower: Tensor
+    slope: Tensor
+    start: Tensor
+
+    def __init__(self, columns: Sequence[Column], scaling: Scaling) -> None:
+        super().__init__()
+        self.scaling, self.width = scaling, _WIDTHS[scaling] + 1
+        edges = np.array([_edges(each) for each in columns], np.float32)
+        spans = np.diff(edges)
+        constants = {
+            "center": [[each.center] for each in columns],
+            "scale": [[each.scale] for each in columns],
+            "lower": edges[:, :-1],
+            "slope": 1 / spans.clip(min=1e-30),
+            "start": (spans == 0) / 2,  # a value that fills whole bins stands halfway through them
+        }
+        for name, values in constants.items():
+            self.register_buffer(name, torch.tensor(values, dtype=torch.float32), persistent=False)
+
+    def forward(self, numbers: Tensor) -> Tensor:
+        numbers = numbers.unsqueeze(3)
+        known = numbers.abs() < torch.inf
+        features = self._features(numbers.where(known, self.center)).where(known, 0)
+        return torch.cat([features, (~known).to(features.dtype)], 3)
+
+    def _features(self, numbers: Tensor) -> Tensor:
+        if self.scaling == "log":
+            standard = ((numbers - self.center) / self.scale).clamp(-1e9, 1e9)
+            return standard.sign() * (standard.abs() + 1).log()
+        filled = ((numbers - self.lower) * self.slope + self.start).clamp(0, 1)
+        if self.scaling == "bins":
+            return (2 * filled - 1) / QUANTILE_STEPS**0.5  # about as long as a one-hot vector
+        quantile = filled.sum(3, keepdim=True) / QUANTILE_STEPS
+        return torch.cat([quantile, quantile.sqrt(), quantile * quantile], 3)
+
+
+def _edges(column: Column) -> Sequence[float]:
+    """A column that was described by hand has no quantiles, and is taken to be uniform."""
+    uniform = column.center + column.scale * np.linspace(-1, 1, QUANTILE_STEPS + 1)
+    return column.quantiles or uniform.tolist()

@@ -1,0 +1,37 @@
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from ctr_infer.layers.batch import Batch
+from ctr_infer.layers.numbers import Scaling
+from ctr_infer.models.settings import setting
+from ctr_infer.models.table import DeepSettings, TableModel
+from ctr_infer.schema import Schema
+
+
+@dataclass(frozen=True)
+class YouTubeRankerSettings(DeepSettings):
+    numbers: Scaling = setting("quantile", "how a number becomes features")
+    hidden: str = setting("256,128,64", "widths of the MLP's layers")
+
+
+class YouTubeRanker(TableModel):
+    """An MLP that scores expected watch time, given as --weight (Covington et al., 2016).
+
+    A positive weighs its watch time and a negative 1, so the odds that it learns are
+    `E[T] / (1 - P(click))`, which is `E[T]` where clicks are rare.
+    """
+
+    Settings = YouTubeRankerSettings
+    scores_expected_weight = True
+
+    def __init__(self, schema: Schema, settings: YouTubeRankerSettings) -> None:
+        super().__init__(schema, settings)
+        self.embed = self.make_fields()
+        self.mlp = self.make_mlp(*self.embed.flat_widths)
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self.bias + self.mlp(self.embed(batch))
+
+    def score(self, batch: Batch) -> Tensor:
+        return self(batch).exp()
