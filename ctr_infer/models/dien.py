@@ -26,7 +26,7 @@ class DIENSettings(BaseSettings):
         "bilinear", "the paper's, or its authors' code's"
     )
     auxiliary: Literal["softmax", "inner", "net", "none"] = setting("softmax", "the next-item loss")
-    alpha: float = setting(1.0, "weight of the auxiliary loss")
+    alpha: float = setting(2.0, "weight of the auxiliary loss")
     hidden_size: int = setting(0, "width of both recurrent layers; 0 for an item's", below=4097)
 
 

@@ -1,7 +1,7 @@
 """What every ranking model is: a function from a batch to one logit per candidate."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, Self
 
 from torch import Tensor, nn
 
@@ -9,6 +9,8 @@ from ctr_infer.layers.batch import Batch, ItemSampler
 from ctr_infer.layers.embedding import FieldEmbedding
 from ctr_infer.models.settings import Settings
 from ctr_infer.schema import Group, Input, Schema
+
+SMALLEST_BATCH = 64
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,23 @@ class Recipe:
     weight_decay: float = 0.01
     best_by: Literal["auc", "logloss"] = "auc"
     averaging: float = 0.0  # the weights kept are a moving average over this many epochs
+    epoch_steps: int | None = None  # the length of epoch that the figures above were chosen for
+
+    def scaled_to(self, rows: int) -> Self:
+        """The recipe for that many training rows, if it names its `epoch_steps`.
+
+        Few rows get smaller, gentler batches, so that an epoch still has enough steps. Weight
+        decay keeps its effect per epoch: in a long one it would otherwise erase rare ids.
+        """
+        if self.epoch_steps is None:
+            return self
+        batch_size = min(self.batch_size, max(SMALLEST_BATCH, rows // self.epoch_steps))
+        return replace(
+            self,
+            batch_size=batch_size,
+            learning_rate=self.learning_rate * (batch_size / self.batch_size) ** 0.5,
+            weight_decay=self.weight_decay * min(1, self.epoch_steps * batch_size / max(rows, 1)),
+        )
 
 
 class RankingModel(nn.Module):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ctr_infer.errors import InputError
 from ctr_infer.layers.behaviour import BehaviourEmbedding
 from ctr_infer.layers.head import Activation
-from ctr_infer.models.ranking import RankingModel
+from ctr_infer.models.ranking import RankingModel, Recipe
 from ctr_infer.models.settings import Settings, setting
 from ctr_infer.schema import Role, Schema
 
@@ -20,6 +20,10 @@ class SequenceSettings(Settings):
 
 class SequenceModel(RankingModel):
     """Embeds a batch as `self.embed(batch)`."""
+
+    recipe = Recipe(
+        batch_size=1024, learning_rate=2e-2, weight_decay=0.1, averaging=2, epoch_steps=120
+    )
 
     def __init__(self, schema: Schema, settings: SequenceSettings) -> None:
         super().__init__(schema, settings)

@@ -15,6 +15,7 @@ from ctr_infer.errors import InputError
 from ctr_infer.layers.batch import Batch, Columns
 from ctr_infer.models.ranking import RankingModel
 from ctr_infer.reporter import Reporter
+from ctr_infer.training.device import find_device
 from ctr_infer.training.evaluation import predict
 from ctr_infer.training.metrics import Metrics
 from ctr_infer.training.options import TrainingOptions
@@ -34,15 +35,17 @@ class Trainer:
     def __init__(
         self, model: RankingModel, dataset: Dataset, options: TrainingOptions, reporter: Reporter
     ) -> None:
-        self.device = torch.device(options.device)
+        self.device = find_device(options.device)
         self.model = model.to(self.device)
         self.dataset, self.options, self.reporter = dataset, options, reporter
-        self.recipe = recipe = options.overrule(model.recipe, demo=dataset.synthetic)
+        usual = model.recipe.scaled_to(len(dataset.train))
+        self.recipe = recipe = options.overrule(usual, demo=dataset.synthetic)
         self.optimiser = torch.optim.AdamW(
             model.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
         )
         # What is validated and kept: the model itself, or a moving average of its weights.
         self._kept = copy.deepcopy(model) if recipe.averaging else model
+        self._averaged = _learnt(self._kept), _learnt(model)
         self._steps = 0
         self.rng = np.random.default_rng(options.seed)
 
@@ -116,10 +119,7 @@ class Trainer:
         self._steps += 1
         full = self.recipe.averaging * len(self.dataset.train) / self.recipe.batch_size
         share = 1 / max(1, min(full, self._steps / 4))
-        for kept, latest in zip(self._kept.parameters(), self.model.parameters(), strict=True):
-            kept.lerp_(latest, share)
-        for statistic, now in zip(self._kept.buffers(), self.model.buffers(), strict=True):
-            statistic.copy_(now)
+        torch._foreach_lerp_(*self._averaged, share)
 
     def _sample_items(self, count: int) -> Columns:
         items = self.dataset.sample_items(count, self.rng)
@@ -127,6 +127,11 @@ class Trainer:
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.device)
+
+
+def _learnt(model: RankingModel) -> list[Tensor]:
+    """Parameters, and running statistics."""
+    return [each for each in (*model.parameters(), *model.buffers()) if each.is_floating_point()]
 
 
 def _check_finite(value: float, what: str) -> None:
