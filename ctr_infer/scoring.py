@@ -21,6 +21,7 @@ def score_file(
     items: str | Path | None = None,
     users: str | Path | None = None,
     threads: int | None = None,
+    device: str = "cpu",
     reporter: Reporter = SILENT,
 ) -> int:
     """Writes the CSV file `out`, with one `score` per row of `path`, and returns their number.
@@ -30,7 +31,7 @@ def score_file(
     """
     out = Path(out).resolve()
     _check_replaceable(out, [Path(each) for each in (path, history, items, users) if each])
-    ranker = Ranker(bundle, threads=threads)
+    ranker = Ranker(bundle, threads=threads, device=device)
     encoding, names = ranker.bundle.encoding, ranker.bundle.input_names
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(".partial", f"{out.name}.", out.parent) as work:
@@ -46,7 +47,7 @@ def score_file(
         with draft.open("w", encoding="ascii") as file:
             file.write(f"{SCORE}\n")
             for inputs in rows.batches(BATCH_ROWS):
-                (scores,) = ranker.session.run([SCORE], inputs)
+                scores = ranker.score_encoded(inputs)
                 file.writelines(f"{score:.9g}\n" for score in scores.ravel().tolist())
                 reporter.advance(scores.size)
         draft.replace(out)

@@ -13,10 +13,10 @@ from ctr_infer.bench.stock import as_rows, stock_graph
 from ctr_infer.bench.timing import Contender, alternate
 from ctr_infer.bench.workloads import Workload
 from ctr_infer.errors import InputError
-from ctr_infer.runtime.bundle import SCORE, Bundle
+from ctr_infer.runtime.bundle import Bundle
 from ctr_infer.runtime.random_inputs import random_inputs
 from ctr_infer.runtime.ranker import Ranker
-from ctr_infer.runtime.session import open_session
+from ctr_infer.runtime.session import open_session, scorer
 from ctr_infer.storage.arrays import Arrays
 
 REQUESTS = 16
@@ -41,16 +41,16 @@ def serving(serve: Callable[[Any], Any], requests: Sequence[Any]) -> Contender:
 
 
 def session_serving(session: InferenceSession, requests: Sequence[Arrays]) -> Contender:
-    return lambda number: session.run([SCORE], requests[number % len(requests)])[0]
+    return serving(scorer(session), requests)
 
 
 def graph_contenders(
-    bundle: Bundle, requests: Sequence[Arrays], threads: int
+    bundle: Bundle, requests: Sequence[Arrays], threads: int, device: str = "cpu"
 ) -> dict[str, Contender]:
     """`stock`, `unfused` and, if the graph has fused operators, `fused`."""
 
     def session(model: Path | bytes, fused: bool = False) -> InferenceSession:
-        return open_session(model, threads=threads, fused=fused)
+        return open_session(model, threads=threads, fused=fused, device=device)
 
     stock = session(stock_graph(bundle.model_path).SerializeToString())
     contenders = {
@@ -75,12 +75,17 @@ def largest_difference(contenders: Mapping[str, Contender], tolerance: float) ->
 
 
 def measure(
-    folder: str | Path, workload: Workload, *, threads: int = 1, seconds: float = 1
+    folder: str | Path,
+    workload: Workload,
+    *,
+    threads: int = 1,
+    device: str = "cpu",
+    seconds: float = 1,
 ) -> dict[str, Any]:
     """One row of `ctr-bench`'s report."""
-    ranker = Ranker(folder, threads=threads)
+    ranker = Ranker(folder, threads=threads, device=device)
     bundle = ranker.bundle
-    contenders = graph_contenders(bundle, random_requests(bundle, workload), threads)
+    contenders = graph_contenders(bundle, random_requests(bundle, workload), threads, device)
     difference = largest_difference(contenders, 2 * bundle.manifest["tolerance"])
     if workload.users == 1 and workload.steps <= bundle.schema.max_history:
         rng = np.random.default_rng(0)

@@ -38,6 +38,7 @@ def command(
     candidates: Annotated[int | None, Option(metavar="N", help="Time your own shape.")] = None,
     history: Annotated[int | None, Option(metavar="T", help="Time your own shape.")] = None,
     threads: Annotated[int, Option(metavar="N", help="For each contender.")] = 1,
+    device: Annotated[str, Option(metavar="NAME", help="cpu, cuda or cuda:N.")] = "cpu",
     seconds: Annotated[float, Option(metavar="S", min=0.01, max=3600, help="For each figure.")] = 1,
     as_json: Annotated[bool, Option("--json", help="Print JSON, not a table.")] = False,
 ) -> None:
@@ -54,8 +55,8 @@ def command(
                     "dien", folder, settings=settings, options=TrainingOptions(epochs=1)
                 )
             terminal.begin(f"Timing {each.name}")
-            results.append(measure(folder, each, threads=threads, seconds=seconds))
-    report = {**machine(), "threads": threads, "results": results}
+            results.append(measure(folder, each, threads=threads, device=device, seconds=seconds))
+    report = {**machine(), "device": device, "threads": threads, "results": results}
     print(json.dumps(report, indent=2)) if as_json else _print(report)
 
 
@@ -96,8 +97,9 @@ def _print(report: dict[str, Any]) -> None:
                 "" if overhead is None else f"{overhead:+.0%}",
             ]
         )
+    gpu = "" if report["device"] == "cpu" else f"{report['device']} with "
     print(
-        f"Median (p99) milliseconds on {report['cpu']}, {report['instruction_set']}, "
+        f"Median (p99) milliseconds on {gpu}{report['cpu']}, {report['instruction_set']}, "
         f"onnxruntime {report['onnxruntime']}, {report['threads']} thread(s)\n"
     )
     print_table(["workload", "U", "N", "T", *contenders, "vs stock", "vs unfused", "raw ids"], rows)

@@ -54,7 +54,9 @@ class TrainingFlags:
     seed: Annotated[int, _flag("N", "For splits, weights and batches.")] = TrainingOptions.seed
     refit: Annotated[bool, Option("--refit", help="Then train afresh on all rows.")] = False
     threads: Annotated[int | None, _flag("N", "By default, one per core.")] = None
-    device: Annotated[str, _flag("NAME", "cpu, cuda or cuda:N.")] = TrainingOptions.device
+    device: Annotated[str, _flag("NAME", "cpu, cuda, cuda:N; auto prefers a GPU.")] = (
+        TrainingOptions.device
+    )
 
     embedding_dim: Annotated[int | None, _flag("N", "Short for --set embedding_dim=N.")] = None
     set: Annotated[list[str] | None, _flag("KEY=VALUE", "A model's setting; repeatable.")] = None

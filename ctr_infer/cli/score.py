@@ -19,6 +19,7 @@ def command(
     items: Annotated[str | None, Option(metavar="FILE", help="Attributes to join by item.")] = None,
     users: Annotated[str | None, Option(metavar="FILE", help="Attributes to join by user.")] = None,
     threads: Annotated[int | None, Option(metavar="N", help="By default, one per core.")] = None,
+    device: Annotated[str, Option(metavar="NAME", help="cpu, cuda or cuda:N.")] = "cpu",
 ) -> None:
     """Write one score for each row of a file, in the file's order."""
     with Terminal() as terminal:
@@ -30,6 +31,7 @@ def command(
             items=items,
             users=users,
             threads=threads,
+            device=device,
             reporter=terminal,
         )
     print(f"Wrote {count:,} scores to {out}")

@@ -4,22 +4,33 @@ from pathlib import Path
 
 import numpy as np
 
-from ctr_infer.runtime.bundle import SCORE, Bundle
+from ctr_infer.runtime.bundle import Bundle
 from ctr_infer.runtime.request import RequestEncoder, Values
-from ctr_infer.runtime.session import open_session
+from ctr_infer.runtime.session import open_session, scorer
 
 
 class Ranker:
     """A bundle, ready to serve. Any number of threads may share one.
 
     `threads` is how many work on each call; `None` means every core. With `fused=False` the
-    graph runs on standard operators, and the kernel library is not loaded.
+    graph runs on standard operators, and the kernel library is not loaded. `device` is `cpu`,
+    `cuda` or `cuda:N`; a GPU that cannot be used is an error.
     """
 
-    def __init__(self, bundle: str | Path, *, threads: int | None = 1, fused: bool = True) -> None:
+    def __init__(
+        self,
+        bundle: str | Path,
+        *,
+        threads: int | None = 1,
+        fused: bool = True,
+        device: str = "cpu",
+    ) -> None:
         self.bundle = Bundle(bundle)
         fused = fused and self.bundle.fused
-        self.session = open_session(self.bundle.model_path, threads=threads, fused=fused)
+        self.session = open_session(
+            self.bundle.model_path, threads=threads, fused=fused, device=device
+        )
+        self.score_encoded = scorer(self.session)
         self._requests = RequestEncoder(self.bundle.encoding, self.bundle.input_names)
 
     def score(
@@ -37,4 +48,4 @@ class Ranker:
         values. What the model does not use may be left out.
         """
         inputs = self._requests.encode(user, history, candidates, context)
-        return self.session.run([SCORE], inputs)[0][0]
+        return self.score_encoded(inputs)[0]

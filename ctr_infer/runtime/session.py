@@ -1,19 +1,29 @@
 """The one place where an onnxruntime session is made."""
 
+from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import onnxruntime
 
 from ctr_infer.errors import InputError
+from ctr_infer.runtime.bundle import SCORE
+from ctr_infer.runtime.gpu import CUDA, open_on_gpu
 from ctr_infer.runtime.library import ort_library
+from ctr_infer.storage.arrays import Arrays
 
 ERRORS_ONLY = 3
 
 
 def open_session(
-    model: Path | bytes, *, threads: int | None, fused: bool, profile: Path | None = None
+    model: Path | bytes,
+    *,
+    threads: int | None,
+    fused: bool,
+    device: str = "cpu",
+    profile: Path | None = None,
 ) -> onnxruntime.InferenceSession:
-    """A CPU session on `threads` threads, or on every core for `None`.
+    """A session on `device`, with `threads` threads, or one for every core for `None`.
 
     `fused` registers our kernels, which then take the place of the graph's local functions.
     `profile` starts the name of the file that the session's `end_profiling()` writes.
@@ -28,4 +38,22 @@ def open_session(
     if profile:
         options.enable_profiling = True
         options.profile_file_prefix = str(profile)
+    if device != "cpu":
+        return open_on_gpu(model, options, device, fused=fused)
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def scorer(session: onnxruntime.InferenceSession) -> Callable[[Arrays], np.ndarray]:
+    """From encoded inputs to scores `[U, N]`, both in the host's memory, on any thread."""
+
+    def through_binding(inputs: Arrays) -> np.ndarray:
+        binding = session.io_binding()  # one for each call, as threads cannot share it
+        for name, array in inputs.items():
+            binding.bind_cpu_input(name, np.ascontiguousarray(array))
+        binding.bind_output(SCORE)
+        session.run_with_iobinding(binding)
+        return binding.copy_outputs_to_cpu()[0]
+
+    if CUDA in session.get_providers():
+        return through_binding
+    return lambda inputs: session.run([SCORE], inputs)[0]

@@ -1,5 +1,7 @@
 """Where torch computes, and the process-wide state that makes it repeat itself."""
 
+import functools
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,6 +11,9 @@ from ctr_infer.errors import InputError
 
 
 def find_device(name: str) -> torch.device:
+    """`auto` is the GPU, if there is one that this torch can use."""
+    if name == "auto":
+        return torch.device("cuda" if _gpu_works() else "cpu")
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     available = ["cpu", "cuda", *gpus] if gpus else ["cpu"]
     if name not in available:
@@ -17,6 +22,17 @@ def find_device(name: str) -> torch.device:
             f"finds only {', '.join(available)} here"
         )
     return torch.device(name)
+
+
+@functools.cache
+def _gpu_works() -> bool:
+    """torch calls a GPU available even if it is too old for it, or has no memory left."""
+    try:
+        return torch.cuda.is_available() and bool(torch.ones(1, device="cuda"))
+    except RuntimeError as error:
+        reason = str(error).partition("\n")[0]
+        warnings.warn(f"Training on the CPU, as torch cannot use the GPU: {reason}", stacklevel=2)
+        return False
 
 
 @contextmanager

@@ -20,7 +20,7 @@ class TrainingOptions:
     seed: int = 0
     refit: bool = False  # afterwards, train afresh on all rows for the best number of epochs
     threads: int | None = None  # by default, as many as torch is set to use
-    device: str = "cpu"
+    device: str = "auto"  # a GPU if there is one; or cpu, cuda or cuda:N
 
     def __post_init__(self) -> None:
         for name in ("epochs", "patience", "batch_size", "learning_rate", "threads"):
