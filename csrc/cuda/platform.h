@@ -23,8 +23,9 @@ template <class Job>
 void start(void (*kernel)(Job), int blocks, int threads, size_t shared_bytes, void* stream,
            Job job) {
   void* arguments[] = {&job};
-  const cudaError_t error = cudaLaunchKernel(kernel, dim3(blocks), dim3(threads), arguments,
-                                             shared_bytes, static_cast<cudaStream_t>(stream));
+  const cudaError_t error =
+      cudaLaunchKernel(reinterpret_cast<const void*>(kernel), dim3(blocks), dim3(threads),
+                       arguments, shared_bytes, static_cast<cudaStream_t>(stream));
   if (error == cudaSuccess) return;
   throw std::runtime_error(std::string("a CUDA kernel did not start: ") +
                            cudaGetErrorString(error));
