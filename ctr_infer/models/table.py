@@ -49,7 +49,14 @@ class TableModel(RankingModel):
     """Sees each input as a field. Subclasses add `self.bias` to their logit."""
 
     # Chosen by log loss, since the AUC of a small table peaks before the scores are calibrated.
-    recipe = Recipe(epochs=40, patience=3, best_by="logloss", averaging=1.0)
+    recipe = Recipe(
+        epochs=100,
+        patience=3,
+        weight_decay=0.3,
+        most_decay_per_epoch=0.2,
+        best_by="logloss",
+        averaging=1.0,
+    )
 
     def __init__(self, schema: Schema, settings: TableSettings) -> None:
         super().__init__(schema, settings)

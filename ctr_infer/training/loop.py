@@ -13,7 +13,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from ctr_infer.data import Dataset, Rows
 from ctr_infer.errors import InputError
 from ctr_infer.layers.batch import Batch, Columns
-from ctr_infer.models.ranking import RankingModel
+from ctr_infer.models.ranking import RankingModel, Recipe
 from ctr_infer.reporter import Reporter
 from ctr_infer.training.device import find_device
 from ctr_infer.training.evaluation import predict
@@ -40,9 +40,8 @@ class Trainer:
         self.dataset, self.options, self.reporter = dataset, options, reporter
         usual = model.recipe.scaled_to(len(dataset.train))
         self.recipe = recipe = options.overrule(usual, demo=dataset.synthetic)
-        self.optimiser = torch.optim.AdamW(
-            model.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
-        )
+        self._steps_per_epoch = len(dataset.train) / recipe.batch_size
+        self.optimiser = _optimiser(model, recipe, self._steps_per_epoch)
         # What is validated and kept: the model itself, or a moving average of its weights.
         self._kept = copy.deepcopy(model) if recipe.averaging else model
         self._averaged = _learnt(self._kept), _learnt(model)
@@ -117,7 +116,7 @@ class Trainer:
     def _average(self) -> None:
         """The window grows from one step, so that the random start is soon forgotten."""
         self._steps += 1
-        full = self.recipe.averaging * len(self.dataset.train) / self.recipe.batch_size
+        full = self.recipe.averaging * self._steps_per_epoch
         share = 1 / max(1, min(full, self._steps / 4))
         torch._foreach_lerp_(*self._averaged, share)
 
@@ -132,6 +131,18 @@ class Trainer:
 def _learnt(model: RankingModel) -> list[Tensor]:
     """Parameters, and running statistics."""
     return [each for each in (*model.parameters(), *model.buffers()) if each.is_floating_point()]
+
+
+def _optimiser(model: RankingModel, recipe: Recipe, steps_per_epoch: float) -> torch.optim.AdamW:
+    """AdamW, which leaves undecayed a lone number such as the bias that holds the click rate."""
+    decay = recipe.weight_decay
+    if recipe.most_decay_per_epoch is not None:
+        decay = min(decay, recipe.most_decay_per_epoch / (recipe.learning_rate * steps_per_epoch))
+    groups = [
+        {"params": [each for each in model.parameters() if each.dim()]},
+        {"params": [each for each in model.parameters() if not each.dim()], "weight_decay": 0},
+    ]
+    return torch.optim.AdamW(groups, recipe.learning_rate, weight_decay=decay, fused=True)
 
 
 def _check_finite(value: float, what: str) -> None:
