@@ -12,6 +12,7 @@ from ctr_infer.cli.summary import print_summary
 from ctr_infer.cli.terminal import Terminal
 from ctr_infer.errors import InputError
 from ctr_infer.export.bundle import export_run, train_and_export
+from ctr_infer.export.precision import Precision
 from ctr_infer.training.run import Run, load_run
 
 
@@ -21,6 +22,7 @@ def command(
     checkpoint: Annotated[Path | None, Option(metavar="RUN", help="A finished run.")] = None,
     out: Annotated[Path | None, Option(metavar="BUNDLE", help="By default ./MODEL.")] = None,
     portable: Annotated[bool, Option("--portable", help="Standard operators only.")] = False,
+    precision: Annotated[Precision, Option(help="int16 is faster, if exact to 1e-4.")] = "fp32",
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier bundle.")] = False,
 ) -> None:
     """Train a model, or take a finished run, and export it as a verified ONNX bundle."""
@@ -28,12 +30,24 @@ def command(
         if checkpoint:
             run = _finished_run(checkpoint, flags)
             out = out or Path(run.manifest["model"])
-            bundle = export_run(run, out, portable=portable, overwrite=overwrite, reporter=terminal)
+            bundle = export_run(
+                run,
+                out,
+                portable=portable,
+                precision=precision,
+                overwrite=overwrite,
+                reporter=terminal,
+            )
         else:
             job = flags.job()
             out = out or Path(job["model"])
             bundle = train_and_export(
-                **job, out=out, portable=portable, overwrite=overwrite, reporter=terminal
+                **job,
+                out=out,
+                portable=portable,
+                precision=precision,
+                overwrite=overwrite,
+                reporter=terminal,
             )
     print_summary(bundle.manifest)
     errors = ", ".join(f"{way} {e:.1e}" for way, e in bundle.manifest["export_error"].items())

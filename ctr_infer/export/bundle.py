@@ -10,7 +10,14 @@ import onnx
 from ctr_infer.data import DataOptions
 from ctr_infer.export.cases import synthetic_cases
 from ctr_infer.export.graph import fused_operators, inlined, to_onnx
-from ctr_infer.export.verify import TOLERANCE, verify, with_scores
+from ctr_infer.export.precision import (
+    TOLERANCES,
+    Precision,
+    check_precision,
+    fixed_point_cases,
+    use_fixed_point,
+)
+from ctr_infer.export.verify import verify, with_scores
 from ctr_infer.reporter import SILENT, Reporter
 from ctr_infer.runtime.bundle import MODEL, TEST_VECTORS, Bundle
 from ctr_infer.storage.arrays import save_arrays
@@ -28,13 +35,18 @@ def export_run(
     out: str | Path,
     *,
     portable: bool = False,
+    precision: Precision = "fp32",
     overwrite: bool = False,
     reporter: Reporter = SILENT,
 ) -> Bundle:
-    """Exports a run to the folder `out`. A `portable` graph has standard operators only."""
+    """Exports a run to the folder `out`. A `portable` graph has standard operators only.
+
+    `precision` is that of the kernels: `int16` is refused if it moves a score by more than 1e-4.
+    """
+    check_precision(precision, portable=portable)
     synthetic = run.manifest["synthetic"]
     with staged(Path(out), BUNDLE, overwrite=overwrite, synthetic=synthetic) as stage:
-        _write(run, stage, portable, reporter)
+        _write(run, stage, portable, precision, reporter)
     return Bundle(out)
 
 
@@ -46,21 +58,27 @@ def train_and_export(
     settings: Mapping[str, object] | None = None,
     options: TrainingOptions | None = None,
     portable: bool = False,
+    precision: Precision = "fp32",
     overwrite: bool = False,
     reporter: Reporter = SILENT,
 ) -> Bundle:
     """`train` and `export_run` in one step, keeping only the bundle."""
+    check_precision(precision, portable=portable)
     synthetic = data is None or data.data is None
     with staged(Path(out), BUNDLE, overwrite=overwrite, synthetic=synthetic) as stage:
         folder = stage.scratch / "run"
         run = train(model, folder, data, settings=settings, options=options, reporter=reporter)
-        _write(run, stage, portable, reporter)
+        _write(run, stage, portable, precision, reporter)
     return Bundle(out)
 
 
-def _write(run: Run, stage: Stage, portable: bool, reporter: Reporter) -> None:
+def _write(
+    run: Run, stage: Stage, portable: bool, precision: Precision, reporter: Reporter
+) -> None:
     reporter.begin("Exporting")
     proto = inlined(to_onnx(run.model)) if portable else to_onnx(run.model)
+    if precision == "int16":
+        use_fixed_point(proto)
     onnx.checker.check_model(proto, full_check=True)
     onnx.save_model(proto, stage.folder / MODEL)
     operators = fused_operators(proto)
@@ -70,8 +88,10 @@ def _write(run: Run, stage: Stage, portable: bool, reporter: Reporter) -> None:
     vectors = with_scores(model, synthetic_cases(model.inputs, model.schema.max_history))
     # Real rows take part in the check, but stay out of the bundle: it travels further than a run.
     real = {f"validation-{index}": rows for index, rows in enumerate(run.validation_sample())}
+    if precision == "int16":
+        real |= fixed_point_cases(model.inputs, model.schema.max_history, real)
     cases = vectors | with_scores(model, real)
-    errors = verify(stage.folder / MODEL, operators, cases, stage.scratch)
+    errors = verify(stage.folder / MODEL, operators, cases, stage.scratch, precision)
 
     save_arrays(stage.folder / TEST_VECTORS, vectors)
     run.encoding.for_inputs(model.inputs).save(stage.folder)
@@ -82,7 +102,8 @@ def _write(run: Run, stage: Stage, portable: bool, reporter: Reporter) -> None:
         **{key: run.manifest[key] for key in FROM_RUN},
         "inputs": [each.name for each in proto.graph.input],
         "operators": operators,
-        "tolerance": TOLERANCE,
+        "precision": precision,
+        "tolerance": TOLERANCES[precision],
         "export_error": errors,
     }
     BUNDLE.seal(stage.folder, description, editable=REPORTS)

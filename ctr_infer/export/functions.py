@@ -57,11 +57,10 @@ def stock_function(name: str) -> onnx.FunctionProto:
 def _operators(*, rows: bool) -> dict[str, _Operator]:
     plain, attending = ("sequence", "lengths"), ("sequence", "lengths", "attend")
     operators = {"Gru": _Operator(plain, bodies.CELL_WEIGHTS, bodies.gru(), "real_rows")}
-    for cell in set(get_args(recurrence.Cell)) - {"gru"}:
-        for attention in set(get_args(recurrence.Attention)) - {"none"}:
-            body = bodies.evolution(cell, attention, rows=rows)
-            name = recurrence.operator_name(cell, attention)
-            operators[name] = _Operator(attending, bodies.CELL_WEIGHTS, body)
+    for cell, attention in recurrence.FORMS[1:]:
+        body = bodies.evolution(cell, attention, rows=rows)
+        operator = _Operator(attending, bodies.CELL_WEIGHTS, body)
+        operators[recurrence.operator_name(cell, attention)] = operator
     for form in get_args(attention_mlp.Form):
         operator = _Operator(attending, bodies.MLP_WEIGHTS[form], bodies.mlp(form), "real_columns")
         operators[attention_mlp.operator_name(form)] = operator

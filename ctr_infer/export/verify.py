@@ -9,6 +9,7 @@ import torch
 from onnxruntime import InferenceSession
 
 from ctr_infer.errors import InputError
+from ctr_infer.export.precision import TOLERANCES, Precision
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models.ranking import RankingModel
 from ctr_infer.ops import reference_ops
@@ -16,8 +17,6 @@ from ctr_infer.runtime.bundle import SCORE
 from ctr_infer.runtime.session import open_session
 from ctr_infer.storage.arrays import Arrays
 from ctr_infer.training.device import repeatable
-
-TOLERANCE = 1e-5
 
 
 class VerificationError(InputError):
@@ -41,14 +40,18 @@ def with_scores(model: RankingModel, cases: Mapping[str, Arrays]) -> dict[str, A
 
 
 def verify(
-    graph: Path, operators: Collection[str], cases: Mapping[str, Arrays], scratch: Path
+    graph: Path,
+    operators: Collection[str],
+    cases: Mapping[str, Arrays],
+    scratch: Path,
+    precision: Precision = "fp32",
 ) -> dict[str, float]:
     """The largest error of each way to run `graph`, whose fused nodes are `operators`."""
     unfused = open_session(graph, threads=1, fused=False)
-    errors = {"unfused": _largest_error(unfused, cases, "without the kernel library")}
+    errors = {"unfused": _largest_error(unfused, cases, "without the kernel library", "fp32")}
     if operators:
         fused = open_session(graph, threads=1, fused=True, profile=scratch / "profile")
-        errors["fused"] = _largest_error(fused, cases, "with the kernel library")
+        errors["fused"] = _largest_error(fused, cases, "with the kernel library", precision)
         if idle := set(operators) - _operators_run(fused):
             raise VerificationError(
                 f"onnxruntime did not run {', '.join(sorted(idle))} on the kernel library; "
@@ -57,8 +60,10 @@ def verify(
     return errors
 
 
-def _largest_error(session: InferenceSession, cases: Mapping[str, Arrays], how: str) -> float:
-    largest = 0.0
+def _largest_error(
+    session: InferenceSession, cases: Mapping[str, Arrays], how: str, precision: Precision
+) -> float:
+    largest, tolerance = 0.0, TOLERANCES[precision]
     for name, case in cases.items():
         inputs = {key: array for key, array in case.items() if key != SCORE}
         failure = f"the exported graph, {how}, fails on the case '{name}'"
@@ -70,10 +75,12 @@ def _largest_error(session: InferenceSession, cases: Mapping[str, Arrays], how: 
             raise VerificationError(f"{failure}: shape {scores.shape}, not {case[SCORE].shape}")
         # Relative above 1, where float32 cannot hold an expected watch time to five decimals.
         difference = float((np.abs(scores - case[SCORE]) / case[SCORE].clip(min=1)).max(initial=0))
-        if not difference <= TOLERANCE:  # true of NaN too
+        if not difference <= tolerance:  # true of NaN too
             raise VerificationError(
                 f"{failure}: its scores are {difference:.1e} from PyTorch's, "
-                f"and the limit is {TOLERANCE:.0e}"
+                f"and the limit is {tolerance:.0e}"
+                + "; leave out --precision int16"
+                * (precision == "int16")
             )
         largest = max(largest, difference)
     return largest

@@ -13,7 +13,7 @@ Each cell moves its state toward a proposal, `h' = h + z (c - h)`, from `h = 0`.
 """
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import torch
 from torch import Tensor
@@ -24,6 +24,14 @@ from ctr_infer.ops.masking import masked_softmax, real_steps, without_padding
 
 Cell = Literal["gru", "aigru", "agru", "augru", "augru-authors"]
 Attention = Literal["none", "dot", "scores"]
+
+
+FORMS: list[tuple[Cell, Attention]] = [
+    (cell, attention)
+    for cell in get_args(Cell)
+    for attention in get_args(Attention)
+    if (cell == "gru") == (attention == "none")
+]
 
 
 class CellWeights(NamedTuple):

@@ -18,10 +18,8 @@ from ctr_infer.ops import attention_mlp, recurrence
 from ctr_infer.runtime.session import open_session
 
 WIDTH, HIDDEN = 5, 7
-RECURRENCES = [("gru", "none")] + [
-    (c, a) for c in get_args(recurrence.Cell)[1:] for a in ("dot", "scores")
-]
-FORMS = {recurrence.operator_name(*form): form for form in RECURRENCES}
+
+FORMS = {recurrence.operator_name(*form): form for form in recurrence.FORMS}
 FORMS |= {attention_mlp.operator_name(form): (form, "dot") for form in get_args(attention_mlp.Form)}
 
 

@@ -1,5 +1,4 @@
 import math
-from typing import get_args
 
 import numpy as np
 import pytest
@@ -10,9 +9,8 @@ from hypothesis import strategies as st
 from ctr_infer import _native
 from ctr_infer.ops import reference_ops
 from ctr_infer.ops.masking import masked_softmax, real_steps
-from ctr_infer.ops.recurrence import Cell, gate_count, recurrence, recurrence_reference
+from ctr_infer.ops.recurrence import FORMS, gate_count, recurrence, recurrence_reference
 
-FORMS = [("gru", "none")] + [(c, a) for c in get_args(Cell)[1:] for a in ("dot", "scores")]
 every_form = pytest.mark.parametrize(("cell", "attention"), FORMS)
 both_backends = pytest.mark.parametrize("run", [recurrence, recurrence_reference])
 

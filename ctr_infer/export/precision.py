@@ -1,0 +1,58 @@
+"""16-bit fixed point: faster, and accepted only for a model whose scores it barely moves."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+import numpy as np
+import onnx
+
+from ctr_infer.errors import InputError
+from ctr_infer.ops.backend import DOMAIN
+from ctr_infer.ops.recurrence import FORMS, operator_name
+from ctr_infer.runtime.random_inputs import random_inputs
+from ctr_infer.schema import Group, Input
+from ctr_infer.storage.arrays import Arrays
+
+Precision = Literal["fp32", "int16"]
+TOLERANCES = {"fp32": 1e-5, "int16": 1e-4}
+
+_ATTENDING = {operator_name(cell, attention) for cell, attention in FORMS if attention != "none"}
+_WIDEST_VECTOR = 16
+
+
+def check_precision(precision: str, *, portable: bool) -> None:
+    if precision not in TOLERANCES:
+        raise InputError(f"--precision is {' or '.join(TOLERANCES)}, not {precision!r}")
+    if precision == "int16" and portable:
+        raise InputError("--precision int16 needs the kernel library, which --portable leaves out")
+
+
+def use_fixed_point(proto: onnx.ModelProto) -> None:
+    """Marks the recurrences that run once for each candidate. Their functions stay in fp32."""
+    nodes = [n for n in proto.graph.node if n.domain == DOMAIN and n.op_type in _ATTENDING]
+    if not nodes:
+        raise InputError("--precision int16 speeds up DIEN's attentive cells; this model has none")
+    for node in nodes:
+        node.attribute.append(onnx.helper.make_attribute("precision", "int16"))
+
+
+def fixed_point_cases(
+    inputs: Sequence[Input], max_history: int, validation: Mapping[str, Arrays]
+) -> dict[str, Arrays]:
+    """Full-length requests, and the validation rows with enough candidates to use fixed point.
+
+    With fewer candidates than lanes the kernel stays in fp32, and would pass whatever the weights.
+    """
+    requests = random_inputs(inputs, 8, 256, max_history, np.random.default_rng(1))
+    widened = {f"{name}-widened": _with_neighbours(rows) for name, rows in validation.items()}
+    return {"full-requests": requests, **widened}
+
+
+def _with_neighbours(rows: Arrays) -> Arrays:
+    """Each user keeps their own candidates, and gains those of the users that follow."""
+    widened = dict(rows)
+    for name, array in rows.items():
+        if name.startswith(f"{Group.CANDIDATE}."):
+            turns = range(-(-_WIDEST_VECTOR // array.shape[1]))
+            widened[name] = np.concatenate([np.roll(array, -turn, 0) for turn in turns], 1)
+    return widened

@@ -1,0 +1,47 @@
+import copy
+
+import numpy as np
+import pytest
+
+from ctr_infer import InputError, Ranker, export_run
+
+
+def test_int16_moves_scores_a_little_and_records_how_much(run_of, bundle_of, tmp_path):
+    bundle = export_run(run_of("dien"), tmp_path / "fast", precision="int16")
+    request = {
+        "history": {"item_id": list(range(1, 21))},
+        "candidates": {"item_id": list(range(1, 65))},
+    }
+    exact = Ranker(bundle_of("dien").folder).score(**request)
+    assert 0 < np.abs(Ranker(bundle.folder).score(**request) - exact).max() < 1e-4
+    np.testing.assert_allclose(
+        Ranker(bundle.folder, fused=False).score(**request), exact, atol=1e-5
+    )
+    errors = bundle.manifest["export_error"]
+    assert errors["unfused"] < errors["fused"] < bundle.manifest["tolerance"] == 1e-4
+
+
+def test_int16_is_refused_for_weights_that_it_cannot_hold(run_of, tmp_path):
+    # Unit 0 never leaves zero, so huge weights on it change nothing in fp32. In fixed point they
+    # use up the range, and leave none for the weights that matter.
+    run = copy.deepcopy(run_of("dien"))
+    cell, hidden = run.model.evolve, run.model.evolve.weight_hh.shape[1]
+    for parameter in cell.weights:
+        parameter.data[2 * hidden] = 0
+    cell.weight_hh.data[2 * hidden + 1 :, 0] = 1e5
+    with pytest.raises(InputError, match="leave out --precision int16"):
+        export_run(run, tmp_path / "fast", precision="int16")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "message"),
+    [
+        ("dien", {"precision": "int16", "portable": True}, "--portable"),
+        ("dien", {"precision": "int8"}, "fp32 or int16"),
+        ("base", {"precision": "int16"}, "this model has none"),
+    ],
+)
+def test_a_precision_that_cannot_apply_is_refused(run_of, tmp_path, model, options, message):
+    with pytest.raises(InputError, match=message):
+        export_run(run_of(model), tmp_path / "bundle", **options)
