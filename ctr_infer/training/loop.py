@@ -4,6 +4,7 @@ import copy
 import math
 import time
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -138,7 +139,7 @@ def _optimiser(model: RankingModel, recipe: Recipe, steps_per_epoch: float) -> t
     decay = recipe.weight_decay
     if recipe.most_decay_per_epoch is not None:
         decay = min(decay, recipe.most_decay_per_epoch / (recipe.learning_rate * steps_per_epoch))
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": [each for each in model.parameters() if each.dim()]},
         {"params": [each for each in model.parameters() if not each.dim()], "weight_decay": 0},
     ]
