@@ -7,6 +7,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 import onnxruntime
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, RuntimeException
 
 from ctr_infer import _native
 from ctr_infer.errors import InputError
@@ -31,11 +32,12 @@ def open_on_gpu(
     if (fused or _native.HAS_CUDA) and (obstacle := _native.cuda_obstacle(index)):
         raise refusal(obstacle)
     complaint = _load_libraries()
-    # The default, TF32, rounds the factors of matrix products to three decimal digits.
-    provider = CUDA, {"device_id": index, "use_tf32": 0}
+    # The default, TF32, rounds the factors of matrix products to three decimal digits. Naming
+    # GPU 0 would only draw a warning about plugin providers.
+    provider = CUDA, {"use_tf32": 0} | ({"device_id": index} if index else {})
     try:
         session = onnxruntime.InferenceSession(model, options, [provider], enable_fallback=False)
-    except RuntimeError as error:
+    except (Fail, RuntimeError, RuntimeException) as error:
         raise refusal(error) from error
     if CUDA not in session.get_providers():
         raise refusal(
