@@ -1,0 +1,77 @@
+"""What happens where CUDA is asked for and cannot run. These need no GPU, and hide any there is."""
+
+import os
+import platform
+import subprocess
+import sys
+
+import onnxruntime
+import pytest
+
+from ctr_infer import Ranker, _native, ort_library
+from ctr_infer.errors import InputError
+from ctr_infer.runtime import gpu
+
+
+def run_without_gpu(*arguments):
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+
+
+@pytest.mark.parametrize("name", ["score", "bench"])
+def test_a_command_says_why_it_cannot_use_cuda(name, bundle_of, small_log, tmp_path):
+    own = [small_log, "--out", tmp_path / "scores.csv"] if name == "score" else []
+    command = ["-m", f"ctr_infer.cli.{name}", bundle_of("dien").folder, *own, "--device", "cuda"]
+    result = run_without_gpu(*command)
+    assert result.returncode != 0
+    assert "cannot run on cuda: " in result.stderr
+    assert "Traceback" not in result.stderr
+    assert not result.stdout
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("device", "message"),
+    [("gpu", "must be cpu, cuda or cuda:N"), ("cuda:-1", "cuda:N"), ("cuda:999", "cannot run on")],
+)
+def test_a_device_that_does_not_exist_is_refused(bundle_of, device, message):
+    with pytest.raises(InputError, match=message):
+        Ranker(bundle_of("dien").folder, device=device)
+
+
+def test_onnxruntime_without_the_provider_is_named(bundle_of, monkeypatch):
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CPUExecutionProvider"])
+    with pytest.raises(InputError, match="onnxruntime-gpu"):
+        Ranker(bundle_of("dien").folder, device="cuda")
+
+
+def test_a_silent_retreat_to_the_cpu_becomes_an_error(bundle_of, monkeypatch):
+    folder, real = bundle_of("dien").folder, onnxruntime.InferenceSession
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [gpu.CUDA])
+    monkeypatch.setattr(_native, "cuda_obstacle", lambda index: "")
+    monkeypatch.setattr(
+        onnxruntime,
+        "InferenceSession",
+        lambda model, options, *_, **__: real(model, options, ["CPUExecutionProvider"]),
+    )
+    with pytest.raises(InputError, match="could not load its CUDA provider"):
+        Ranker(folder, device="cuda")
+
+
+def test_training_falls_to_the_cpu_only_when_no_device_was_named():
+    program = "from ctr_infer.training.device import find_device as f; print(f('auto')); f('cuda')"
+    result = run_without_gpu("-c", program)
+    assert result.stdout == "cpu\n"
+    assert "--device cuda is not available" in result.stderr
+
+
+@pytest.mark.skipif(platform.system() != "Linux", reason="reads an ELF file")
+def test_the_library_exports_one_symbol_and_links_nothing_of_nvidias():
+    def printed(*command):
+        return subprocess.check_output([*command, ort_library()], text=True)
+
+    assert printed("nm", "-Dj", "--defined-only").split() == ["RegisterCustomOps"]
+    needed = [line for line in printed("readelf", "-d").splitlines() if "(NEEDED)" in line]
+    assert needed
+    assert not [line for line in needed if "libcu" in line]
