@@ -71,7 +71,7 @@ def _workloads(
         if not own_bundle or w.embedding_dim == usual.embedding_dim
     }
     shape = {k: v for k, v in {"candidates": candidates, "steps": history}.items() if v is not None}
-    chosen = [replace(usual, name="custom", **shape)] if shape else []  # type: ignore[arg-type]
+    chosen = [replace(usual, name="custom", **shape)] if shape else []
     names = ",".join(offered) if names == "all" else names or ("" if shape else USUAL)
     for name in filter(None, map(str.strip, names.split(","))):
         if name not in offered:

@@ -4,6 +4,7 @@ import logging
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import onnx
@@ -124,13 +125,6 @@ def _quiet_exporter() -> Iterator[None]:
 def _forget_origins(proto: onnx.ModelProto) -> None:
     """The exporter notes stack traces, with the paths of this machine, all over the graph."""
     graph = proto.graph
-    for part in (
-        proto,
-        graph,
-        *graph.node,
-        *graph.input,
-        *graph.output,
-        *graph.value_info,
-        *graph.initializer,
-    ):
+    parts: list[Any] = [proto, graph, *graph.node, *graph.initializer]
+    for part in (*parts, *graph.input, *graph.output, *graph.value_info):
         del part.metadata_props[:]

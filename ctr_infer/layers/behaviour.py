@@ -47,7 +47,9 @@ class BehaviourEmbedding(nn.Module):
 
     def forward(self, batch: Batch) -> Behaviour:
         real = real_steps(batch.history_length, batch.history[self.item.columns[0].name].shape[1])
-        history, total = (self._real_steps if self.training else self._all_steps)(batch.history, real)
+        history, total = (self._real_steps if self.training else self._all_steps)(
+            batch.history, real
+        )
         profile = self.profile.separately({**batch.user, **batch.context})
         return Behaviour(
             profile=[self.dropout(field).unsqueeze(1) for field in profile],

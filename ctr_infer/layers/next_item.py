@@ -11,16 +11,19 @@ from torch.nn import functional
 from ctr_infer.layers.normalization import NormalizedLinear
 
 
-class InnerProductLoss(nn.Module):
+class NextItemLoss(nn.Module):
+    def noise_count(self, steps: int) -> int:
+        """`K`: one negative for each step, unless the form shares them."""
+        return steps
+
+
+class InnerProductLoss(NextItemLoss):
     """The paper's form: a logistic loss on inner products, against one negative a step."""
 
     def __init__(self, state_width: int, item_width: int) -> None:
         super().__init__()
         same = state_width == item_width
         self.project = nn.Identity() if same else nn.Linear(state_width, item_width, bias=False)
-
-    def noise_count(self, steps: int) -> int:
-        return steps
 
     def forward(self, states: Tensor, items: Tensor, noise: Tensor) -> Tensor:
         return _logistic((self.project(states) * torch.stack([items, noise])).sum(2))
@@ -38,7 +41,7 @@ class SoftmaxLoss(InnerProductLoss):
         return functional.cross_entropy(logits, logits.new_zeros(len(logits), dtype=torch.int64))
 
 
-class NetworkLoss(nn.Module):
+class NetworkLoss(NextItemLoss):
     """The authors' form: a sigmoid MLP on `[state, item]`, against one negative a step."""
 
     def __init__(self, state_width: int, item_width: int) -> None:
@@ -47,9 +50,6 @@ class NetworkLoss(nn.Module):
         self.net = nn.Sequential(
             first, nn.Sigmoid(), nn.Linear(100, 50), nn.Sigmoid(), nn.Linear(50, 1)
         )
-
-    def noise_count(self, steps: int) -> int:
-        return steps
 
     def forward(self, states: Tensor, items: Tensor, noise: Tensor) -> Tensor:
         pairs = torch.cat([states.expand(2, -1, -1), torch.stack([items, noise])], 2)
