@@ -13,6 +13,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 if TYPE_CHECKING:
     from ctr_infer.data import DataOptions as DataOptions
     from ctr_infer.errors import InputError as InputError
+    from ctr_infer.estimator import CTRClassifier as CTRClassifier
     from ctr_infer.export.bundle import export_run as export_run
     from ctr_infer.export.bundle import train_and_export as train_and_export
     from ctr_infer.models import register_model as register_model
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 # No name here may also be a submodule's: importing that submodule would replace it.
 _HOMES = {
     "Bundle": "runtime.bundle",
+    "CTRClassifier": "estimator",
     "DataOptions": "data",
     "InputError": "errors",
     "Ranker": "runtime.ranker",

@@ -40,6 +40,7 @@ class TrainingFlags:
     split: Annotated[str, _flag("HOW", "auto, time, last or random.")] = DataOptions.split
     max_history: Annotated[int, _flag("N", "Newest events kept.")] = DataOptions.max_history
     negatives: Annotated[int, _flag("N", "Sampled for each event.")] = DataOptions.negatives
+    categories: Annotated[str | None, _flag("A,B", "Numbers that are only codes.")] = None
     user_columns: Annotated[str | None, _flag("A,B", "The user's, so computed once.")] = None
     missing: Annotated[list[str] | None, _flag("TEXT", "A missing number; repeatable.")] = None
     min_count: Annotated[
@@ -70,10 +71,14 @@ class TrainingFlags:
         """Keyword arguments for `train` and `train_and_export`."""
         if self.model is None:
             raise InputError(f"choose a model with --model: {', '.join(MODELS)}")
-        user_columns = comma_separated(self.user_columns or "")
+        lists = {
+            "categories": comma_separated(self.categories or ""),
+            "user_columns": comma_separated(self.user_columns or ""),
+            "missing": self.missing or (),
+        }
         return {
             "model": self.model,
-            "data": self._as(DataOptions, user_columns=user_columns, missing=self.missing or ()),
+            "data": self._as(DataOptions, **lists),
             "options": self._as(TrainingOptions),
             "settings": self._settings(),
         }

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ctr_infer.data.options import DataOptions
 from ctr_infer.data.schema_file import SchemaFile
 from ctr_infer.data.table import Table, fold
 from ctr_infer.errors import InputError
@@ -44,22 +45,34 @@ def declared_columns(
     return replace(schema, columns=tuple(by_name.values()), ignored=ignored)
 
 
-def with_flags(schema: Schema, user_columns: Sequence[str]) -> Schema:
-    """The schema with what --user-columns and --missing say of its columns."""
-    columns = {fold(column.name): column for column in schema.columns}
-    for name in user_columns:
-        column = columns.get(fold(name))
-        if column is None and fold(name) in map(fold, schema.ignored):
-            continue
-        if column is None or column.history or column.name in (schema.item, schema.time):
-            others = ", ".join(c.name for c in schema.columns if c.name != schema.item)
-            raise InputError(f"--user-columns cannot take {name!r}. Choose from {others:.300}.")
-        columns[fold(name)] = replace(column, role=Role.USER)
-    for key, column in columns.items():
-        if column.kind == Kind.NUMBER:
-            markers = dict.fromkeys(column.missing + schema.missing)
-            columns[key] = replace(column, missing=tuple(markers))
-    return replace(schema, columns=tuple(columns.values()))
+def with_flags(schema: Schema, options: DataOptions) -> Schema:
+    """The schema with what --categories, --user-columns and --missing say of its columns."""
+    codes = _named(schema, "--categories", options.categories, schema.columns)
+    movable = [
+        c for c in schema.columns if not c.history and c.name not in (schema.item, schema.time)
+    ]
+    users = _named(schema, "--user-columns", options.user_columns, movable)
+
+    def flagged(column: Column) -> Column:
+        if column.name in users:
+            column = replace(column, role=Role.USER)
+        if column.kind != Kind.NUMBER:
+            return column
+        if column.name in codes:
+            return replace(column, kind=Kind.CATEGORY, missing=())
+        return replace(column, missing=tuple(dict.fromkeys(column.missing + schema.missing)))
+
+    return replace(schema, columns=tuple(map(flagged, schema.columns)))
+
+
+def _named(schema: Schema, flag: str, names: Sequence[str], among: Sequence[Column]) -> set[str]:
+    """The names in the files' spelling. One that has been ignored stays so."""
+    choices = [column.name for column in among]
+    spelling = {fold(name): name for name in (*schema.ignored, *choices)}
+    for name in names:
+        if fold(name) not in spelling:
+            raise InputError(f"{flag} cannot take {name!r}. Choose from {', '.join(choices):.300}.")
+    return {spelling[fold(name)] for name in names}
 
 
 def _locate(column: Column, log: Table, attributes: Table | None) -> Column:

@@ -47,7 +47,7 @@ def ingest(
             schema = declared_columns(log, schema, declared, items, users)
         else:
             schema = infer_columns(log, schema, items, users)
-        schema = with_flags(schema, options.user_columns)
+        schema = with_flags(schema, options)
         _require_columns(log, schema, items, users)
         join_attributes(log, schema, items, users)
         times = _read_time(log, schema)

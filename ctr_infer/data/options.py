@@ -28,6 +28,7 @@ class DataOptions:
     split: str = "auto"
     max_history: int = 100
     negatives: int = 1  # sampled for each positive of an event log
+    categories: Sequence[str] = ()  # columns of numbers that are only codes
     user_columns: Sequence[str] = ()  # the user's, besides those that are inferred to be
     missing: Sequence[str] = ()  # what stands for a missing number, such as "-1"
     min_count: int | None = None  # rarer ids are unknown; by default 1, or TABLE_MIN_COUNT
@@ -39,7 +40,7 @@ class DataOptions:
         for name in ("max_history", "negatives", "min_count", "max_vocabulary"):
             if (count := getattr(self, name)) is not None and count < 1:
                 raise InputError(f"--{name.replace('_', '-')} is {count}. It must be 1 or more.")
-        for name in ("user_columns", "missing"):
+        for name in ("categories", "user_columns", "missing"):
             if isinstance(text := getattr(self, name), str):
                 raise InputError(f"{name} takes a list, such as [{text!r}].")
         for name in ("valid", "test", "items", "users"):

@@ -90,13 +90,16 @@ class Table:
         (first_row,) = self.one("coalesce(max(row) + 1, 0)")
         self.sources.append(Source(replace(file, header=tuple(names)), part, first_row))
         cells = [f"{_CELL.format(f's{i}')} AS {c}" for i, c in enumerate(targets)]
+        # A spreadsheet leaves rows of empty cells. In Parquet such a row is meant.
+        is_row = f"coalesce({', '.join(targets)}) IS NOT NULL" if file.text else "true"
         self.db.execute(f"""
             INSERT INTO {self.name} BY NAME
             SELECT {first_row} + row_number() OVER () - 1 AS row, {part:d} AS part, *
-            FROM (SELECT {", ".join(cells)} FROM {STAGED})
-            WHERE coalesce({", ".join(targets)}) IS NOT NULL;
-            DROP TABLE {STAGED}""")
+            FROM (SELECT {", ".join(cells)} FROM {STAGED}) WHERE {is_row}""")
         own = f"row >= {first_row}"
+        if blank := self.one(f"(SELECT count(*) FROM {STAGED}) - count(*)", own)[0]:
+            self.notes.append(f"{file.path}: skipped rows of empty cells: {blank:,}.")
+        self.db.execute(f"DROP TABLE {STAGED}")
         header = " AND ".join(f"{c} = {literal(n)}" for c, n in zip(targets, names, strict=True))
         self.drop(f"{own} AND {header}", "repeating the header")
         self.strip_float_suffix(targets, own)

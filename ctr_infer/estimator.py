@@ -1,0 +1,173 @@
+"""The feature-interaction models as one scikit-learn classifier."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import torch
+from pyarrow import parquet
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.model_selection import train_test_split
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
+
+from ctr_infer.data import DataOptions, read_for_scoring
+from ctr_infer.errors import InputError
+from ctr_infer.export.bundle import export_run
+from ctr_infer.layers.batch import Batch
+from ctr_infer.reporter import Reporter
+from ctr_infer.runtime.bundle import Bundle
+from ctr_infer.schema import input_names
+from ctr_infer.training.evaluation import BATCH_ROWS
+from ctr_infer.training.job import train
+from ctr_infer.training.options import TrainingOptions
+from ctr_infer.training.run import load_run
+
+LABEL, WEIGHT = "(y)", "(sample_weight)"  # names that a frame's own columns will not have
+
+
+class CTRClassifier(ClassifierMixin, BaseEstimator):
+    """A model from `ctr-train --list`, on a DataFrame that is read as `ctr-train` reads a table.
+
+    `settings` are the model's own, and `validation_fraction` of the rows choose the epoch. The
+    other parameters are those of `DataOptions` and `TrainingOptions`.
+    """
+
+    def __init__(
+        self,
+        model: str = "wide-deep",
+        *,
+        settings: Mapping[str, object] | None = None,
+        categories: Sequence[str] = (),
+        user_columns: Sequence[str] = (),
+        missing: Sequence[str] = (),
+        min_count: int | None = None,
+        max_vocabulary: int | None = None,
+        validation_fraction: float = 0.1,
+        epochs: int | None = None,
+        patience: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        seed: int = 0,
+        refit: bool = False,
+        threads: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self.model, self.settings = model, settings
+        self.categories, self.user_columns, self.missing = categories, user_columns, missing
+        self.min_count, self.max_vocabulary = min_count, max_vocabulary
+        self.validation_fraction, self.epochs, self.patience = validation_fraction, epochs, patience
+        self.batch_size, self.learning_rate = batch_size, learning_rate
+        self.seed, self.refit, self.threads, self.device = seed, refit, threads, device
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        features = _as_table(X)
+        check_consistent_length(X, y, sample_weight)
+        classes, labels = np.unique(column_or_1d(y, warn=True), return_inverse=True)
+        if len(classes) != 2:
+            raise InputError(f"y must have two classes, but has {len(classes)}: {classes[:5]}.")
+        rows = features.append_column(LABEL, [labels])
+        if sample_weight is not None:
+            rows = rows.append_column(WEIGHT, [column_or_1d(sample_weight, dtype=float)])
+        parts = train_test_split(
+            np.arange(len(rows)),
+            test_size=self.validation_fraction,
+            stratify=labels,
+            random_state=self.seed,
+        )
+        with TemporaryDirectory() as scratch:
+            files = [Path(scratch, name) for name in ("training rows", "validation rows")]
+            for file, part in zip(files, parts, strict=True):
+                parquet.write_table(rows.take(part), file)
+            run = train(
+                self.model,
+                Path(scratch, "run"),
+                self._data_options(rows, *files),
+                settings=self.settings,
+                options=TrainingOptions(**self._parameters_of(TrainingOptions)),
+                reporter=_WarnOfIgnoredColumns(),
+            )
+            # The run stays in memory, so that a fitted classifier can be pickled and has no folder.
+            saved = filter(Path.is_file, run.folder.rglob("*"))
+            self._files = {path.relative_to(run.folder): path.read_bytes() for path in saved}
+        self.model_, self.encoding_, self.metrics_ = run.model, run.encoding, run.metrics
+        self.classes_, self.n_features_in_ = classes, features.num_columns
+        self.feature_names_in_ = np.array(features.column_names, object)
+        return self
+
+    @torch.no_grad()
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Logits `[n]`. Columns are matched by name."""
+        check_is_fitted(self)
+        with TemporaryDirectory() as scratch:
+            file, names = Path(scratch, "X"), input_names(self.model_.inputs)
+            parquet.write_table(_as_table(X), file)
+            rows = read_for_scoring(file, self.encoding_, names, Path(scratch))
+            logits = [self.model_(Batch.from_inputs(each)) for each in rows.batches(BATCH_ROWS)]
+        return np.concatenate([np.empty(0), *(each.numpy() for each in logits)], axis=None)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """`[n, 2]`, in the order of `classes_`."""
+        return np.exp(-np.logaddexp(0, np.outer(self.decision_function(X), [1, -1])))
+
+    def predict(self, X: Any) -> np.ndarray:
+        is_positive = self.decision_function(X) > 0
+        return self.classes_[is_positive.astype(int)]
+
+    def export(self, out: str | Path, *, overwrite: bool = False) -> Bundle:
+        """Writes a verified bundle, which scores the chance of `classes_[1]`."""
+        check_is_fitted(self)
+        with TemporaryDirectory() as folder:
+            for name, content in self._files.items():
+                (folder / name).parent.mkdir(exist_ok=True)
+                (folder / name).write_bytes(content)
+            return export_run(load_run(folder), out, overwrite=overwrite)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
+        return tags
+
+    def _data_options(self, rows: pa.Table, data: Path, valid: Path) -> DataOptions:
+        """No column is a key, whatever its name, and one of dtype `category` is a category."""
+        weight = WEIGHT if WEIGHT in rows.column_names else ""
+        options = DataOptions(data, valid, **self._parameters_of(DataOptions))
+        typed = [each.name for each in rows.schema if pa.types.is_dictionary(each.type)]
+        categories = [*options.categories, *typed]
+        return replace(
+            options, user="", item="", time="", label=LABEL, weight=weight, categories=categories
+        )
+
+    def _parameters_of(self, options: type) -> dict[str, Any]:
+        own = self.get_params()
+        return {each.name: own[each.name] for each in fields(options) if each.name in own}
+
+
+class _WarnOfIgnoredColumns(Reporter):
+    def note(self, text: str) -> None:
+        if text.startswith("Ignored"):
+            warnings.warn(text, stacklevel=2)
+
+
+def _as_table(X: Any) -> pa.Table:
+    """A DataFrame's columns, without its index. An array's are called x0, x1 and so on."""
+    if isinstance(X, pa.Table):
+        return X
+    if hasattr(X, "columns"):
+        columns = [(str(name), X[name]) for name in X.columns]
+    elif np.ndim(X) == 2:
+        columns = [(f"x{i}", each) for i, each in enumerate(np.asarray(X).T)]
+    else:
+        raise InputError(f"X must be a DataFrame or a matrix, not a {type(X).__name__}.")
+    arrays = {}
+    for name, values in columns:
+        try:
+            arrays[name] = pa.array(values, from_pandas=True)
+        except (pa.ArrowException, ValueError) as error:
+            raise InputError(f"Column {name!r} of X must be of one type: {error}.") from None
+    return pa.table(arrays)
