@@ -16,7 +16,9 @@ def bi_interaction(fields: Groups) -> Tensor:
 
 def pairwise_sum(fields: Groups) -> Tensor:
     """A factorisation machine's second-order term: the sum of `e_i . e_j`, `[U, N]`."""
-    return bi_interaction(fields).sum(2)
+    sums = total(group.sum(2) for group in fields)
+    squares = total((group * group).flatten(2).sum(2) for group in fields)
+    return ((sums * sums).sum(2) - squares) / 2
 
 
 class FieldWiseBiInteraction(nn.Module):

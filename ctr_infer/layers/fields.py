@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from ctr_infer.layers.batch import Batch, Columns
 from ctr_infer.layers.dropout import Dropout
@@ -49,7 +48,10 @@ class _Categories(nn.Module):
         self.table = nn.Parameter(torch.randn(self.rows.count, width) * INITIAL_STD)
 
     def forward(self, values: Columns) -> Tensor:
-        return functional.embedding(self.rows(values), self.table)
+        rows = self.rows(values)
+        if self.table.shape[1] == 1:  # onnxruntime copies single numbers far faster this way
+            return self.table.flatten().gather(0, rows.flatten()).view(*rows.shape, 1)
+        return self.table[rows]
 
 
 class _Numbers(nn.Module):
