@@ -54,6 +54,9 @@ class Split:
         other._weighs_negatives = False
         return other
 
+    def mean_weight(self) -> float:
+        return float(self._targets(self._samples.rows)[1].mean(dtype=float))
+
     def log_odds(self) -> float:
         """The logit that best fits all the rows alike. Half a row each way keeps it finite."""
         labels, weights = self._targets(self._samples.rows)

@@ -47,6 +47,9 @@ class Trainer:
         self._kept = copy.deepcopy(model) if recipe.averaging else model
         self._averaged = _learnt(self._kept), _learnt(model)
         self._steps = 0
+        # Keeps the balance with a model's own loss, whatever the weights' unit. A batch's own mean
+        # would discount its heaviest rows.
+        self._mean_weight = dataset.train.mean_weight() or 1
         self.rng = np.random.default_rng(options.seed)
 
     def fit(self) -> tuple[Epoch, list[Epoch]]:
@@ -101,9 +104,7 @@ class Trainer:
         batch = Batch.from_inputs(rows.inputs, self.device)
         labels, weights = self._tensor(rows.labels), self._tensor(rows.weights)
         logits, own_loss = self.model.training_step(batch, self._sample_items)
-        # Dividing by the weights keeps the balance with `own_loss` whatever their unit is.
-        total = binary_cross_entropy_with_logits(logits, labels, weights, reduction="sum")
-        log_loss = total / (float(rows.weights.sum()) or 1)
+        log_loss = binary_cross_entropy_with_logits(logits, labels, weights) / self._mean_weight
         loss = log_loss + own_loss
         _check_finite(loss.item(), "the training loss")
         self.optimiser.zero_grad()
