@@ -22,7 +22,12 @@ class SequenceModel(RankingModel):
     """Embeds a batch as `self.embed(batch)`."""
 
     recipe = Recipe(
-        batch_size=1024, learning_rate=2e-2, weight_decay=0.1, averaging=2, epoch_steps=120
+        batch_size=1024,
+        learning_rate=2e-2,
+        weight_decay=0.1,
+        least_gain=5e-4,
+        averaging=2,
+        epoch_steps=120,
     )
 
     def __init__(self, schema: Schema, settings: SequenceSettings) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+from torch.utils import deterministic
 
 from ctr_infer.errors import InputError
 
@@ -40,12 +41,16 @@ def repeatable(seed: int, threads: int | None, device: torch.device) -> Iterator
     """Seeds torch and fixes the order of its sums, then gives the caller's state back."""
     previous_threads = torch.get_num_threads()
     previous_mode = torch.get_deterministic_debug_mode()
+    previous_fill = deterministic.fill_uninitialized_memory
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         torch.manual_seed(seed)
         torch.set_num_threads(threads or previous_threads)
         torch.set_deterministic_debug_mode(previous_mode or "warn")
+        # That mode would also fill every new tensor with NaN, only for it to be overwritten.
+        deterministic.fill_uninitialized_memory = False
         try:
             yield
         finally:
             torch.set_num_threads(previous_threads)
             torch.set_deterministic_debug_mode(previous_mode)
+            deterministic.fill_uninitialized_memory = previous_fill

@@ -63,7 +63,8 @@ class Trainer:
             best = max(epochs, key=self._merit)
             if best.number == number:
                 best_weights = copy.deepcopy(self._kept.state_dict())
-            elif number - best.number >= self.recipe.patience:
+            earlier = [self._merit(each) for each in epochs[: -self.recipe.patience]]
+            if earlier and self._merit(best) - max(earlier) <= self.recipe.least_gain:
                 break
         self.model.load_state_dict(best_weights)
         return best, epochs
