@@ -16,6 +16,7 @@ SCHEMA = Schema(
         Column("item", Role.ITEM, Kind.CATEGORY, 50),
         Column("genres", Role.ITEM, Kind.LIST, 9),
         Column("price.eur", Role.ITEM, Kind.NUMBER, center=5, scale=2),
+        Column("discount", Role.CANDIDATE, Kind.NUMBER),
         Column("rating", Role.HISTORY, Kind.NUMBER, center=3),
         Column("time", Role.CONTEXT, Kind.TIME),
         Column("the page", Role.CONTEXT, Kind.CATEGORY, 4),

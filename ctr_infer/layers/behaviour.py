@@ -22,6 +22,7 @@ class Behaviour:
     real: Tensor  # [U, T], true before a user's length
     total: Tensor  # [U, 1, D], the sum of the real steps
     candidates: Tensor  # [U, N, D]
+    offer: list[Tensor]  # [U, N, *] for each field that only a candidate has, such as a discount
 
     def pooled(self, how: str) -> Tensor:
         """The history's `sum` or `mean`, `[U, 1, D]`."""
@@ -43,6 +44,7 @@ class BehaviourEmbedding(nn.Module):
         self.item = FieldEmbedding(schema.with_role(Role.ITEM), field_width)
         self.event = FieldEmbedding(schema.with_role(Role.HISTORY), self.item.width)
         self.profile = FieldEmbedding(profile, field_width)
+        self.offer = FieldEmbedding(schema.with_role(Role.CANDIDATE), field_width)
         self.dropout = Dropout(dropout)
 
     def forward(self, batch: Batch) -> Behaviour:
@@ -58,6 +60,7 @@ class BehaviourEmbedding(nn.Module):
             real=real,
             total=total,
             candidates=self.dropout(self.item(batch.candidate)),
+            offer=[self.dropout(field) for field in self.offer.separately(batch.candidate)],
         )
 
     def _events(self, columns: Columns) -> Tensor:

@@ -4,7 +4,6 @@ from typing import Literal
 from torch import Tensor
 
 from ctr_infer.layers.batch import Batch
-from ctr_infer.layers.head import Head
 from ctr_infer.models.sequence import SequenceModel, SequenceSettings
 from ctr_infer.models.settings import setting
 from ctr_infer.schema import Schema
@@ -23,9 +22,9 @@ class Base(SequenceModel):
     def __init__(self, schema: Schema, settings: BaseSettings) -> None:
         super().__init__(schema, settings)
         width = self.item_width
-        self.head = Head(self.profile_width + width, 2 * width, settings.activation)
+        self.add_head(width, 2 * width)
 
     def forward(self, batch: Batch) -> Tensor:
         x = self.embed(batch)
         pooled = x.pooled(self.settings.pooling)
-        return self.head([*x.profile, pooled], [x.candidates, x.candidates * pooled])
+        return self.logits(x, [pooled], [x.candidates, x.candidates * pooled])

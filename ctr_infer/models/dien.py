@@ -6,7 +6,6 @@ from torch import Tensor, nn
 
 from ctr_infer.layers.batch import Batch, ItemSampler
 from ctr_infer.layers.behaviour import Behaviour, at_places
-from ctr_infer.layers.head import Head
 from ctr_infer.layers.next_item import InnerProductLoss, NetworkLoss, SoftmaxLoss
 from ctr_infer.layers.recurrent import GRU, InterestEvolution
 from ctr_infer.models.base import BaseSettings
@@ -50,7 +49,7 @@ class DIEN(SequenceModel):
         self.as_interest = (
             nn.Identity() if hidden == width else nn.Linear(width, hidden, bias=False)
         )
-        self.head = Head(self.profile_width + width, 2 * width + 2 * hidden, settings.activation)
+        self.add_head(width, 2 * width + 2 * hidden)
         loss = _AUXILIARY.get(settings.auxiliary)
         self.auxiliary = loss(hidden, width) if loss else None
 
@@ -67,7 +66,7 @@ class DIEN(SequenceModel):
     def _rank(self, x: Behaviour, interests: Tensor) -> Tensor:
         q, pooled = x.candidates, x.pooled(self.settings.pooling)
         h = self.evolve(interests, x.length, q)
-        return self.head([*x.profile, pooled], [q, q * pooled, h, h * self.as_interest(q)])
+        return self.logits(x, [pooled], [q, q * pooled, h, h * self.as_interest(q)])
 
     def _next_item_loss(
         self, batch: Batch, x: Behaviour, interests: Tensor, sample_items: ItemSampler

@@ -4,7 +4,6 @@ from torch import Tensor
 
 from ctr_infer.layers.attention import ActivationUnit, attention_pool
 from ctr_infer.layers.batch import Batch
-from ctr_infer.layers.head import Head
 from ctr_infer.models.base import BaseSettings
 from ctr_infer.models.sequence import SequenceModel
 from ctr_infer.models.settings import setting
@@ -25,7 +24,7 @@ class DIN(SequenceModel):
         super().__init__(schema, settings)
         width = self.item_width
         self.attention = ActivationUnit(width)
-        self.head = Head(self.profile_width + width, 4 * width, settings.activation)
+        self.add_head(width, 4 * width)
 
     def forward(self, batch: Batch) -> Tensor:
         x = self.embed(batch)
@@ -35,4 +34,4 @@ class DIN(SequenceModel):
             interest = attention_pool(scores, x.history, x.length)
         else:
             interest = scores @ x.history
-        return self.head([*x.profile, pooled], [q, q * pooled, interest, q * interest])
+        return self.logits(x, [pooled], [q, q * pooled, interest, q * interest])

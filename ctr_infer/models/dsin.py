@@ -4,7 +4,6 @@ from torch import Tensor
 
 from ctr_infer.layers.attention import BilinearAttention, attention_pool
 from ctr_infer.layers.batch import Batch
-from ctr_infer.layers.head import Head
 from ctr_infer.layers.sessions import (
     BidirectionalLSTM,
     SessionEncoder,
@@ -46,7 +45,7 @@ class DSIN(SequenceModel):
         self.relate = BidirectionalLSTM(width)
         self.attend_interests = BilinearAttention(width, width)
         self.attend_states = BilinearAttention(width, width)
-        self.head = Head(self.profile_width, 5 * width, settings.activation)
+        self.add_head(0, 5 * width)
 
     @property
     def inputs(self) -> tuple[Input, ...]:
@@ -67,4 +66,4 @@ class DSIN(SequenceModel):
         states = self.relate(interests, count)
         interest = attention_pool(self.attend_interests(interests, count, q), interests, count)
         state = attention_pool(self.attend_states(states, count, q), states, count)
-        return self.head(x.profile, [q, interest, state, q * interest, q * state])
+        return self.logits(x, [], [q, interest, state, q * interest, q * state])

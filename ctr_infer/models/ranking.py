@@ -26,22 +26,17 @@ class Recipe:
     best_by: Literal["auc", "logloss"] = "auc"
     least_gain: float = 0.0  # a smaller one is kept, but does not renew `patience`
     averaging: float = 0.0  # the weights kept are a moving average over this many epochs
-    epoch_steps: int | None = None  # the length of epoch that the figures above were chosen for
+    fewest_steps: int | None = None  # in an epoch
 
     def scaled_to(self, rows: int) -> Self:
-        """The recipe for that many training rows, if it names its `epoch_steps`.
-
-        Few rows get smaller, gentler batches, so that an epoch still has enough steps. Weight
-        decay keeps its effect per epoch: in a long one it would otherwise erase rare ids.
-        """
-        if self.epoch_steps is None:
+        """Few rows get smaller, gentler batches, so that an epoch still has enough steps."""
+        if self.fewest_steps is None:
             return self
-        batch_size = min(self.batch_size, max(SMALLEST_BATCH, rows // self.epoch_steps))
+        batch_size = min(self.batch_size, max(SMALLEST_BATCH, rows // self.fewest_steps))
         return replace(
             self,
             batch_size=batch_size,
             learning_rate=self.learning_rate * (batch_size / self.batch_size) ** 0.5,
-            weight_decay=self.weight_decay * min(1, self.epoch_steps * batch_size / max(rows, 1)),
         )
 
 

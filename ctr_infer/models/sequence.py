@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from torch import Tensor
+
 from ctr_infer.errors import InputError
-from ctr_infer.layers.behaviour import BehaviourEmbedding
-from ctr_infer.layers.head import Activation
+from ctr_infer.layers.behaviour import Behaviour, BehaviourEmbedding
+from ctr_infer.layers.head import Activation, Head
 from ctr_infer.models.ranking import RankingModel, Recipe
 from ctr_infer.models.settings import Settings, setting
 from ctr_infer.schema import Role, Schema
@@ -19,15 +21,16 @@ class SequenceSettings(Settings):
 
 
 class SequenceModel(RankingModel):
-    """Embeds a batch as `self.embed(batch)`."""
+    """Starts from `self.embed(batch)`, and ends in `self.logits(...)`."""
 
     recipe = Recipe(
         batch_size=1024,
         learning_rate=2e-2,
         weight_decay=0.1,
+        most_decay_per_epoch=0.24,
         least_gain=5e-4,
         averaging=2,
-        epoch_steps=120,
+        fewest_steps=120,
     )
 
     def __init__(self, schema: Schema, settings: SequenceSettings) -> None:
@@ -42,4 +45,15 @@ class SequenceModel(RankingModel):
         profile = [column for column in columns if optional.get(column.name, True)]
         self.embed = BehaviourEmbedding(schema, profile, settings.embedding_dim, settings.dropout)
         self.item_width = self.embed.item.width
-        self.profile_width = self.embed.profile.width
+
+    def add_head(self, user_width: int, candidate_width: int) -> None:
+        """The widths are those of the parts that the model will pass to `logits`."""
+        self.head = Head(
+            self.embed.profile.width + user_width,
+            self.embed.offer.width + candidate_width,
+            self.settings.activation,
+        )
+
+    def logits(self, x: Behaviour, user: list[Tensor], candidate: list[Tensor]) -> Tensor:
+        """The head, on a model's own parts and every field that is no part of an item."""
+        return self.head([*x.profile, *user], [*x.offer, *candidate])

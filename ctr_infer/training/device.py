@@ -4,9 +4,9 @@ import functools
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
-from torch.utils import deterministic
 
 from ctr_infer.errors import InputError
 
@@ -41,6 +41,7 @@ def repeatable(seed: int, threads: int | None, device: torch.device) -> Iterator
     """Seeds torch and fixes the order of its sums, then gives the caller's state back."""
     previous_threads = torch.get_num_threads()
     previous_mode = torch.get_deterministic_debug_mode()
+    deterministic: Any = torch.utils.deterministic
     previous_fill = deterministic.fill_uninitialized_memory
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         torch.manual_seed(seed)

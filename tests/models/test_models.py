@@ -122,3 +122,8 @@ def test_an_item_id_alone_is_enough(variant):
     model = make(variant, replace(SCHEMA, columns=tuple(item), user=None, time=None))
     assert {each.name for each in model.inputs} == {"history.item", "candidate.item"}
     assert scores(model, inputs_for(model)).std() > 0
+
+
+def test_no_column_is_left_unread_but_the_users_id_and_the_clock(variant):
+    read = {each.column.name for each in make(variant).inputs}
+    assert {column.name for column in SCHEMA.columns} - read <= {SCHEMA.user, SCHEMA.time}
