@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Mapping
 from importlib.metadata import version
+from itertools import count
 from pathlib import Path
 
 import onnx
@@ -62,14 +63,25 @@ def train_and_export(
     overwrite: bool = False,
     reporter: Reporter = SILENT,
 ) -> Bundle:
-    """`train` and `export_run` in one step, keeping only the bundle."""
+    """`train` and `export_run` in one step, keeping only the bundle, unless that is refused."""
     check_precision(precision, portable=portable)
     synthetic = data is None or data.data is None
     with staged(Path(out), BUNDLE, overwrite=overwrite, synthetic=synthetic) as stage:
         folder = stage.scratch / "run"
         run = train(model, folder, data, settings=settings, options=options, reporter=reporter)
-        _write(run, stage, portable, precision, reporter)
+        try:
+            _write(run, stage, portable, precision, reporter)
+        except InputError as error:
+            raise InputError(
+                f"{error}. The training is kept: use --checkpoint {_keep(run, out)}"
+            ) from error
     return Bundle(out)
+
+
+def _keep(run: Run, out: str | Path) -> Path:
+    """Moves a run that may have taken hours out of the scratch folder, to a name that is free."""
+    names = (f"{Path(out).resolve()}-run{f'-{n}' if n else ''}" for n in count())
+    return run.folder.rename(next(name for name in names if not Path(name).exists()))
 
 
 def _write(

@@ -3,7 +3,15 @@ import copy
 import numpy as np
 import pytest
 
-from ctr_infer import InputError, Ranker, export_run
+from ctr_infer import (
+    DataOptions,
+    InputError,
+    Ranker,
+    TrainingOptions,
+    export_run,
+    load_run,
+    train_and_export,
+)
 
 
 def test_int16_moves_scores_a_little_and_records_how_much(run_of, bundle_of, tmp_path):
@@ -39,9 +47,17 @@ def test_int16_is_refused_for_weights_that_it_cannot_hold(run_of, tmp_path):
     [
         ("dien", {"precision": "int16", "portable": True}, "--portable"),
         ("dien", {"precision": "int8"}, "fp32 or int16"),
-        ("base", {"precision": "int16"}, "this model has none"),
     ],
 )
 def test_a_precision_that_cannot_apply_is_refused(run_of, tmp_path, model, options, message):
     with pytest.raises(InputError, match=message):
         export_run(run_of(model), tmp_path / "bundle", **options)
+
+
+def test_a_refused_export_keeps_the_training(small_log, tmp_path):
+    (tmp_path / "m-run").mkdir()
+    options = {"options": TrainingOptions(epochs=1, threads=1), "precision": "int16"}
+    with pytest.raises(InputError, match=r"this model has none.*--checkpoint .*m-run-1"):
+        train_and_export("base", tmp_path / "m", DataOptions(data=small_log), **options)
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["m-run", "m-run-1"]
+    assert load_run(tmp_path / "m-run-1").manifest["model"] == "base"
