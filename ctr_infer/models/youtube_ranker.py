@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import Tensor
 
@@ -12,6 +12,7 @@ from ctr_infer.schema import Schema
 @dataclass(frozen=True)
 class YouTubeRankerSettings(DeepSettings):
     numbers: Scaling = setting("quantile", "how a number becomes features")
+    dropout: float = setting(0.0, "share of embedding values dropped in training", below=1)
     hidden: str = setting("256,128,64", "widths of the MLP's layers")
 
 
@@ -23,6 +24,7 @@ class YouTubeRanker(TableModel):
     """
 
     Settings = YouTubeRankerSettings
+    recipe = replace(TableModel.recipe, batch_size=1024)  # a few heavy rows make a noisy gradient
     scores_expected_weight = True
 
     def __init__(self, schema: Schema, settings: YouTubeRankerSettings) -> None:
