@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.21)
 project(ctr_infer LANGUAGES CXX)
 
 option(CTR_CUDA "Build the CUDA kernels if nvcc is found" ON)
-option(CTR_TESTS "Build the C++ tests, and the portable kernels at every vector width" OFF)
+option(CTR_TESTS "Build the C++ tests" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)

@@ -9,6 +9,7 @@ from pathlib import Path
 import onnx
 
 from ctr_infer.data import DataOptions
+from ctr_infer.errors import InputError
 from ctr_infer.export.cases import synthetic_cases
 from ctr_infer.export.graph import fused_operators, inlined, to_onnx
 from ctr_infer.export.precision import (

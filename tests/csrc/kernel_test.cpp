@@ -50,15 +50,10 @@ std::vector<float> output_of(const Call& call, Host& host) {
   return output;
 }
 
-Recurrence call_for(const RecurrenceCase& c, Precision precision, Host& host) {
-  return describe(pack(c.cell, precision, c.weights(), host), c.attention,
-                  c.arguments[c.kSequence].view(), c.lengths(), c.arguments[c.kAttend].view());
-}
-
 std::vector<float> run(const RecurrenceCase& c, const char* isa, Precision precision,
                        int threads = 1) {
   TestHost host(isa, threads);
-  return output_of(call_for(c, precision, host), host);
+  return output_of(c.call(precision, host), host);
 }
 
 void test_forward(const RecurrenceCase& c, const std::string& name) {
@@ -85,7 +80,7 @@ void test_backward(const RecurrenceCase& c, const std::string& name, std::mt1993
     TestHost host(isa, 2);
     std::vector<std::vector<float>> d;
     for (const Tensor& argument : c.arguments) d.emplace_back(argument.values.size(), NAN);
-    backward(call_for(c, Precision::kFloat32, host), c.weights(), weighting.view(),
+    backward(c.call(Precision::kFloat32, host), c.weights(), weighting.view(),
              {d[0].data(), d[1].data(), d[2].data(), d[3].data(), d[4].data(), d[5].data()}, host);
     for (size_t argument = 0; argument < d.size(); ++argument) {
       double along = 0, squares = 0;
@@ -149,11 +144,13 @@ void test_mlp(const MlpCase& c, const std::string& name) {
 }  // namespace
 }  // namespace ctr::test
 
-int main() {
+// An argument names the one cell to test.
+int main(int count, char** arguments) {
   using namespace ctr;
   using namespace ctr::test;
   std::mt19937 rng(0);
   for (const auto& [cell, attention] : kForms) {
+    if (count > 1 && std::strcmp(arguments[1], cell) != 0) continue;
     const auto problem = [&](Sizes sizes) {
       return RecurrenceCase(cell_named(cell), attention_named(attention), sizes, rng);
     };

@@ -106,6 +106,11 @@ struct RecurrenceCase : Histories {
             arguments[kRecurrentBias].view()};
   }
 
+  Recurrence call(Precision precision, Host& host) const {
+    return describe(pack(cell, precision, weights(), host), attention, arguments[kSequence].view(),
+                    lengths(), arguments[kAttend].view());
+  }
+
   std::vector<Doubles> exact_arguments() const {
     std::vector<Doubles> exact;
     for (const Tensor& argument : arguments) exact.push_back(widened(argument));
@@ -145,7 +150,6 @@ struct RecurrenceCase : Histories {
     return difference / (2 * kStep);
   }
 
- private:
   Doubles attention_of(const std::vector<Doubles>& given, int64_t user, int64_t n) const {
     const int64_t candidate = user * sizes.candidates + n;
     Doubles shares(length(user));
@@ -163,6 +167,7 @@ struct RecurrenceCase : Histories {
     return shares;
   }
 
+ private:
   Doubles step(const std::vector<Doubles>& given, Doubles s, double a, const Doubles& h) const {
     if (cell == Cell::kAigru) {
       for (double& value : s) value *= a;

@@ -12,7 +12,12 @@
 
 #include "core/kernels.h"
 
+// Forced inlining would multiply the code that a sanitizer has to instrument.
+#ifdef __OPTIMIZE__
 #define CTR_INLINE __attribute__((always_inline))
+#else
+#define CTR_INLINE
+#endif
 #define CTR_UNROLL _Pragma("GCC unroll 16")
 
 namespace ctr {
