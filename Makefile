@@ -1,42 +1,67 @@
 PYTHON ?= python3
 VENV ?= .venv
+BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
-CPP := $(shell find csrc tests benchmarks tools -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
-export PATH := $(abspath $(VENV))/bin:$(PATH)
+CPP := $(shell find csrc tests benchmarks -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
+COMPARE := PYTHONPATH=build/peers $(BIN)/python -m
+export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test lint native format install peers
+.PHONY: demo test lint native pytest gpu-check bench bench-kernel bench-training bench-quality
+.PHONY: format install peers
 
 demo: install
-	$(VENV)/bin/ctr-export --model dien
-	$(VENV)/bin/ctr-bench dien
+	$(BIN)/ctr-export --model dien
+	$(BIN)/ctr-bench dien
 
-test: lint native
-	$(VENV)/bin/pytest
+test: lint native pytest
 
 lint: install
-	$(VENV)/bin/ruff check
-	$(VENV)/bin/ruff format --check
-	$(VENV)/bin/mypy
-	$(VENV)/bin/lint-imports
-	$(VENV)/bin/clang-format --dry-run --Werror $(CPP)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/clang-format --dry-run --Werror $(CPP)
 
 native: install
 	tools/check-native
+	tools/check-cuda
+
+pytest: install
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# Installs nothing, so that it needs no network.
+gpu-check:
+	tools/gpu-check
+
+bench: peers
+	$(COMPARE) benchmarks.cpu
+	$(COMPARE) benchmarks.attention
+	$(COMPARE) benchmarks.scaling
+
+bench-kernel: install
+	tools/check-native release
+	OMP_NUM_THREADS=1 build/release/tests/csrc/kernel_benchmark
+
+bench-training: peers
+	$(COMPARE) benchmarks.training
+
+bench-quality: peers
+	$(COMPARE) benchmarks.quality
 
 format: install
-	$(VENV)/bin/ruff check --fix
-	$(VENV)/bin/ruff format
-	$(VENV)/bin/clang-format -i $(CPP)
+	$(BIN)/ruff check --fix
+	$(BIN)/ruff format
+	$(BIN)/clang-format -i $(CPP)
 
 peers: build/peers
 
 build/peers: benchmarks/peers.txt | install
-	$(VENV)/bin/pip install --quiet --upgrade --no-deps --target $@ --requirement $<
+	$(BIN)/pip install --quiet --upgrade --no-deps --target $@ --requirement $<
 	touch $@
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml constraints.txt CMakeLists.txt $(filter csrc/%,$(CPP))
+$(INSTALLED): pyproject.toml constraints.txt CMakeLists.txt $(shell find csrc -type f)
 	test -d $(VENV) || $(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@

@@ -1,0 +1,87 @@
+"""Other ways to score a DIEN request on a CPU, each on one thread."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+import openvino
+import torch
+from torch import Tensor, nn
+
+from benchmarks import rechub
+from benchmarks.peers import import_deepctr
+from ctr_infer import Bundle, Run
+from ctr_infer.bench.latency import serving
+from ctr_infer.bench.stock import as_rows
+from ctr_infer.bench.timing import Contender
+from ctr_infer.export.graph import inlined
+from ctr_infer.layers import GRU
+from ctr_infer.layers.batch import Batch
+from ctr_infer.ops import reference_ops
+from ctr_infer.schema import HISTORY_LENGTH, Role, Schema
+from ctr_infer.storage.arrays import Arrays
+
+
+class TorchGRU(nn.Module):
+    """`torch.nn.GRU`, whose loop is in C++, in the place of our extractor."""
+
+    def __init__(self, ours: GRU) -> None:
+        super().__init__()
+        self.gru = nn.GRU(ours.weight_ih.shape[1], ours.weight_hh.shape[1], batch_first=True)
+        self.gru.load_state_dict({f"{key}_l0": value for key, value in ours.state_dict().items()})
+
+    def forward(self, sequence: Tensor, lengths: Tensor) -> Tensor:
+        return self.gru(sequence)[0]
+
+
+def pytorch(run: Run, requests: Sequence[Arrays]) -> Contender:
+    """Our model without its kernels. It still computes the user once."""
+    model = run.model.eval()
+    model.extract = TorchGRU(model.get_submodule("extract"))
+
+    def serve(batch: Batch) -> np.ndarray:
+        with torch.inference_mode(), reference_ops():
+            return model.score(batch).numpy()
+
+    return serving(serve, [Batch.from_inputs(each) for each in requests])
+
+
+def on_openvino(bundle: Bundle, requests: Sequence[Arrays]) -> Contender:
+    """Our portable graph, compiled for this one shape, which is OpenVINO's fastest way."""
+    core = openvino.Core()
+    model = core.read_model(inlined(onnx.load(bundle.model_path)).SerializeToString(), b"")
+    model.reshape({name: list(array.shape) for name, array in requests[0].items()})
+    settings = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    return serving(lambda inputs: request.infer(inputs, share_inputs=True)[0], requests)
+
+
+def torch_rechub(schema: Schema, width: int, requests: Sequence[Arrays]) -> Contender:
+    model = rechub.make_model("dien", schema, width).eval()
+    rows = [
+        {k: torch.from_numpy(v) for k, v in rechub.features(each, schema).items()}
+        for each in requests
+    ]
+    return serving(torch.inference_mode()(model), rows)
+
+
+def deepctr_torch(schema: Schema, width: int, requests: Sequence[Arrays]) -> Contender:
+    deepctr = import_deepctr()
+    items, steps = schema.with_role(Role.ITEM), requests[0][f"history.{schema.item}"].shape[1]
+    columns = [deepctr.inputs.SparseFeat(each.name, each.size, width) for each in items]
+    for each in items:
+        field = deepctr.inputs.SparseFeat(
+            f"hist_{each.name}", each.size, width, embedding_name=each.name
+        )
+        columns.append(deepctr.inputs.VarLenSparseFeat(field, steps, length_name="length"))
+    names = [each.name for each in items]
+    model = deepctr.models.DIEN(columns, names, gru_type="AUGRU", dnn_hidden_units=(200, 80)).eval()
+
+    def matrix(inputs: Arrays) -> Tensor:
+        rows = as_rows(inputs)
+        parts = {"length": rows[HISTORY_LENGTH][:, None]}
+        for name in names:
+            parts |= {name: rows[f"candidate.{name}"], f"hist_{name}": rows[f"history.{name}"]}
+        return torch.from_numpy(np.hstack([parts[key] for key in model.feature_index])).float()
+
+    return serving(torch.inference_mode()(model), [matrix(each) for each in requests])

@@ -1,0 +1,77 @@
+"""The DIEN paper's ladder of models on amazon-beauty, beside torch-rechub, three seeds each.
+
+Finished runs are kept under build/benchmarks/quality, so an interrupted comparison carries on.
+Arguments, if any, name the rows to run.
+"""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import torch
+
+from benchmarks import rechub
+from benchmarks.report import RESULTS, beauty_samples, print_markdown
+from ctr_infer import TrainingOptions, train
+from ctr_infer.data import prepare
+
+SEEDS = 0, 1, 2
+Result = dict[str, float]
+
+
+def ours(model: str, settings: dict[str, str], seed: int, scratch: Path) -> Result:
+    options = TrainingOptions(seed=seed, threads=1, device="cpu")
+    run = train(model, scratch / "run", beauty_samples(), settings=settings, options=options)
+    return {split: run.manifest["metrics"][split]["auc"] for split in ("valid", "test")}
+
+
+def theirs(model: str, seed: int, scratch: Path) -> Result:
+    return rechub.auc_at_best_epoch(model, prepare(beauty_samples(), scratch, seed=seed), seed)
+
+
+LADDER: dict[str, Callable[[int, Path], Result]] = {
+    "base": partial(ours, "base", {}),
+    "din": partial(ours, "din", {}),
+    **{
+        cell + suffix: partial(ours, "dien", {"cell": cell, "auxiliary": auxiliary})
+        for suffix, auxiliary in (("", "none"), ("+auxiliary", "softmax"))
+        for cell in ("gru", "aigru", "agru", "augru")
+    },
+    "rechub-din": partial(theirs, "din"),
+    "rechub-dien": partial(theirs, "dien"),
+}
+
+
+def result(name: str, seed: int) -> Result:
+    path = RESULTS / "quality" / f"{name}-{seed}.json"
+    if not path.exists():
+        start = time.process_time()
+        with TemporaryDirectory() as scratch:
+            measured = LADDER[name](seed, Path(scratch))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(measured | {"seconds": time.process_time() - start}))
+    return json.loads(path.read_text())
+
+
+def row(name: str) -> list[str]:
+    runs = [result(name, seed) for seed in SEEDS]
+    valid, test, seconds = (
+        np.array([run[key] for run in runs]) for key in ("valid", "test", "seconds")
+    )
+    return [
+        name,
+        f"{valid.mean():.4f}",
+        f"{test.mean():.4f} ± {test.std(ddof=1):.4f}",
+        f"{seconds.max():.0f}",
+    ]
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    header = ["Model", "Validation AUC", "Test AUC", "Longest run, CPU seconds"]
+    print_markdown(header, map(row, sys.argv[1:] or LADDER))

@@ -1,0 +1,30 @@
+"""Where benchmarks find data and keep results, and how they print tables for the docs."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from ctr_infer import DataOptions
+
+RESULTS = Path("build/benchmarks")
+
+
+def real_data() -> Path:
+    if not os.environ.get("CTR_TEST_DATA"):
+        raise SystemExit("Set CTR_TEST_DATA to the folder of data sets; see docs/benchmarks.md.")
+    return Path(os.environ["CTR_TEST_DATA"])
+
+
+def beauty_samples() -> DataOptions:
+    folder = real_data() / "amazon-beauty"
+    return DataOptions(
+        data=folder / "train.tsv", valid=folder / "valid.tsv", test=folder / "test.tsv"
+    )
+
+
+def print_markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print("|", " | ".join(header), "|")
+    print("|---|" + "--:|" * (len(header) - 1))
+    for row in rows:
+        print("|", " | ".join(map(str, row)), "|", flush=True)
+    print()

@@ -1,0 +1,25 @@
+"""Runs and bundles with trained weights, made once and kept under build/benchmarks."""
+
+from benchmarks.report import RESULTS
+from ctr_infer import Bundle, Run, export_run, load_run, train
+from ctr_infer.export.precision import Precision
+
+MODELS: dict[str, tuple[str, dict[str, object]]] = {
+    "dien": ("dien", {}),
+    "dien-wide": ("dien", {"embedding_dim": 54}),
+    "dien-mlp": ("dien", {"attention": "mlp"}),
+    "din": ("din", {}),
+}
+
+
+def trained_run(name: str) -> Run:
+    folder = RESULTS / "runs" / name
+    model, settings = MODELS[name]
+    return load_run(folder) if folder.exists() else train(model, folder, settings=settings)
+
+
+def trained_bundle(name: str, precision: Precision = "fp32") -> Bundle:
+    folder = RESULTS / "bundles" / f"{name}-{precision}"
+    if folder.exists():
+        return Bundle(folder)
+    return export_run(trained_run(name), folder, precision=precision)
