@@ -3,13 +3,14 @@
 import copy
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from ctr_infer.data.files import rereadable
 from ctr_infer.data.ingest import ingest
 from ctr_infer.data.negatives import NegativeSampler
-from ctr_infer.data.options import DataOptions
+from ctr_infer.data.options import FILES, DataOptions
 from ctr_infer.data.samples import Samples
 from ctr_infer.data.schema_file import SchemaFile, keys_of, to_toml
 from ctr_infer.data.split import Split
@@ -21,6 +22,10 @@ from ctr_infer.schema import FIRST_ID, Layout
 
 def prepare(options: DataOptions, folder: Path, *, seed: int) -> "Dataset":
     """Reads the files. The data set maps arrays in `folder`, which the caller deletes after it."""
+    for name in FILES:
+        if (pattern := getattr(options, name)) is not None:
+            copied: dict[str, Any] = {name: rereadable(pattern, Path(folder, f"piped-{name}"))}
+            options = replace(options, **copied)
     declared = SchemaFile() if options.schema is None else SchemaFile.read(Path(options.schema))
     return Dataset(options, declared, Path(folder), seed, hold_out=True)
 

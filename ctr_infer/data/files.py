@@ -1,6 +1,7 @@
 """One file, text or Parquet, as a query that yields text."""
 
 import glob
+import shutil
 import zlib
 from dataclasses import dataclass
 from itertools import islice
@@ -27,6 +28,20 @@ def expand(pattern: str | Path) -> list[Path]:
     if files := [each for each in matched if each.is_file()]:
         return files
     raise InputError(f"There is no file {pattern}.")
+
+
+def rereadable(pattern: str | Path, folder: Path) -> str | Path:
+    """The pattern itself or, for a pipe, a copy in `folder`: files are opened several times."""
+    path = Path(pattern).expanduser()
+    if not path.exists() or path.is_file() or path.is_dir():
+        return pattern
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with path.open("rb") as pipe, (folder / path.name).open("wb") as copy:
+            shutil.copyfileobj(pipe, copy)
+    except OSError as error:
+        raise InputError(f"{path} cannot be copied to {folder}: {error.strerror}.") from None
+    return folder / path.name
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 from ctr_infer.errors import InputError
 
 SPLITS = ("auto", "time", "last", "random")
+FILES = ("data", "valid", "test", "items", "users", "schema")
 TABLE_MIN_COUNT = 2  # a value seen once can only be memorised
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ctr_infer.data.attributes import join_attributes, read_attributes
+from ctr_infer.data.files import rereadable
 from ctr_infer.data.keys import drop_incomplete_rows, refuse_rounded_ids
 from ctr_infer.data.learn import add_items
 from ctr_infer.data.lists import history_lists, unnest_lists
@@ -61,8 +62,13 @@ def read_for_scoring(
     in_history = [each.column for each in wanted if each.group == Group.HISTORY]
     is_sequential = bool(in_history) or HISTORY_LENGTH in inputs
     notes: list[str] = []
+    history, items, users = (
+        pattern and rereadable(pattern, folder / f"piped-{name}")
+        for name, pattern in (("history", history), ("items", items), ("users", users))
+    )
     with connect(folder) as db:
-        files = {PAST: history if is_sequential else None, SCORED: path}
+        scored = rereadable(path, folder / "piped-rows")
+        files = {PAST: history if is_sequential else None, SCORED: scored}
         log = Table.read(db, "log", files, folder, notes)
         if schema.item:
             refuse_rounded_ids(log, log.require(schema.item))

@@ -1,6 +1,8 @@
 """Small files in, and batches decoded back to the values that the files held."""
 
 import itertools
+import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,6 +25,23 @@ def write(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def pipe():
+    """`pipe(text)` is a path that can be read once, as `<(cat file)` is."""
+    ends = []
+
+    def pipe(text):
+        end, start = os.pipe()
+        ends.append(end)
+        with os.fdopen(start, "w", encoding="utf-8") as file:
+            file.write(text)
+        return Path(f"/dev/fd/{end}")
+
+    yield pipe
+    for end in ends:
+        os.close(end)
 
 
 @pytest.fixture

@@ -193,3 +193,11 @@ def test_a_missing_file_or_column_is_named(load, tmp_path):
         load(csv(), user="customer")
     with pytest.raises(InputError, match=r"valid\.csv has no column 'price'"):
         load(csv(), valid="user_id,item_id,timestamp\n1,é1,2025-01-01\n")
+
+
+def test_a_pipe_reads_as_a_file_does_and_can_be_refitted(
+    load, pipe, assert_reads_cleanly, tmp_path
+):
+    dataset = load(pipe(csv()))
+    assert_reads_cleanly(dataset)
+    assert len(dataset.refit(tmp_path / "refit").train) == 2 * len(EVENTS)

@@ -125,3 +125,8 @@ def test_a_file_of_no_rows_gives_no_scores(score):
 def test_a_file_that_cannot_be_scored_is_refused(score, content, extra, message):
     with pytest.raises(InputError, match=message):
         score(content, [*ITEMS_ONLY, *extra])
+
+
+def test_every_row_of_a_pipe_is_scored(dataset, pipe, tmp_path):
+    path = pipe("item_id\n" + "i1\n" * 3000)
+    assert len(read_for_scoring(path, dataset.encoding, ["candidate.item_id"], tmp_path)) == 3000
