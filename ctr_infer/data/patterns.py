@@ -1,6 +1,7 @@
 """Questions about how the values of a log's columns go together."""
 
 from dataclasses import replace
+from math import lgamma, log
 
 from ctr_infer.data.kinds import Profile
 from ctr_infer.data.table import Table
@@ -40,14 +41,22 @@ def is_row_number(table: Table, profile: Profile) -> bool:
 
 
 def varies_only_with(table: Table, cell: str, label: str) -> bool:
-    """Whether all negatives share one value, as with a purchase, and that is not by chance."""
-    cell = f"coalesce({cell}, '')"
-    least, most = table.one(f"min({cell}), max({cell})", f"NOT {label}")
-    if least is None or least != most:
+    """Whether only positives depart from the usual value, as with a purchase, and not by chance.
+
+    A stray negative is a fault in the logging. A sparse feature has many among its rows.
+    """
+    counts = f"""(
+        SELECT count(*) FILTER ({label}) AS p, count(*) FILTER (NOT {label}) AS n
+        FROM {table.name} GROUP BY {cell})"""
+    positives, negatives, hits, strays = replace(table, name=counts).one(
+        "sum(p), sum(n), sum(p) - first(p ORDER BY n DESC, p DESC), sum(n) - max(n)"
+    )
+    if not negatives or not hits or strays > max(1, EXCEPTIONS * hits):
         return False
-    usual = f"(SELECT any_value({cell}) FROM {table.name} WHERE NOT {label})"
-    rate, others = table.one(f"avg({label}::INTEGER), count(*) FILTER ({cell} != {usual})")
-    return bool(rate**others < 1e-3)
+    if strays / negatives > 2 * EXCEPTIONS * hits / positives:  # negatives are rare everywhere
+        return False
+    ways = lgamma(hits + strays + 1) - lgamma(hits + 1) - lgamma(strays + 1)
+    return bool(ways + hits * log(positives / (positives + negatives)) < log(1e-3))
 
 
 def separates(table: Table, number: str, label: str) -> bool:

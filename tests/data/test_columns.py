@@ -201,3 +201,14 @@ def test_the_schema_file_overrides_inference(load):
 def test_a_mistake_in_the_schema_file_is_named(load, schema, message):
     with pytest.raises(InputError, match=message):
         load(log(label=LABEL.__getitem__), schema=schema)
+
+
+def test_a_stray_negative_does_not_hide_a_leak_and_a_sparse_feature_is_none(load):
+    stray = LABEL.index(0)
+    data = log(
+        click=LABEL.__getitem__,
+        dwell=lambda i: NOISE[3][i] * (i == stray or LABEL[i] * (i % 3 > 0)),
+        coupon=lambda i: int(i % (5 if LABEL[i] else 25) == 0),
+        rare=lambda i: int(i < 8 and (i == stray or LABEL[i])),
+    )
+    assert load(data).schema.ignored == ("dwell",)
