@@ -49,12 +49,13 @@ class File:
     path: Path
     header: tuple[str, ...]
     text: TextFile | None = None
+    every_row: bool = False  # whether rows of empty cells count
 
     def place(self, row: int) -> str:
         """Where the row with this index among the file's rows is, for a message."""
         if self.text is None:
             return f"{self.path} row {row + 1}"
-        line, _ = next(islice(self.text.rows(), row, None), (row + 1, []))
+        line, _ = next(islice(self.text.rows(blank=self.every_row), row, None), (row + 1, []))
         return f"{self.path} line {line}"
 
 

@@ -69,7 +69,7 @@ def read_for_scoring(
     with connect(folder) as db:
         scored = rereadable(path, folder / "piped-rows")
         files = {PAST: history if is_sequential else None, SCORED: scored}
-        log = Table.read(db, "log", files, folder, notes)
+        log = Table.read(db, "log", files, folder, notes, every_row_of=SCORED)
         if schema.item:
             refuse_rounded_ids(log, log.require(schema.item))
         item_table = read_attributes(log, "item", schema.item, items, folder)

@@ -67,13 +67,17 @@ class Table:
         patterns: Mapping[Part, str | Path | None],
         scratch: Path,
         notes: list[str],
+        every_row_of: Part | None = None,
     ) -> Self:
-        """Cells are trimmed, and NULL if empty. Blank rows are left out."""
+        """Cells are trimmed, and NULL if empty. Blank rows and repeated headers are left out,
+        except from the part `every_row_of`, whose rows must stay in step with its files'.
+        """
         table = cls(db, name, notes)
         db.execute(f"CREATE TABLE {name} (row BIGINT, part TINYINT)")
         for part, pattern in patterns.items():
             for path in expand(pattern) if pattern is not None else ():
-                table._append(stage_file(db, path, scratch), part)
+                file = stage_file(db, path, scratch)
+                table._append(replace(file, every_row=part == every_row_of), part)
         return table
 
     def _append(self, file: File, part: Part) -> None:
@@ -91,7 +95,8 @@ class Table:
         self.sources.append(Source(replace(file, header=tuple(names)), part, first_row))
         cells = [f"{_CELL.format(f's{i}')} AS {c}" for i, c in enumerate(targets)]
         # A spreadsheet leaves rows of empty cells. In Parquet such a row is meant.
-        is_row = f"coalesce({', '.join(targets)}) IS NOT NULL" if file.text else "true"
+        has_value = f"coalesce({', '.join(targets)}) IS NOT NULL"
+        is_row = has_value if file.text and not file.every_row else "true"
         self.db.execute(f"""
             INSERT INTO {self.name} BY NAME
             SELECT {first_row} + row_number() OVER () - 1 AS row, {part:d} AS part, *
@@ -101,6 +106,8 @@ class Table:
             self.notes.append(f"{file.path}: skipped rows of empty cells: {blank:,}.")
         self.db.execute(f"DROP TABLE {STAGED}")
         header = " AND ".join(f"{c} = {literal(n)}" for c, n in zip(targets, names, strict=True))
+        if file.every_row:
+            self.refuse(names[0], f"{own} AND {header}", "repeats the header. Remove that line.")
         self.drop(f"{own} AND {header}", "repeating the header")
         self.strip_float_suffix(targets, own)
 

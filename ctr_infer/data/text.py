@@ -86,13 +86,20 @@ class TextFile:
     def copy_rows(self, target: Path) -> None:
         """Writes the rows alone, as UTF-8 with one kind of line end: what DuckDB reads strictly."""
         with read_text(self.path) as file, target.open("w", encoding="utf-8", newline="") as copy:
-            copy.writelines(line for line in islice(file, self.skip, None) if not line.isspace())
+            copy.writelines(filter(self._has_cells, islice(file, self.skip, None)))
 
-    def rows(self, *, strict: bool = False) -> Iterator[Record]:
-        """Each row that is not blank. Slow: it serves to find the line that a message names."""
+    def _has_cells(self, line: str) -> bool:
+        """Tabs are white space, but as many as the header has are a row of empty cells."""
+        return not line.isspace() or line.count(self.delimiter) == len(self.header) - 1 > 0
+
+    def rows(self, *, strict: bool = False, blank: bool = False) -> Iterator[Record]:
+        """Each row, `blank` ones if asked. Slow: it finds the line that a message names."""
         with read_text(self.path) as file:
-            for line, cells in _records(islice(file, self.skip, None), self.delimiter, strict):
-                yield line + self.skip, cells
+            lines = (x if self._has_cells(x) else "\n" for x in islice(file, self.skip, None))
+            reader = csv.reader(lines, delimiter=self.delimiter, strict=strict)
+            for cells in reader:
+                if cells and (blank or "".join(cells).strip()):
+                    yield reader.line_num + self.skip, cells
 
     def first_malformed_row(self) -> str | None:
         line = self.skip
@@ -105,8 +112,8 @@ class TextFile:
         return None
 
 
-def _records(lines: Iterable[str], delimiter: str, strict: bool = False) -> Iterator[Record]:
-    reader = csv.reader(lines, delimiter=delimiter, strict=strict)
+def _records(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
+    reader = csv.reader(lines, delimiter=delimiter)
     return ((reader.line_num, cells) for cells in reader if "".join(cells).strip())
 
 

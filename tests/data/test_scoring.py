@@ -130,3 +130,12 @@ def test_a_file_that_cannot_be_scored_is_refused(score, content, extra, message)
 def test_every_row_of_a_pipe_is_scored(dataset, pipe, tmp_path):
     path = pipe("item_id\n" + "i1\n" * 3000)
     assert len(read_for_scoring(path, dataset.encoding, ["candidate.item_id"], tmp_path)) == 3000
+
+
+@pytest.mark.parametrize("delimiter", ",\t")
+def test_a_row_of_empty_cells_is_scored_and_a_repeated_header_refused(score, delimiter):
+    content = "item_id,history\ni1,i0\n,\n\ni2,i0\n".replace(",", delimiter)
+    rows, _ = score(content)
+    assert [row["candidate.item_id"] for row in rows] == ["i1", "?", "i2"]
+    with pytest.raises(InputError, match=r"line 6.*repeats the header"):
+        score(content * 2)

@@ -138,8 +138,9 @@ def test_a_table_is_scored_in_order_and_a_missing_column_is_named(load, write, t
     rows = read_for_scoring(write("price,colour\n3,r\n,\n1,\n2,b\n"), encoding, names, tmp_path)
     (inputs,) = rows.batches(100)
     assert set(inputs) == set(names)
-    assert inputs["candidate.price"].ravel().tolist() == [3, 1, 2]
-    assert "skipped rows of empty cells: 1." in rows.notes[0]
+    assert inputs["candidate.price"].ravel().tolist() == pytest.approx(
+        [3, float("nan"), 1, 2], nan_ok=True
+    )
     with pytest.raises(InputError, match="no column 'colour'"):
         read_for_scoring(write("price,x\n3,r\n"), encoding, names, tmp_path)
 
