@@ -36,7 +36,7 @@ class Dataset:
     def __init__(
         self, options: DataOptions, declared: SchemaFile, folder: Path, seed: int, *, hold_out: bool
     ) -> None:
-        self._options, self._seed = options, seed
+        self._options, self._declared, self._seed = options, declared, seed
         self.synthetic = options.data is None
         if self.synthetic:
             folder.mkdir(parents=True, exist_ok=True)
@@ -106,6 +106,5 @@ class Dataset:
 
     def refit(self, folder: Path) -> Self:
         """The same files and columns, with every row a training row."""
-        schema = self.schema
-        declared = SchemaFile(keys_of(schema), schema.columns, schema.decimal, schema.day_first)
+        declared = replace(self._declared, keys=keys_of(self.schema), columns=self.schema.columns)
         return type(self)(self._options, declared, Path(folder), self._seed, hold_out=False)

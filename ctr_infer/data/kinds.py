@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from ctr_infer.data.numbers import USUAL_MARKERS, looks_numeric
+from ctr_infer.data.numbers import looks_numeric
 from ctr_infer.data.sql import literal, matches
 from ctr_infer.data.table import Table
 from ctr_infer.data.times import looks_like_date
-from ctr_infer.encoding.values import JOINER, numeric_markers
+from ctr_infer.encoding.values import JOINER, USUAL_MARKERS, numeric_markers
 from ctr_infer.schema import Column, Kind, Role
 
 _CATEGORY_WORDS = {

@@ -22,6 +22,7 @@ def learn_encoding(
     schema: Schema, tables: Sequence[Table], items: Table | None, rarity: Rarity
 ) -> Encoding:
     """`tables` hold typed rows and events. `items` is the typed --items file."""
+    schema = _with_formats(schema, [*tables, items] if items else tables)
     listed = _items_of(schema, tables, items) if schema.item else None
     vocabularies, columns = {}, []
     for column in schema.columns:
@@ -44,6 +45,17 @@ def learn_encoding(
         columns.append(column)
     encoding = Encoding(replace(schema, columns=tuple(columns)), vocabularies)
     return add_items(encoding, listed) if listed else encoding
+
+
+def _with_formats(schema: Schema, tables: Sequence[Table]) -> Schema:
+    """Keeps what all the files agree on, as a few rows to be scored may not show it."""
+    marks = {mark for table in tables for mark in table.decimal_marks}
+    orders = {order for table in tables for order in table.day_firsts}
+    if schema.decimal is None and len(marks) == 1:
+        schema = replace(schema, decimal=marks.pop())
+    if schema.day_first is None and len(orders) == 1:
+        schema = replace(schema, day_first=orders.pop())
+    return schema
 
 
 def add_items(encoding: Encoding, items: Table) -> Encoding:

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 
 from ctr_infer.data.sql import literal, matches
 from ctr_infer.data.table import Table, by_part
-from ctr_infer.encoding.values import numeric_markers
-
-USUAL_MARKERS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N", "-", "?")
+from ctr_infer.encoding.values import USUAL_MARKERS, numeric_markers
 
 _NOT_FINITE = "(?i:nan|inf|infinity)"
 _DIGITS_AND_MARKS = rf"[-+]?([0-9.,]*[0-9]\.?([eE][-+]?[0-9]+)?%?|{_NOT_FINITE})"
@@ -44,30 +42,39 @@ def parse_numbers(table: Table, name: str, decimal: str | None, markers: Sequenc
 def _numbers(table: Table, name: str, decimal: str | None, markers: Sequence[str]) -> str:
     """One decimal mark must fit the whole column."""
     cell = table[name]
-    if markers:
-        cell = f"(CASE WHEN {cell} NOT IN ({', '.join(map(literal, markers))}) THEN {cell} END)"
+    is_marker = f"{cell} IN ({', '.join(map(literal, (*markers, *USUAL_MARKERS)))})"
+    if table.any(is_marker):
+        cell = f"(CASE WHEN NOT {is_marker} THEN {cell} END)"
     if not table.any(f"NOT {matches(cell, '-?[0-9]+')}"):
         return f"{cell}::DOUBLE"
     text = _bare(cell)
-    decimal = decimal or _decimal_mark(table, name, text)
+    mark = _decimal_mark(table, name, text, decimal)
+    decimal = mark or "."
     table.refuse(
         name,
         f"NOT {matches(text, _pattern(decimal))}",
-        f"is not a number with the decimal mark {decimal!r}. Mend it, or list it under the "
-        "column's `missing` in a --schema file.",
+        f"is not a number with the decimal mark {decimal!r}. Mend it, or train with it as "
+        "--missing.",
     )
+    if mark:
+        table.decimal_marks.add(mark)
     group = "," if decimal == "." else "."
     digits = f"replace(replace(rtrim({text}, '%'), '{group}', ''), ',', '.')"
     return f"({digits}::DOUBLE / if(suffix({text}, '%'), 100, 1))"
 
 
-def _decimal_mark(table: Table, name: str, text: str) -> str:
+def _decimal_mark(table: Table, name: str, text: str, usual: str | None) -> str | None:
+    """The mark that the values show, or else the `usual` one. None if they have no marks."""
     as_point, as_comma = matches(text, _pattern(".")), matches(text, _pattern(","))
     only_point, only_comma, points, commas, whole = table.one(f"""
         count(*) FILTER ({as_point} AND NOT {as_comma}),
         count(*) FILTER ({as_comma} AND NOT {as_point}),
         bool_or(contains({text}, '.')), bool_or(contains({text}, ',')),
         bool_or({matches(text, "-?[0-9]+")})""")
+    if not (points or commas):
+        return None
+    if usual and bool(only_point) == bool(only_comma):
+        return usual
     if only_point or only_comma:
         return "." if only_point >= only_comma else ","
     # Every mark now has three digits after it. A program that writes three decimals writes them
@@ -78,7 +85,7 @@ def _decimal_mark(table: Table, name: str, text: str) -> str:
             name,
             f"regexp_matches({text}, '[.,]') AND {as_point}",
             "could have a decimal mark or a thousands mark. Write numbers without thousands "
-            'marks, or put decimal = "." or "," in a --schema file.',
+            'marks, or train with decimal = "." or "," in a --schema file.',
         )
     return "."
 

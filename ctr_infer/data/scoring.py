@@ -1,7 +1,7 @@
 """A file to be scored, read with a trained model's encoding. No row is dropped or moved."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -74,6 +74,9 @@ def read_for_scoring(
             refuse_rounded_ids(log, log.require(schema.item))
         item_table = read_attributes(log, "item", schema.item, items, folder)
         user_table = read_attributes(log, "user", schema.user, users, folder)
+        if any(_in_another_locale(each, schema) for each in (log, item_table, user_table) if each):
+            schema = replace(schema, decimal=None)
+            encoding = Encoding(schema, encoding.vocabularies, encoding.catalogue)
         _require_request_columns(log, schema, wanted, user_table)
         join_attributes(log, schema, item_table, user_table)
         if item_table:
@@ -87,6 +90,12 @@ def read_for_scoring(
             samples = _with_history_lists(log, encoding, wanted, lists, folder)
     _report_unknown_ids(samples, wanted, path, notes)
     return ScoringRows(notes, samples.grouped(wanted), wanted, is_sequential)
+
+
+def _in_another_locale(table: Table, schema: Schema) -> bool:
+    """Semicolons go with decimal commas. Against that, training's mark cannot settle 1.382."""
+    delimiters = {each.file.text.delimiter if each.file.text else "," for each in table.sources}
+    return (";" if schema.decimal == "." else ",") in delimiters
 
 
 def _require_request_columns(

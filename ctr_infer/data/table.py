@@ -58,6 +58,9 @@ class Table:
     notes: list[str]
     columns: dict[str, str] = field(default_factory=dict)
     sources: list[Source] = field(default_factory=list)
+    # How its numbers and dates have been read. Tables derived from it share these sets.
+    decimal_marks: set[str] = field(default_factory=set)
+    day_firsts: set[bool] = field(default_factory=set)
 
     @classmethod
     def read(

@@ -107,18 +107,21 @@ def _from_dates(table: Table, name: str, day_first: bool | None) -> Times:
     table.refuse(name, matches(cell, _SHORT_YEAR), f"has a two-digit year. {_ADVICE}")
     by_day, by_month = _seconds(cell, r"\3-\2-\1"), _seconds(cell, r"\3-\1-\2")
     has_year_last = table.any(f"regexp_matches({cell}, {literal(_YEAR_LAST)})")
-    if has_year_last and day_first is None:
+    if has_year_last:
         read_by_day, read_by_month = table.one(f"count({by_day}), count({by_month})")
-        day_first = read_by_day > read_by_month
-        if read_by_day == read_by_month:
+        if read_by_day != read_by_month:
+            day_first = read_by_day > read_by_month
+        elif day_first is None:
             table.refuse(
                 name,
                 f"{by_day} != {by_month}",
-                f"could have its day or its month first. {_ADVICE} Or put day_first = true or "
-                "false in a --schema file.",
+                f"could have its day or its month first. {_ADVICE} Or train with day_first = "
+                "true or false in a --schema file.",
             )
     seconds = by_day if day_first else by_month
     table.refuse(name, f"{cell} IS NOT NULL AND {seconds} IS NULL", f"is not a time. {_ADVICE}")
+    if has_year_last and day_first is not None:
+        table.day_firsts.add(day_first)
     reading = f" (read with the {'day' if day_first else 'month'} first)"
     return Times(seconds, True, reading if has_year_last else "")
 

@@ -20,6 +20,9 @@ JOINER = "\x02"
 QUOTED = "^'(.*)'$|^\"(.*)\"$"
 """A member of a list that was printed as ['a', 'b']."""
 
+USUAL_MARKERS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N", "-", "?")
+"""These stand for a missing number in any column."""
+
 TICKS_PER_SECOND = ((1e17, 10**9), (1e14, 10**6), (1e11, 10**3))
 """Unix times this large are in nano-, micro- or milliseconds: 1e11 seconds is the year 5138."""
 
@@ -45,9 +48,10 @@ def numeric_markers(markers: Sequence[str]) -> list[float]:
 
 def encode_numbers(values: Sequence[Any], markers: Sequence[str]) -> np.ndarray:
     """float32 `[n]`, with NaN for a missing value or a marker."""
+    words = {*markers, *USUAL_MARKERS}
 
     def number(value: Any) -> float:
-        if is_missing(value) or (isinstance(value, str) and value.strip() in markers):
+        if is_missing(value) or (isinstance(value, str) and value.strip() in words):
             return math.nan
         try:
             return float(value)

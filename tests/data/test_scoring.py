@@ -139,3 +139,22 @@ def test_a_row_of_empty_cells_is_scored_and_a_repeated_header_refused(score, del
     assert [row["candidate.item_id"] for row in rows] == ["i1", "?", "i2"]
     with pytest.raises(InputError, match=r"line 6.*repeats the header"):
         score(content * 2)
+
+
+def test_training_settles_formats_that_a_few_scored_rows_leave_open(load, score):
+    rows = ([*row[:2], f"{n % 28 + 1}/01/2024", n % 2, n % 9 / 8] for n, row in enumerate(LOG))
+    dataset = load([[*HEADER[:3], "click", "x"], *rows])
+    assert 'decimal = "."\nday_first = true' in dataset.schema_toml()
+    names = [e.name for e in dataset.schema.inputs() if e.name.endswith((".x", ".item_id"))]
+
+    def read(*lines):
+        content = "item_id,timestamp,x,history\n" + "".join(f"i1,{x},i2\n" for x in lines)
+        rows, _ = score(content, [*names, "context.timestamp"], dataset.encoding)
+        xs = [value for row in rows for name, value in row.items() if name.endswith(".x")]
+        return xs, rows[0]["context.timestamp"]
+
+    february_3 = 1_706_918_400
+    assert read("3/2/2024,1.125", "3/2/2024,2", "3/2/2024,NA") == ([1.125, 2, None], february_3)
+    assert read('2/3/2024,"1,5"', "2/13/2024,2") == ([1.5, 2], february_3)
+    with pytest.raises(InputError, match="decimal mark or a thousands mark"):
+        score("item_id;x;history\ni1;1,125;i2\n", names, dataset.encoding)
