@@ -2,6 +2,7 @@
 
 files, table         files -> one DuckDB table of text
 keys, infer          which column is what; with schema_file the user says so instead
+doubts               unused columns that look like the time or the label
 numbers, times       text -> typed values, refusing what is ambiguous
 stage, lists         typed rows, and the events inside list columns
 partition, learn     train, valid and test; vocabularies, statistics and the catalogue

@@ -8,7 +8,6 @@ from ctr_infer.data.lists import history_lists, member, split_lists
 from ctr_infer.data.numbers import parse_labels, parse_numbers
 from ctr_infer.data.patterns import MANY, determines, is_row_number, separates, varies_only_with
 from ctr_infer.data.table import Part, Table, fold
-from ctr_infer.errors import InputError
 from ctr_infer.schema import Column, Kind, Layout, Role, Schema
 
 
@@ -125,8 +124,6 @@ def _log_column(log: Table, name: str, schema: Schema) -> Column | Ignored:
     column = profile.column(_role(log, cell, schema))
     varies = column.role not in (Role.ITEM, Role.USER)
 
-    if profile.holds_dates and varies and not schema.time and schema.layout.is_log:
-        raise InputError(f"{log.path} has times in {name!r}. Order by them with --time {name!r}.")
     if reason := _why_useless(log, profile, column):
         return Ignored(name, reason)
     could_be_id = varies and schema.has_history and profile.integers == profile.distinct

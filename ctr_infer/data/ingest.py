@@ -5,8 +5,20 @@ from pathlib import Path
 
 from ctr_infer.data.attributes import join_attributes, read_attributes
 from ctr_infer.data.declared import declared_columns, with_flags
+from ctr_infer.data.doubts import (
+    binary_columns,
+    clock_suspects,
+    is_named_as_outcome,
+    refuse_unused_clock,
+)
 from ctr_infer.data.infer import infer_columns
-from ctr_infer.data.keys import drop_incomplete_rows, find_keys, refuse_rounded_ids
+from ctr_infer.data.keys import (
+    drop_incomplete_rows,
+    find_keys,
+    refuse_rounded_ids,
+    stated,
+    unused_columns,
+)
 from ctr_infer.data.learn import Rarity, learn_encoding
 from ctr_infer.data.lists import unnest_lists
 from ctr_infer.data.numbers import parse_labels, parse_weights
@@ -41,6 +53,12 @@ def ingest(
         log = Table.read(db, "log", files, folder, notes)
         schema = find_keys(log, options, declared)
         _check_rows(log, schema)
+        training, unused = log.only(Part.TRAIN), unused_columns(log, schema, declared.columns)
+        if schema.layout == Layout.EVENTS:
+            is_stated = stated("label", options, declared) is not None
+            _check_unlabelled(
+                training, [] if is_stated else binary_columns(training, schema, unused)
+            )
         items = read_attributes(log, "item", schema.item, options.items, folder)
         users = read_attributes(log, "user", schema.user, options.users, folder)
         if declared.columns:
@@ -52,6 +70,8 @@ def ingest(
         join_attributes(log, schema, items, users)
         times = _read_time(log, schema)
         is_clock = times is not None and times.is_clock
+        if not is_clock and stated("time", options, declared) is None:
+            refuse_unused_clock(training, schema, clock_suspects(schema, unused))
         if is_clock and schema.time and not declared.columns:
             clock = Column(schema.time, Role.CONTEXT, Kind.TIME)
             schema = replace(schema, columns=(*schema.columns, clock))
@@ -70,9 +90,17 @@ def ingest(
         return Ingested(_store_log(rows, schema, items, rarity, folder), None, notes)
 
 
+def _check_unlabelled(log: Table, binary: list[str]) -> None:
+    if name := next(filter(is_named_as_outcome, binary), None):
+        raise InputError(
+            f"{log.path} has two classes in {name!r}. Predict it with --label {name!r}, "
+            "or count every row as a positive with --label ''."
+        )
+    note = "No --label column, so every row is a positive and negatives are sampled."
+    log.notes.append(f"{note} It could be {' or '.join(map(repr, binary))}." if binary else note)
+
+
 def _check_rows(log: Table, schema: Schema) -> None:
-    if schema.layout == Layout.EVENTS:
-        log.notes.append("No --label column, so every row is a positive and negatives are sampled.")
     drop_incomplete_rows(log, [schema.user, schema.item, schema.time])
     for name in filter(None, (schema.user, schema.item)):
         refuse_rounded_ids(log, name)

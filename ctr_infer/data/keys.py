@@ -1,5 +1,6 @@
 """Finds the user, item, time, label and weight columns, and from them what a row is."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from ctr_infer.data.lists import history_lists
@@ -9,7 +10,7 @@ from ctr_infer.data.sql import matches
 from ctr_infer.data.table import Table
 from ctr_infer.data.times import ORDER_NAMES
 from ctr_infer.errors import InputError
-from ctr_infer.schema import Layout, Schema
+from ctr_infer.schema import Column, Layout, Schema
 
 USUAL_NAMES = {
     "user": ("user_id", "user", "uid"),
@@ -20,12 +21,23 @@ USUAL_NAMES = {
 }
 
 
+def stated(key: str, options: DataOptions, declared: SchemaFile) -> str | None:
+    """The column that the user names for a key, if they do."""
+    return declared.keys.get(key) if getattr(options, key) is None else getattr(options, key)
+
+
+def unused_columns(log: Table, schema: Schema, columns: Iterable[Column]) -> list[str]:
+    """Those that are neither keys nor among `columns`."""
+    used = {log.find(getattr(schema, key) or "") for key in KEYS}
+    used |= {log.find(column.name) for column in columns}
+    return [name for name in log.columns if name not in used]
+
+
 def find_keys(log: Table, options: DataOptions, declared: SchemaFile) -> Schema:
     """A schema with no columns yet. A flag wins over the schema file, and that over usual names."""
     keys: dict[str, str | None] = {}
     for key in KEYS:
-        name = declared.keys.get(key) if getattr(options, key) is None else getattr(options, key)
-        if name is not None:  # "" says that there is none
+        if (name := stated(key, options, declared)) is not None:  # "" says that there is none
             keys[key] = log.require(name, f"Choose one with --{key}.") if name else None
     for key in (key for key in USUAL_NAMES if key not in keys):
         names: tuple[str, ...] = USUAL_NAMES[key]

@@ -48,6 +48,11 @@ def looks_like_date(cell: str) -> str:
     return matches(cell, pattern)
 
 
+def looks_like_unix_time(cell: str) -> str:
+    """From 1998 to 2036, in seconds, or in milli-, micro- or nanoseconds."""
+    return matches(cell, r"(9|1\d|20)\d{8}(\d{3}){0,3}([.,]\d+)?")
+
+
 def parse_times(table: Table, name: str, schema: Schema, is_clock: bool) -> Times:
     """`is_clock` says that numbers are times, where otherwise their size would decide."""
     readings = table.read_alike(lambda rows: _times(rows, name, schema, is_clock))

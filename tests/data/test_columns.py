@@ -212,3 +212,32 @@ def test_a_stray_negative_does_not_hide_a_leak_and_a_sparse_feature_is_none(load
         rare=lambda i: int(i < 8 and (i == stray or LABEL[i])),
     )
     assert load(data).schema.ignored == ("dwell",)
+
+
+@pytest.mark.parametrize(
+    ("columns", "name", "other"),
+    [
+        ({"event_timestamp": lambda i: 1_700_000_000 - i}, "event_timestamp", ""),
+        ({"date": lambda i: f"2023-11-{i // 20 + 1:02}", "time": lambda i: i % 59}, "date", "time"),
+    ],
+)
+def test_a_clock_is_not_passed_over_for_an_order_unless_asked(load, columns, name, other):
+    data = log(**columns)
+    with pytest.raises(InputError, match=f"--time '{name}', or .* --time '{other}'"):
+        load(data)
+    assert load(data, time=name).schema.clock
+    assert not load(data, time=other).schema.clock
+
+
+def test_a_release_date_or_a_long_id_is_no_clock(load):
+    data = log(released=lambda i: 1_600_000_000 + ITEM[i], order_id=lambda i: 1_700_000_000 + i)
+    assert load(data).schema.time is None
+
+
+def test_an_outcome_under_another_name_is_not_read_as_all_positives(load):
+    data = log(clicks=LABEL.__getitem__)
+    with pytest.raises(InputError, match=r"--label 'clicks', or .* --label ''"):
+        load(data)
+    assert load(data, label="").sampled_negatives
+    notes = load(log(mobile=LABEL.__getitem__, buyable=lambda i: ITEM[i] % 2)).notes
+    assert "It could be 'mobile'." in "".join(notes)
