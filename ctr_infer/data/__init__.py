@@ -8,6 +8,7 @@ stage, lists         typed rows, and the events inside list columns
 partition, learn     train, valid and test; vocabularies, statistics and the catalogue
 store, samples       memory-mapped arrays, and each row's slice of history
 negatives, split     batches
+history_log          checks a log that rows are scored against
 ingest, scoring      the two ways through all of the above
 """
 

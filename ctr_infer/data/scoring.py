@@ -8,6 +8,7 @@ import numpy as np
 
 from ctr_infer.data.attributes import join_attributes, read_attributes
 from ctr_infer.data.files import rereadable
+from ctr_infer.data.history_log import PAST, SCORED, find_label, refuse_own_events, refuse_strangers
 from ctr_infer.data.keys import drop_incomplete_rows, refuse_rounded_ids
 from ctr_infer.data.learn import add_items
 from ctr_infer.data.lists import history_lists, unnest_lists
@@ -16,13 +17,11 @@ from ctr_infer.data.samples import LIST_FACTS, LOG_FACTS, LOG_ORDER, Samples
 from ctr_infer.data.sql import connect
 from ctr_infer.data.stage import mark_runs, typed
 from ctr_infer.data.store import Store
-from ctr_infer.data.table import Part, Table
+from ctr_infer.data.table import Table
 from ctr_infer.data.times import parse_times
 from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
 from ctr_infer.schema import HISTORY_LENGTH, PADDING, UNKNOWN, Column, Group, Input, Role, Schema
-
-PAST, SCORED = Part.TRAIN, Part.TEST
 
 
 @dataclass(frozen=True)
@@ -168,15 +167,17 @@ def _with_history_log(
     order = f"if({is_past}, row, NULL)"
     time = schema.time and log.require(schema.time, parts=[PAST])
     drop_incomplete_rows(log, [schema.user, schema.item, time], is_past)
+    refuse_strangers(log, schema.user)
     if time:
         times = parse_times(log, time, schema, is_clock=schema.clock is not None)
         log.notes.append(times.describe(log, time))
         order = times.sql
     if not time or not log.has(time, SCORED):
+        refuse_own_events(log, schema)
         log.notes.append("The rows have no time, so each sees all of its user's events.")
     is_event = is_past
-    if schema.label and log.has(schema.label, PAST):
-        is_event += f" AND {parse_labels(log, schema.label, is_past)}"
+    if label := find_label(log, schema):
+        is_event += f" AND {parse_labels(log, label, is_past)}"
 
     extra = {"who": log[schema.user], "t": order, "is_event": is_event}
     rows = typed(log, "rows", schema, _columns(schema, wanted), extra)

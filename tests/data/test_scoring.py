@@ -61,9 +61,10 @@ def test_rows_with_no_time_see_all_their_users_events(score):
     assert "Rows with no item_id: 1" in notes
 
 
-def test_only_positives_of_an_impression_log_are_history(load, score):
+@pytest.mark.parametrize("label", ["click", "is_clicked"])
+def test_only_positives_of_an_impression_log_are_history(load, score, label):
     log = [[*HEADER[:3], "click"], *([*row[:3], n % 3 == 0] for n, row in enumerate(LOG))]
-    history = [log[0], ["u0", "i1", EPOCH, 0], ["u0", "i2", EPOCH + 1, 1]]
+    history = [[*HEADER[:3], label], ["u0", "i1", EPOCH, 0], ["u0", "i2", EPOCH + 1, 1]]
     inputs = ["candidate.item_id", "history.item_id"]
     rows, _ = score("user_id,item_id\nu0,i5\n", inputs, load(log).encoding, history=history)
     assert rows[0]["history.item_id"] == ["i2"]
@@ -158,3 +159,15 @@ def test_training_settles_formats_that_a_few_scored_rows_leave_open(load, score)
     assert read('2/3/2024,"1,5"', "2/13/2024,2") == ([1.5, 2], february_3)
     with pytest.raises(InputError, match="decimal mark or a thousands mark"):
         score("item_id;x;history\ni1;1,125;i2\n", names, dataset.encoding)
+
+
+def test_a_history_log_of_other_users_is_refused_unless_it_is_empty(score):
+    with pytest.raises(InputError, match=r"such as '0', .* has 'u0'"):
+        score("user_id,item_id\n0,i1\n", history=[HEADER, *LOG])
+    assert score("user_id,item_id\n0,i1\n", history=[HEADER])[0][0]["history.item_id"] == []
+
+
+def test_rows_with_no_time_are_not_scored_against_themselves(load, score):
+    log = [row[:2] for row in [HEADER, *LOG]]
+    with pytest.raises(InputError, match="would see its own event"):
+        score(log, ["candidate.item_id", "history.item_id"], load(log).encoding, history=log)
