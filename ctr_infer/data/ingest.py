@@ -20,9 +20,10 @@ from ctr_infer.data.keys import (
     unused_columns,
 )
 from ctr_infer.data.learn import Rarity, learn_encoding
-from ctr_infer.data.lists import unnest_lists
+from ctr_infer.data.lists import declared_lists, unnest_lists
 from ctr_infer.data.numbers import parse_labels, parse_weights
 from ctr_infer.data.options import TABLE_MIN_COUNT, DataOptions
+from ctr_infer.data.padding import find_padding, strip_padding
 from ctr_infer.data.partition import partition
 from ctr_infer.data.samples import LIST_FACTS, LOG_FACTS, LOG_ORDER
 from ctr_infer.data.schema_file import SchemaFile
@@ -68,6 +69,8 @@ def ingest(
         schema = with_flags(schema, options)
         _require_columns(log, schema, items, users)
         join_attributes(log, schema, items, users)
+        if schema.layout == Layout.SAMPLES:
+            schema = _without_padding(log, schema)
         times = _read_time(log, schema)
         is_clock = times is not None and times.is_clock
         if not is_clock and stated("time", options, declared) is None:
@@ -128,6 +131,19 @@ def _require_columns(log: Table, schema: Schema, items: Table | None, users: Tab
             log.require(column.name)
 
 
+def _without_padding(log: Table, schema: Schema) -> Schema:
+    """The item column keeps the padding as its `missing`, for scoring and requests."""
+    lists = declared_lists(schema)
+    (item,) = (column for column in schema.columns if column.name == schema.item)
+    if not item.missing and (found := find_padding(log, schema.item, lists)):
+        item = replace(item, missing=(found,))
+    for padding in item.missing:
+        strip_padding(log, schema.item, lists, padding)
+    return replace(
+        schema, columns=tuple(item if c.name == item.name else c for c in schema.columns)
+    )
+
+
 def _read_time(log: Table, schema: Schema) -> Times | None:
     if schema.time is None:
         if schema.layout.is_log:
@@ -150,7 +166,7 @@ def _typed_rows(log: Table, schema: Schema, times: Times | None) -> Table:
     if schema.layout != Layout.SAMPLES:
         return typed(log, "rows", schema, columns, extra)
 
-    lists = {column.name: column.history for column in schema.columns if column.history}
+    lists = declared_lists(schema)
     extra["who"] = log[schema.user or lists[schema.item]]
     keys = [log.get(schema.user), log.get(schema.time)]
     extra["starts_run"] = mark_runs(log, lists.values(), keys)
@@ -179,7 +195,7 @@ def _store_log(
 def _store_samples(
     log: Table, rows: Table, schema: Schema, items: Table | None, rarity: Rarity, folder: Path
 ) -> tuple[Store, Store]:
-    lists = {column.name: column.history for column in schema.columns if column.history}
+    lists = declared_lists(schema)
     text = unnest_lists(log, rows, schema.item, lists, schema.max_history)
     past = typed(text, "past", schema, schema.columns, {"step": "step"})
     encoding = learn_encoding(schema, [rows, past], items, rarity)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from ctr_infer.data.sql import literal
 from ctr_infer.data.table import Table, fold
 from ctr_infer.encoding.values import JOINER, QUOTED
+from ctr_infer.schema import Schema
 
 _AFFIX = "history|hist|sequence|seq"
 _LIST_NAME = re.compile(rf"(?:{_AFFIX})(?:[\s_.-]+(.+))?|(.+?)[\s_.-]+(?:{_AFFIX})", re.IGNORECASE)
@@ -53,6 +54,18 @@ def split_lists(table: Table, item: str, lists: Mapping[str, str]) -> dict[str, 
     return split
 
 
+def refuse_uneven_lists(
+    log: Table, item: str, lists: Mapping[str, str], split: Mapping[str, str]
+) -> None:
+    problem = f"is not as long as that row's list in {lists[item]!r}."
+    for name, members in split.items():
+        log.refuse(lists[name], f"len({members}) != coalesce(len({split[item]}), 0)", problem)
+
+
+def declared_lists(schema: Schema) -> dict[str, str]:
+    return {column.name: column.history for column in schema.columns if column.history}
+
+
 def unnest_lists(
     log: Table, rows: Table, item: str, lists: Mapping[str, str], max_history: int
 ) -> Table:
@@ -62,9 +75,7 @@ def unnest_lists(
     """
     split = split_lists(log, item, lists)
     length = f"coalesce(len({split[item]}), 0)"
-    for name, members in split.items():
-        problem = f"is not as long as that row's list in {lists[item]!r}."
-        log.refuse(lists[name], f"len({members}) != {length}", problem)
+    refuse_uneven_lists(log, item, lists, split)
     log.db.execute(f"""
         ALTER TABLE {rows.name} ADD COLUMN length INTEGER;
         UPDATE {rows.name} SET length = lengths.n

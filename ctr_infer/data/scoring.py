@@ -13,6 +13,7 @@ from ctr_infer.data.keys import drop_incomplete_rows, refuse_rounded_ids
 from ctr_infer.data.learn import add_items
 from ctr_infer.data.lists import history_lists, unnest_lists
 from ctr_infer.data.numbers import parse_labels
+from ctr_infer.data.padding import find_padding, strip_padding
 from ctr_infer.data.samples import LIST_FACTS, LOG_FACTS, LOG_ORDER, Samples
 from ctr_infer.data.sql import connect
 from ctr_infer.data.stage import mark_runs, typed
@@ -133,10 +134,21 @@ def _find_lists(log: Table, schema: Schema, in_history: Sequence[Column]) -> dic
     return lists
 
 
+def _strip_padding(log: Table, encoding: Encoding, lists: dict[str, str]) -> None:
+    """Training's padding, or else this file's own."""
+    item = encoding.schema.item
+    (known,) = (column.missing for column in encoding.schema.columns if column.name == item)
+    for padding in known or [find_padding(log, item, lists, encoding.catalogue.rows.ids)]:
+        if padding:
+            strip_padding(log, item, lists, padding)
+
+
 def _with_history_lists(
     log: Table, encoding: Encoding, wanted: Sequence[Input], lists: dict[str, str], folder: Path
 ) -> Samples:
     schema = encoding.schema
+    if lists:
+        _strip_padding(log, encoding, lists)
     own = _columns(schema, [each for each in wanted if each.group != Group.HISTORY])
     extra = {"who": log.get(schema.user), "starts_run": mark_runs(log, lists.values())}
     rows = typed(log, "rows", schema, own, extra if lists else {**extra, "length": "0"})

@@ -1,13 +1,13 @@
 """One user's request in raw values, turned into the inputs of a graph."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from ctr_infer.encoding import Encoding
+from ctr_infer.encoding import Encoding, Vocabulary
 from ctr_infer.errors import InputError
-from ctr_infer.schema import HISTORY_LENGTH, Group
+from ctr_infer.schema import HISTORY_LENGTH, UNKNOWN, Group
 from ctr_infer.storage.arrays import Arrays
 
 Values = Mapping[str, Any]
@@ -21,6 +21,9 @@ class RequestEncoder:
     def __init__(self, encoding: Encoding, input_names: Collection[str]) -> None:
         self._encoding = encoding
         self._schema = schema = encoding.schema
+        self._padding = Vocabulary(
+            each for c in schema.columns if c.name == schema.item for each in c.missing
+        )
         used = [each for each in schema.inputs() if each.name in input_names]
         # By group: the graph's input for each column, and the keys that may be passed.
         self._inputs: dict[Group, dict[str, str]] = {}
@@ -69,6 +72,9 @@ class RequestEncoder:
         if all(map(_is_empty_list, values.values())):
             values = {column: [] for column in [self._schema.item, *needed]}
         arrays, steps = self._items(Group.HISTORY, values), 0
+        if self._padding.ids:
+            is_event = self._padding.lookup(list(values[self._schema.item])) == UNKNOWN
+            arrays = {name: array[:, is_event] for name, array in arrays.items()}
         for name, array in arrays.items():
             steps = min(array.shape[1], self._schema.max_history)
             arrays[name] = array[:, array.shape[1] - steps :]  # the newest
@@ -97,7 +103,7 @@ class RequestEncoder:
                 raise InputError(f"{argument} has no column {key!r}; this model takes {takes}")
             if column in values:
                 raise InputError(f"{argument} gives {column!r} twice, in different letter case")
-            values[column] = value
+            values[column] = list(value) if isinstance(value, Iterator) else value
         return values
 
 

@@ -136,3 +136,20 @@ def test_rows_with_no_user_and_no_history_are_not_pooled(load, rows_of):
     decoded = rows_of(load(content, valid=content), "train")
     users = [row["user"] for row in decoded if not row["history.item_id"]]
     assert len(set(users)) == len(users) / 2 == 7
+
+
+@pytest.mark.parametrize(("padding", "side"), [(0, 1), (0, -1), (999, 1)])
+def test_padding_is_not_history(load, rows_of, padding, side):
+    def content(width):
+        rows = [["label", "user_id", "item_id", "hist_item_id", "hist_rating"]]
+        for n in range(120):
+            past = [(n + step * 3) % 31 + 1 for step in range(n % 6)]
+            gap = width - len(past)
+            lists = [past, [padding] * gap][::side], [[i % 5 for i in past], [0] * gap][::side]
+            rows.append([n % 2, f"u{n}", n % 31 + 1, *(a + b for a, b in lists)])
+        return tsv(rows)
+
+    padded, plain = load(content(6), max_history=3), load(content(0), max_history=3)
+    assert rows_of(padded) == rows_of(plain)
+    assert f"'{padding}' pads the lists" in "".join(padded.notes)
+    assert load(content(6), max_history=3, schema=padded.schema_toml()).schema == padded.schema

@@ -171,3 +171,8 @@ def test_rows_with_no_time_are_not_scored_against_themselves(load, score):
     log = [row[:2] for row in [HEADER, *LOG]]
     with pytest.raises(InputError, match="would see its own event"):
         score(log, ["candidate.item_id", "history.item_id"], load(log).encoding, history=log)
+
+
+def test_padding_is_not_history_but_a_new_item_is(score):
+    for cell, history in {"i1|i2|0|0": ["i1", "i2"], "i1|new|new": ["i1", "?", "?"]}.items():
+        assert score(f"item_id,history\ni3,{cell}\n")[0][0]["history.item_id"] == history
