@@ -5,6 +5,7 @@ keys, infer          which column is what; with schema_file the user says so ins
 doubts               unused columns that look like the time or the label
 numbers, times       text -> typed values, refusing what is ambiguous
 stage, lists         typed rows, and the events inside list columns
+unnamed_lists        a history that is known only by the ids it holds
 padding              what fills the ends of list columns
 partition, learn     train, valid and test; vocabularies, statistics and the catalogue
 store, samples       memory-mapped arrays, and each row's slice of history

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from ctr_infer.data.kinds import Profile
-from ctr_infer.data.lists import history_lists, member, split_lists
+from ctr_infer.data.lists import member, split_lists
 from ctr_infer.data.numbers import parse_labels, parse_numbers
 from ctr_infer.data.patterns import MANY, determines, is_row_number, separates, varies_only_with
 from ctr_infer.data.table import Part, Table, fold
+from ctr_infer.data.unnamed_lists import find_history_lists
 from ctr_infer.schema import Column, Kind, Layout, Role, Schema
 
 
@@ -35,7 +36,7 @@ def _lists(log: Table, schema: Schema, items: Table | None) -> dict[str, str]:
     if schema.layout != Layout.SAMPLES:
         return {}
     known = tuple(items.columns) if items else ()
-    named = history_lists(log, schema.item, known)
+    named = find_history_lists(log, schema.item, known)
     return {
         name: named[name]
         for name, members in split_lists(log, schema.item, named).items()

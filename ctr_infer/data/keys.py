@@ -7,8 +7,9 @@ from ctr_infer.data.lists import history_lists
 from ctr_infer.data.options import DataOptions
 from ctr_infer.data.schema_file import KEYS, SchemaFile
 from ctr_infer.data.sql import matches
-from ctr_infer.data.table import Table
+from ctr_infer.data.table import Part, Table
 from ctr_infer.data.times import ORDER_NAMES
+from ctr_infer.data.unnamed_lists import find_history_lists
 from ctr_infer.errors import InputError
 from ctr_infer.schema import Column, Layout, Schema
 
@@ -67,7 +68,8 @@ def find_keys(log: Table, options: DataOptions, declared: SchemaFile) -> Schema:
     if declared.columns:
         has_lists = any(column.history for column in declared.columns)
     else:
-        has_lists = bool(item) and item in history_lists(log, item)
+        find = find_history_lists if schema.label else history_lists
+        has_lists = bool(item) and item in find(log.only(Part.TRAIN), item)
     if has_lists and not item:
         raise _unnamed(log, "item")
     if item and schema.user and not has_lists:

@@ -13,7 +13,7 @@ _LIST_NAME = re.compile(rf"(?:{_AFFIX})(?:[\s_.-]+(.+))?|(.+?)[\s_.-]+(?:{_AFFIX
 _SEPARATORS = (JOINER, "|", ",", ";", "^", " ")
 
 
-def _stem(name: str) -> str:
+def stem(name: str) -> str:
     """What `item_id`, `item_ids` and `items` have in common."""
     return fold(name).removesuffix("s").removesuffix("id").removesuffix("ie").removesuffix("y")
 
@@ -25,13 +25,13 @@ def member(sql: str) -> str:
 
 def history_lists(table: Table, item: str, known: tuple[str, ...] = ()) -> dict[str, str]:
     """Columns named like `hist_item_id` or `items_seq`, by the column whose past they hold."""
-    owners = {_stem(name): name for name in (*table.columns, *known)} | {"item": item}
+    owners = {stem(name): name for name in (*table.columns, *known)} | {"item": item}
     lists = {}
     for name in table.columns:
         match = _LIST_NAME.fullmatch(name)
         if match and fold(name) not in ("seq", "sequence"):
             subject = match[1] or match[2] or item
-            lists[owners.get(_stem(subject), subject)] = name
+            lists[owners.get(stem(subject), subject)] = name
     return lists
 
 

@@ -153,3 +153,25 @@ def test_padding_is_not_history(load, rows_of, padding, side):
     assert rows_of(padded) == rows_of(plain)
     assert f"'{padding}' pads the lists" in "".join(padded.notes)
     assert load(content(6), max_history=3, schema=padded.schema_toml()).schema == padded.schema
+
+
+@pytest.mark.parametrize(
+    "names", [("item_id_list", "category_id_list"), ("click_history", "category_history")]
+)
+def test_a_list_of_items_under_another_name_is_the_history(load, rows_of, names):
+    content = tsv([[*HEADER[:4], *names], *cells(joiner("|"))])
+    assert summary(rows_of(load(content, valid=content, max_history=4), "train")) == EXPECTED
+
+
+def test_a_list_of_items_that_may_be_no_history_is_refused_but_tags_are_not(load):
+    def content(cell):
+        return [[*HEADER[:3], "others"], *([*row[:3], cell(*row[2:])] for row in SAMPLES)]
+
+    unsure = content(lambda _, past: joiner("|")(past))
+    with pytest.raises(InputError, match=r"lists of items in 'others'.*--schema"):
+        load(unsure)
+    assert load(
+        unsure, valid=unsure, schema='[columns]\nothers = { role = "context", kind = "list" }'
+    )
+    for cell in (lambda i, _: f"{i % 4}|{(i + 1) % 9}", lambda _, past: f"1|{len(past) % 3}"):
+        assert load(content(cell), valid=content(cell)).schema.layout == "impressions"
