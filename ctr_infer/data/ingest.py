@@ -20,7 +20,7 @@ from ctr_infer.data.keys import (
     unused_columns,
 )
 from ctr_infer.data.learn import Rarity, learn_encoding
-from ctr_infer.data.lists import declared_lists, unnest_lists
+from ctr_infer.data.lists import declared_lists, refuse_foreign_ids, unnest_lists
 from ctr_infer.data.numbers import parse_labels, parse_weights
 from ctr_infer.data.options import TABLE_MIN_COUNT, DataOptions
 from ctr_infer.data.padding import find_padding, strip_padding
@@ -89,7 +89,8 @@ def ingest(
         usual_count = 1 if schema.has_history else TABLE_MIN_COUNT
         rarity = Rarity(options.min_count or usual_count, options.max_vocabulary)
         if schema.layout == Layout.SAMPLES:
-            return Ingested(*_store_samples(log, rows, schema, items, rarity, folder), notes)
+            past = _typed_past(log, rows, schema, check_ids=not declared.columns)
+            return Ingested(*_store_samples(rows, past, schema, items, rarity, folder), notes)
         return Ingested(_store_log(rows, schema, items, rarity, folder), None, notes)
 
 
@@ -192,12 +193,18 @@ def _store_log(
     return Store.write(rows, encoding, folder, order=LOG_ORDER, facts=LOG_FACTS | _LABELLED)
 
 
-def _store_samples(
-    log: Table, rows: Table, schema: Schema, items: Table | None, rarity: Rarity, folder: Path
-) -> tuple[Store, Store]:
-    lists = declared_lists(schema)
-    text = unnest_lists(log, rows, schema.item, lists, schema.max_history)
+def _typed_past(log: Table, rows: Table, schema: Schema, *, check_ids: bool) -> Table:
+    text = unnest_lists(log, rows, schema.item, declared_lists(schema), schema.max_history)
     past = typed(text, "past", schema, schema.columns, {"step": "step"})
+    for column in schema.with_role(Role.ITEM) if check_ids else ():
+        if column.history and column.kind == Kind.CATEGORY and column.name in rows.columns:
+            refuse_foreign_ids(rows, past, column)
+    return past
+
+
+def _store_samples(
+    rows: Table, past: Table, schema: Schema, items: Table | None, rarity: Rarity, folder: Path
+) -> tuple[Store, Store]:
     encoding = learn_encoding(schema, [rows, past], items, rarity)
     return (
         Store.write(rows, encoding, folder, order="row", facts=LIST_FACTS | _LABELLED),

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from ctr_infer.data.sql import literal
 from ctr_infer.data.table import Table, fold
 from ctr_infer.encoding.values import JOINER, QUOTED
-from ctr_infer.schema import Schema
+from ctr_infer.errors import InputError
+from ctr_infer.schema import Column, Schema
 
 _AFFIX = "history|hist|sequence|seq"
 _LIST_NAME = re.compile(rf"(?:{_AFFIX})(?:[\s_.-]+(.+))?|(.+?)[\s_.-]+(?:{_AFFIX})", re.IGNORECASE)
@@ -60,6 +61,23 @@ def refuse_uneven_lists(
     problem = f"is not as long as that row's list in {lists[item]!r}."
     for name, members in split.items():
         log.refuse(lists[name], f"len({members}) != coalesce(len({split[item]}), 0)", problem)
+
+
+def refuse_foreign_ids(rows: Table, past: Table, column: Column) -> None:
+    """A history's ids and the candidates' share one vocabulary, so some must be the same."""
+    candidates, events = (
+        f"SELECT DISTINCT {table[column.name]} AS id FROM {table.name} WHERE id IS NOT NULL"
+        for table in (rows, past)
+    )
+    shared, fewest, candidate, event = rows.db.execute(f"""
+        SELECT count(a.id || b.id), least(count(a.id), count(b.id)), max(a.id), max(b.id)
+        FROM ({candidates}) a FULL JOIN ({events}) b ON a.id = b.id""").fetchall()[0]
+    if fewest >= 10 and shared < 0.01 * fewest:
+        raise InputError(
+            f"In {rows.path}, {column.history!r} has ids such as {event!r:.40}, but "
+            f"{column.name!r} has others, such as {candidate!r:.40}. Write them alike or, if they "
+            "do differ, list the columns in a --schema file."
+        )
 
 
 def declared_lists(schema: Schema) -> dict[str, str]:

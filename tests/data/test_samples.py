@@ -175,3 +175,12 @@ def test_a_list_of_items_that_may_be_no_history_is_refused_but_tags_are_not(load
     )
     for cell in (lambda i, _: f"{i % 4}|{(i + 1) % 9}", lambda _, past: f"1|{len(past) % 3}"):
         assert load(content(cell), valid=content(cell)).schema.layout == "impressions"
+
+
+def test_history_ids_that_are_written_unlike_the_candidates_are_refused(load):
+    rows = [[n % 2, n % 20, f"[np.int64({n % 19}), np.int64(9)]"] for n in range(60)]
+    content = tsv([["label", "item_id", "history"], *rows])
+    with pytest.raises(InputError, match=r"such as 'np.int64\(9\)'.*such as '9'"):
+        load(content)
+    schema = '[columns]\nitem_id = { role = "item", kind = "category", history = "history" }'
+    assert load(content, schema=schema)
