@@ -8,6 +8,7 @@ stage, lists         typed rows, and the events inside list columns
 unnamed_lists        a history that is known only by the ids it holds
 padding              what fills the ends of list columns
 partition, learn     train, valid and test; vocabularies, statistics and the catalogue
+windows              samples of one user, where no column says so
 store, samples       memory-mapped arrays, and each row's slice of history
 negatives, split     batches
 history_log          checks a log that rows are scored against

@@ -81,7 +81,7 @@ def ingest(
 
         rows = _typed_rows(log, schema, times)
         if hold_out:
-            partition(rows, schema, options, seed, is_clock)
+            partition(log, rows, schema, options, seed, is_clock)
         else:
             db.execute(f"UPDATE {rows.name} SET part = {Part.TRAIN:d}")
         if items:

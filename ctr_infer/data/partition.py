@@ -2,6 +2,7 @@
 
 from ctr_infer.data.options import DataOptions
 from ctr_infer.data.table import Part, Table
+from ctr_infer.data.windows import join_windows
 from ctr_infer.errors import InputError
 from ctr_infer.schema import Layout, Schema
 
@@ -11,12 +12,16 @@ USERS_FOR_A_FAIR_SHARE = 100
 _HOW = {"time": "by time", "last": "by each user's last events", "random": "at random"}
 
 
-def partition(rows: Table, schema: Schema, options: DataOptions, seed: int, is_clock: bool) -> None:
+def partition(
+    log: Table, rows: Table, schema: Schema, options: DataOptions, seed: int, is_clock: bool
+) -> None:
     """Carves out of the training rows the parts that the user gave no file for."""
     method = _usual_method(schema, is_clock) if options.split == "auto" else options.split
     wanted = [] if options.valid else [Part.VALID] if options.test else [Part.TEST, Part.VALID]
     if wanted and method == "time" and not schema.time:
         raise InputError("--split time needs a time column. Name it with --time.")
+    if wanted and method == "random" and schema.layout == Layout.SAMPLES and not schema.user:
+        join_windows(log, rows, schema)
     for carved, part in enumerate(wanted):
         if method == "last":
             chosen = _last_events(rows)
@@ -51,7 +56,8 @@ def _last_events(rows: Table) -> str:
 def _random_key(rows: Table, schema: Schema, seed: int) -> str:
     """A user's samples go together if they can, as one's history may hold another's answer."""
     (users,) = rows.one("count(DISTINCT who)", "part = 0")
-    by_user = schema.layout == Layout.SAMPLES and users >= USERS_FOR_A_FAIR_SHARE
+    are_enough = users >= USERS_FOR_A_FAIR_SHARE or (not schema.user and users >= len(Part))
+    by_user = schema.layout == Layout.SAMPLES and are_enough
     return f"md5_number_lower(concat_ws(' ', {seed:d}, who, {'NULL' if by_user else 't'}))"
 
 

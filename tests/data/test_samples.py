@@ -184,3 +184,21 @@ def test_history_ids_that_are_written_unlike_the_candidates_are_refused(load):
         load(content)
     schema = '[columns]\nitem_id = { role = "item", kind = "category", history = "history" }'
     assert load(content, schema=schema)
+
+
+@pytest.mark.parametrize(("window", "stride"), [(20, 1), (3, 1), (20, 3)])
+def test_windows_on_one_users_events_fall_in_one_split(load, rows_of, window, stride):
+    def content(users):
+        rows = [["label", "item_id", "history", "w"]]
+        for user in range(users):
+            events = range(user * 12, user * 12 + 12)
+            for n in range(1, 12, stride):
+                past = joiner("|")(events[:n][-window:])
+                rows += [[1, events[n], past, user], [0, n, past, user]]
+        return rows
+
+    dataset = load(content(30), weight="w")
+    users = [{row["weight"] for row in rows_of(dataset, p)} for p in ("train", "valid", "test")]
+    assert list(map(len, users)) == [24, 3, 3]
+    with pytest.raises(InputError, match="--user, or give a --valid"):
+        load(content(1))
