@@ -16,6 +16,7 @@ from ctr_infer.data.keys import (
     drop_incomplete_rows,
     find_keys,
     refuse_rounded_ids,
+    slate_column,
     stated,
     unused_columns,
 )
@@ -163,6 +164,10 @@ def _typed_rows(log: Table, schema: Schema, times: Times | None) -> Table:
         "label": parse_labels(log, schema.label) if schema.label else "true",
         "weight": parse_weights(log, schema.weight, schema.decimal) if schema.weight else "1",
     }
+    if slate := slate_column(log, schema):
+        together = f"PARTITION BY part, {extra['who']}, {log[slate]}"
+        extra["t"] = f"if({log[slate]} IS NULL, row, min(row) OVER ({together}))"
+        log.notes.append(f"Rows with one {slate!r} are one moment, and do not see each other.")
     columns = [column for column in schema.columns if not column.only_in_lists]
     if schema.layout != Layout.SAMPLES:
         return typed(log, "rows", schema, columns, extra)

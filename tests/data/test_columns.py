@@ -241,3 +241,14 @@ def test_an_outcome_under_another_name_is_not_read_as_all_positives(load):
     assert load(data, label="").sampled_negatives
     notes = load(log(mobile=LABEL.__getitem__, buyable=lambda i: ITEM[i] % 2)).notes
     assert "It could be 'mobile'." in "".join(notes)
+
+
+def test_rows_of_one_slate_do_not_see_each_other(load, rows_of):
+    data = log(
+        user_id=lambda i: i // 40,
+        impression_id=lambda i: i // 4,
+        click=lambda i: int(i % 4 == 0),
+        w=lambda i: i,
+    )
+    rows = rows_of(load(data, weight="w"))
+    assert all(len(row["history.item_id"]) == row["weight"] % 40 // 4 for row in rows)
