@@ -1,8 +1,10 @@
 """Infers whom each column describes, and keeps out those that would leak or only be memorised."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from ctr_infer.data.keys import slate_column
 from ctr_infer.data.kinds import Profile
 from ctr_infer.data.lists import member, split_lists
 from ctr_infer.data.numbers import parse_labels, parse_numbers
@@ -10,6 +12,11 @@ from ctr_infer.data.patterns import MANY, determines, is_row_number, separates, 
 from ctr_infer.data.table import Part, Table, fold
 from ctr_infer.data.unnamed_lists import find_history_lists
 from ctr_infer.schema import Column, Kind, Layout, Role, Schema
+
+_REQUEST_WORDS = {
+    "device", "page", "platform", "os", "browser", "app", "site", "channel", "query", "hour", "day",
+    "weekday", "weekend",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -66,7 +73,7 @@ def _plain(
             elif name in lists:
                 yield _listed_column(log, name, schema)
             else:
-                yield _log_column(log, name, schema)
+                yield _log_column(log, name, schema, _request(log, schema, lists))
 
 
 def _with_lists(
@@ -106,7 +113,8 @@ def _listed_column(log: Table, name: str, schema: Schema) -> Column:
     return replace(column, role=Role.HISTORY) if is_outcome else column
 
 
-def _role(log: Table, cell: str, schema: Schema) -> Role:
+def _role(log: Table, name: str, schema: Schema, request: str) -> Role:
+    cell = log[name]
     if schema.layout == Layout.TABLE:
         return Role.CANDIDATE
     if determines(log, log[schema.item], cell):
@@ -115,14 +123,25 @@ def _role(log: Table, cell: str, schema: Schema) -> Role:
         return Role.USER
     if schema.layout == Layout.EVENTS:  # a sampled negative has no rating and no price paid
         return Role.HISTORY
-    request = f"{log.get(schema.user)} || ' ' || {log.get(schema.time)}"
-    return Role.CANDIDATE if determines(log, request, cell) is False else Role.CONTEXT
+    is_shared = determines(log, request, cell)
+    if schema.layout == Layout.SAMPLES and not schema.time:
+        is_shared = is_shared or None  # several requests may have had one history
+    if is_shared is None:  # a request can give one value for all candidates, but not the reverse
+        is_shared = not _REQUEST_WORDS.isdisjoint(re.findall("[a-z]+", name.lower()))
+    return Role.CONTEXT if is_shared else Role.CANDIDATE
 
 
-def _log_column(log: Table, name: str, schema: Schema) -> Column | Ignored:
+def _request(log: Table, schema: Schema, lists: Mapping[str, str]) -> str:
+    """SQL for what the rows of one request have in common."""
+    history = lists.get(schema.item)
+    moment = schema.time or slate_column(log, schema) or history
+    return f"{log.get(schema.user or history)} || ' ' || {log.get(moment)}"
+
+
+def _log_column(log: Table, name: str, schema: Schema, request: str) -> Column | Ignored:
     cell, item, user = log[name], log.get(schema.item), log.get(schema.user)
     profile = Profile.of(log, name, schema.missing)
-    column = profile.column(_role(log, cell, schema))
+    column = profile.column(_role(log, name, schema, request))
     varies = column.role not in (Role.ITEM, Role.USER)
 
     if reason := _why_useless(log, profile, column):

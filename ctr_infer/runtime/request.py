@@ -7,7 +7,7 @@ import numpy as np
 
 from ctr_infer.encoding import Encoding, Vocabulary
 from ctr_infer.errors import InputError
-from ctr_infer.schema import HISTORY_LENGTH, UNKNOWN, Group
+from ctr_infer.schema import HISTORY_LENGTH, UNKNOWN, Group, Role
 from ctr_infer.storage.arrays import Arrays
 
 Values = Mapping[str, Any]
@@ -36,6 +36,9 @@ class RequestEncoder:
             own = [each.column.name for each in schema.inputs() if each.group == group]
             self._inputs[group] = {e.column.name: e.name for e in used if e.group == group}
             self._keys[group] = {name.casefold(): name for name in [*sorted(unused), *own]}
+        # A log may not show that a column is the request's, so a request can say so.
+        self._shareable = [column.name for column in schema.with_role(Role.CANDIDATE)]
+        self._keys[Group.CONTEXT] |= {name.casefold(): name for name in self._shareable}
 
     def encode(
         self,
@@ -45,15 +48,15 @@ class RequestEncoder:
         context: Values | None,
     ) -> Arrays:
         """Arrays with `U = 1`."""
+        context = self._by_column(Group.CONTEXT, context)
         return {
-            **self._one_value_each(Group.USER, user),
+            **self._one_value_each(Group.USER, self._by_column(Group.USER, user)),
             **self._one_value_each(Group.CONTEXT, context),
             **self._history(history),
-            **self._items(Group.CANDIDATE, self._by_column(Group.CANDIDATE, candidates)),
+            **self._candidates(self._by_column(Group.CANDIDATE, candidates), context),
         }
 
-    def _one_value_each(self, group: Group, given: Values | None) -> Arrays:
-        values = self._by_column(group, given)
+    def _one_value_each(self, group: Group, values: Values) -> Arrays:
         arrays = {}
         for column, name in self._inputs[group].items():
             if column not in values:
@@ -71,7 +74,7 @@ class RequestEncoder:
             raise InputError("this model needs a history; give history={} for a user who has none")
         if all(map(_is_empty_list, values.values())):
             values = {column: [] for column in [self._schema.item, *needed]}
-        arrays, steps = self._items(Group.HISTORY, values), 0
+        arrays, steps = self._items(Group.HISTORY, values, needed), 0
         if self._padding.ids:
             is_event = self._padding.lookup(list(values[self._schema.item])) == UNKNOWN
             arrays = {name: array[:, is_event] for name, array in arrays.items()}
@@ -80,8 +83,20 @@ class RequestEncoder:
             arrays[name] = array[:, array.shape[1] - steps :]  # the newest
         return {**arrays, HISTORY_LENGTH: np.array([steps], np.int64)}
 
-    def _items(self, group: Group, values: Values) -> Arrays:
-        names = self._inputs[group]
+    def _candidates(self, values: Values, context: Values) -> Arrays:
+        names = self._inputs[Group.CANDIDATE]
+        shared = [column for column in context if column in names and column in self._shareable]
+        own = {column: name for column, name in names.items() if column not in shared}
+        arrays = self._items(Group.CANDIDATE, values, own)
+        for column in shared:
+            if column in values or not own:
+                raise InputError(f"give {column!r} in candidates, and not in context")
+            count = next(iter(arrays.values())).shape[1]
+            encoded = self._encoding.encode(column, [context[column]])
+            arrays[names[column]] = encoded.repeat(count, axis=0)[None]
+        return arrays
+
+    def _items(self, group: Group, values: Values, names: Mapping[str, str]) -> Arrays:
         try:
             encoded = self._encoding.items(values, names) if names else {}
         except InputError as error:

@@ -92,7 +92,7 @@ def test_a_missing_number_is_not_zero(load, rows_of):
     data = log(label=LABEL.__getitem__, x=lambda i: cells[i % 9])
 
     def counts(dataset):
-        values = [row["context.x"] for row in rows_of(dataset)]
+        values = [row["candidate.x"] for row in rows_of(dataset)]
         return {value: round(values.count(value) * 9 / COUNT) for value in values}
 
     inferred = load(data)
@@ -252,3 +252,19 @@ def test_rows_of_one_slate_do_not_see_each_other(load, rows_of):
     )
     rows = rows_of(load(data, weight="w"))
     assert all(len(row["history.item_id"]) == row["weight"] % 40 // 4 for row in rows)
+
+
+def test_a_column_is_the_candidates_unless_requests_or_its_name_say_otherwise(load):
+    def roles(rows_in_a_request):
+        columns = {
+            "user_id": lambda i: USER[i // rows_in_a_request],
+            "timestamp": lambda i: 1_700_000_000 + i // rows_in_a_request,
+            "click": LABEL.__getitem__,
+            "discount": lambda i: NOISE[3][i] % 7,
+            "weather": lambda i: "abc"[i // 4 % 3],
+            "device": lambda i: "ab"[i // 4 % 2],
+        }
+        return [column.role for column in load(log(**columns)).schema.columns[2:5]]
+
+    assert roles(1) == ["candidate", "candidate", "context"]
+    assert roles(4) == ["candidate", "context", "context"]
