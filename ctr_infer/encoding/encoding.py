@@ -81,7 +81,7 @@ class Encoding:
         encoded = {}
         for name in columns:
             listed = self.catalogue.columns.get(name)
-            if name == item or (name not in values and listed is not None):
+            if name == item or (values.get(name) is None and listed is not None):
                 encoded[name] = self.catalogue.columns[name].take(rows, axis=0)
                 continue
             if name not in values:

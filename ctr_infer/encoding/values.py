@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ctr_infer.encoding.vocabulary import Vocabulary
+from ctr_infer.encoding.vocabulary import Vocabulary, is_null
 from ctr_infer.schema import NO_TIME, PADDING, Kind
 
 MAX_MEMBERS = 64
@@ -38,7 +38,7 @@ FILLER = {Kind.CATEGORY: PADDING, Kind.LIST: PADDING, Kind.NUMBER: np.nan, Kind.
 def is_missing(value: Any) -> bool:
     if isinstance(value, str):
         return not value.strip()
-    return value is None or (isinstance(value, float | np.floating) and math.isnan(value))
+    return math.isnan(value) if isinstance(value, float | np.floating) else is_null(value)
 
 
 def numeric_markers(markers: Sequence[str]) -> list[float]:

@@ -13,6 +13,11 @@ from ctr_infer.schema import FIRST_ID, UNKNOWN
 _NOT_FOUND = -1
 
 
+def is_null(value: Any) -> bool:
+    """None, or pandas' NA or NaT. They are known by name, as serving does not import pandas."""
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
 def spellings(value: Any) -> tuple[str, ...]:
     """The texts that may stand for an id in a file, the most exact first. A gap has none."""
     if isinstance(value, str):
@@ -28,7 +33,7 @@ def spellings(value: Any) -> tuple[str, ...]:
         if math.fabs(value) >= 2 ** (24 if isinstance(value, np.float32) else 53):
             raise ValueError(f"{value} has lost digits as a float; pass large ids as text")
         return spellings(int(value)) if value.is_integer() else (str(value),)
-    if value is None or isinstance(value, float | np.floating):
+    if is_null(value) or isinstance(value, float | np.floating):
         return ()
     raise ValueError(f"{value!r} is not an id; pass text or a whole number")
 

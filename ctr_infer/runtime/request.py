@@ -123,4 +123,5 @@ class RequestEncoder:
 
 
 def _is_empty_list(values: Any) -> bool:
-    return isinstance(values, Collection) and not isinstance(values, str) and len(values) == 0
+    is_list = isinstance(values, Collection) and np.iterable(values) and not isinstance(values, str)
+    return is_list and len(values) == 0

@@ -1,6 +1,7 @@
 """The forms in which a request may give its values."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from ctr_infer.encoding import Encoding, Vocabulary
@@ -32,3 +33,15 @@ def test_a_candidates_column_may_be_given_once_as_context():
 
 def test_the_padding_of_the_training_lists_is_not_history():
     np.testing.assert_equal(encode(history=[0, 2, "0"]), encode())
+
+
+@pytest.mark.parametrize("brand", [None, [pd.NA, pd.NA], iter(["a", None])])
+def test_an_attribute_with_no_value_is_the_catalogues(brand):
+    np.testing.assert_equal(encode(CANDIDATES | {"brand": brand}), encode())
+
+
+def test_pandas_na_is_missing_as_none_is():
+    def request(gap):
+        return encode({"item": [1, gap], "discount": [gap, 1]})
+
+    np.testing.assert_equal(request(pd.NA), request(None))
