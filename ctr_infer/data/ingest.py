@@ -54,6 +54,7 @@ def ingest(
         files = {Part.TRAIN: options.data, Part.VALID: options.valid, Part.TEST: options.test}
         log = Table.read(db, "log", files, folder, notes)
         schema = find_keys(log, options, declared)
+        _check_options(log, schema, options)
         _check_rows(log, schema)
         training, unused = log.only(Part.TRAIN), unused_columns(log, schema, declared.columns)
         if schema.layout == Layout.EVENTS:
@@ -93,6 +94,22 @@ def ingest(
             past = _typed_past(log, rows, schema, check_ids=not declared.columns)
             return Ingested(*_store_samples(rows, past, schema, items, rarity, folder), notes)
         return Ingested(_store_log(rows, schema, items, rarity, folder), None, notes)
+
+
+def _check_options(log: Table, schema: Schema, options: DataOptions) -> None:
+    valid, test = (
+        {source.file.path.resolve() for source in log.sources if source.part == part}
+        for part in (Part.VALID, Part.TEST)
+    )
+    if both := valid & test:
+        raise InputError(
+            f"{min(both)} is both --valid and --test, but rows that choose the model cannot test "
+            "it. Leave out --test."
+        )
+    if schema.label and options.negatives != DataOptions.negatives:
+        raise InputError(
+            f"{log.path} has its own negatives in {schema.label!r}. Leave out --negatives."
+        )
 
 
 def _check_unlabelled(log: Table, binary: list[str]) -> None:

@@ -268,3 +268,12 @@ def test_a_column_is_the_candidates_unless_requests_or_its_name_say_otherwise(lo
 
     assert roles(1) == ["candidate", "candidate", "context"]
     assert roles(4) == ["candidate", "context", "context"]
+
+
+def test_options_that_would_mislead_are_refused(load, write):
+    data = log(click=LABEL.__getitem__)
+    held_out = write(data, "held-out.csv")
+    with pytest.raises(InputError, match="both --valid and --test"):
+        load(data, valid=held_out, test=held_out)
+    with pytest.raises(InputError, match="Leave out --negatives"):
+        load(data, negatives=4)
