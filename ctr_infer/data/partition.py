@@ -7,7 +7,6 @@ from ctr_infer.errors import InputError
 from ctr_infer.schema import Layout, Schema
 
 HELD_OUT = 0.1
-USERS_FOR_A_FAIR_SHARE = 100
 
 _HOW = {"time": "by time", "last": "by each user's last events", "random": "at random"}
 
@@ -56,8 +55,7 @@ def _last_events(rows: Table) -> str:
 def _random_key(rows: Table, schema: Schema, seed: int) -> str:
     """A user's samples go together if they can, as one's history may hold another's answer."""
     (users,) = rows.one("count(DISTINCT who)", "part = 0")
-    are_enough = users >= USERS_FOR_A_FAIR_SHARE or (not schema.user and users >= len(Part))
-    by_user = schema.layout == Layout.SAMPLES and are_enough
+    by_user = schema.layout == Layout.SAMPLES and users >= len(Part)
     return f"md5_number_lower(concat_ws(' ', {seed:d}, who, {'NULL' if by_user else 't'}))"
 
 

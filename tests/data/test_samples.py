@@ -82,9 +82,13 @@ def test_neighbours_with_different_contexts_do_not(load, rows_of):
     assert pages == [row[-1] for row in rows]
 
 
-def test_a_random_split_is_seeded_and_keeps_each_user_whole(load, rows_of):
+@pytest.mark.parametrize("tenth", [3, 12])
+def test_a_random_split_is_seeded_and_keeps_each_user_whole(load, rows_of, tenth):
     samples = [
-        (y, f"u{u}", n + y, list(range(n))) for u in range(120) for n in (1, 2) for y in (0, 1)
+        (y, f"u{u}", n + y, list(range(n)))
+        for u in range(10 * tenth)
+        for n in (1, 2)
+        for y in (0, 1)
     ]
     content = tsv(cells(joiner("\x02"), samples))
 
@@ -93,7 +97,7 @@ def test_a_random_split_is_seeded_and_keeps_each_user_whole(load, rows_of):
         return [{row["user"] for row in rows_of(dataset, p)} for p in ("train", "valid", "test")]
 
     parts = users(0)
-    assert [len(part) for part in parts] == [96, 12, 12]
+    assert [len(part) for part in parts] == [8 * tenth, tenth, tenth]
     assert parts == users(0) != users(1)
 
 
