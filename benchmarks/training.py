@@ -1,4 +1,4 @@
-"""Training speed on one thread: the sequence core against PyTorch, and DIEN against torch-rechub."""
+"""Training speed on one thread: the core against PyTorch, and DIEN against torch-rechub."""
 
 import time
 from pathlib import Path

@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import Tensor
 
@@ -19,6 +19,8 @@ class DIN(SequenceModel):
     """Deep Interest Network: the history, weighed for each candidate (Zhou et al., 2018)."""
 
     Settings = DINSettings
+    # Nothing bounds the weights without a softmax, and validation dips while their scale settles.
+    recipe = replace(SequenceModel.recipe, patience=5)
 
     def __init__(self, schema: Schema, settings: DINSettings) -> None:
         super().__init__(schema, settings)
