@@ -13,12 +13,19 @@ Scaling = Literal["log", "quantile", "bins"]
 
 _WIDTHS = {"log": 1, "quantile": 3, "bins": QUANTILE_STEPS}
 
+# The three powers are so alike that gradient descent would never learn their differences, which
+# shape the tails. A quantile is uniform, so their means and covariance are known.
+_POWERS = np.array([1, 0.5, 2])
+_MEANS = 1 / (_POWERS + 1)
+_COVARIANCE = 1 / (_POWERS[:, None] + _POWERS + 1) - np.outer(_MEANS, _MEANS)
+_WHITENING = np.linalg.inv(np.linalg.cholesky(_COVARIANCE)).T
+
 
 class NumberFeatures(nn.Module):
     """`[U, N, C]` gives `[U, N, C, width]`: a number's features, then whether it is missing.
 
     log       the standardised number under a signed logarithm
-    quantile  its training quantile `x`, with `sqrt(x)` and `x^2`
+    quantile  its training quantile `x`, with `sqrt(x)` and `x^2`, in a basis that decorrelates them
     bins      how far it has come through each of the bins between the training quantiles
     """
 
@@ -27,6 +34,8 @@ class NumberFeatures(nn.Module):
     lower: Tensor
     slope: Tensor
     start: Tensor
+    means: Tensor
+    whitening: Tensor
 
     def __init__(self, columns: Sequence[Column], scaling: Scaling) -> None:
         super().__init__()
@@ -39,6 +48,8 @@ class NumberFeatures(nn.Module):
             "lower": edges[:, :-1],
             "slope": 1 / spans.clip(min=1e-30),
             "start": (spans == 0) / 2,  # a value that fills whole bins stands halfway through them
+            "means": _MEANS,
+            "whitening": _WHITENING,
         }
         for name, values in constants.items():
             self.register_buffer(name, torch.tensor(values, dtype=torch.float32), persistent=False)
@@ -57,7 +68,8 @@ class NumberFeatures(nn.Module):
         if self.scaling == "bins":
             return (2 * filled - 1) / QUANTILE_STEPS**0.5  # about as long as a one-hot vector
         quantile = filled.sum(3, keepdim=True) / QUANTILE_STEPS
-        return torch.cat([quantile, quantile.sqrt(), quantile * quantile], 3)
+        powers = torch.cat([quantile, quantile.sqrt(), quantile * quantile], 3)
+        return (powers - self.means) @ self.whitening
 
 
 def _edges(column: Column) -> Sequence[float]:

@@ -24,6 +24,7 @@ class Recipe:
     weight_decay: float = 0.01
     most_decay_per_epoch: float | None = None  # or a long epoch would forget its rare ids
     best_by: Literal["auc", "logloss"] = "auc"
+    least_steps: int = 0  # before patience can end it: a few rows' epochs are soon over
     least_gain: float = 0.0  # a smaller one is kept, but does not renew `patience`
     averaging: float = 0.0  # the weights kept are a moving average over this many epochs
     fewest_steps: int | None = None  # in an epoch

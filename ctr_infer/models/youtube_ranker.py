@@ -24,7 +24,8 @@ class YouTubeRanker(TableModel):
     """
 
     Settings = YouTubeRankerSettings
-    recipe = replace(TableModel.recipe, batch_size=1024)  # a few heavy rows make a noisy gradient
+    # A few heavy rows make a noisy gradient, and decay would pull every score towards the mean.
+    recipe = replace(TableModel.recipe, batch_size=1024, weight_decay=0.01, averaging=3)
     scores_expected_weight = True
 
     def __init__(self, schema: Schema, settings: YouTubeRankerSettings) -> None:

@@ -64,7 +64,8 @@ class Trainer:
             if best.number == number:
                 best_weights = copy.deepcopy(self._kept.state_dict())
             earlier = [self._merit(each) for each in epochs[: -self.recipe.patience]]
-            if earlier and self._merit(best) - max(earlier) <= self.recipe.least_gain:
+            has_stalled = earlier and self._merit(best) - max(earlier) <= self.recipe.least_gain
+            if has_stalled and number * self._steps_per_epoch >= self.recipe.least_steps:
                 break
         self.model.load_state_dict(best_weights)
         return best, epochs
