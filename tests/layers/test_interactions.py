@@ -250,11 +250,14 @@ def test_a_number_becomes_its_training_quantile():
     column = Column("x", Role.CANDIDATE, Kind.NUMBER, center=10, scale=2, quantiles=edges)
     values = [-5, 0, 7.5, 30, 70, 1e38]
     numbers = torch.tensor([*values, np.nan]).view(1, -1, 1)
-    *known, missing = NumberFeatures([column], "quantile")(numbers)[0, :, 0].tolist()
-    assert missing == [0, 0, 0, 1]
-    for value, (x, *others) in zip(values, known, strict=True):
+    layer = NumberFeatures([column], "quantile")
+    features = layer(numbers)[0, :, 0].double()
+    assert features[:, 3].tolist() == [0] * len(values) + [1]
+    assert not features[-1, :3].any()
+    powers = features[:-1, :3] @ layer.whitening.double().inverse() + layer.means
+    for value, (x, root, square) in zip(values, powers.tolist(), strict=True):
         assert x == pytest.approx(percentileofscore(training, value, "mean") / 100, abs=0.04)
-        assert others == pytest.approx([x**0.5, x**2, 0])
+        assert (root**2, square) == pytest.approx((x, x**2), abs=1e-5)
     assert NumberFeatures([column], "log")(numbers)[0, 3, 0, 0] == pytest.approx(np.log(11))
     bins = NumberFeatures([column], "bins")(numbers)[0, 3, 0, :-1]
     assert (bins == bins.max()).sum() == sum(edge <= 30 for edge in edges[1:])
