@@ -1,0 +1,31 @@
+"""What the quality benchmarks share."""
+
+import sys
+
+import torch
+
+from ctr_infer import TrainingOptions
+from ctr_infer.data import Dataset
+from ctr_infer.models import MODELS
+from ctr_infer.models.table import TableModel
+from ctr_infer.reporter import SILENT
+from ctr_infer.training.device import repeatable
+from ctr_infer.training.evaluation import predict
+from ctr_infer.training.job import trainers
+
+CPU = torch.device("cpu")
+
+
+def chosen_models() -> list[str]:
+    """Those named on the command line, or else every feature-interaction model."""
+    return sys.argv[1:] or [name for name in MODELS if issubclass(MODELS[name], TableModel)]
+
+
+def held_out_auc(name: str, dataset: Dataset) -> dict[str, float]:
+    """Trains a model as `ctr-train` does with no options, but writes no run."""
+    with repeatable(seed=0, threads=1, device=CPU):
+        model = MODELS[name](dataset.schema, MODELS[name].Settings())
+        for trainer in trainers(model, dataset, TrainingOptions(), SILENT):
+            trainer.fit()
+        splits = {"valid": dataset.valid, "test": dataset.test}
+        return {key: predict(model, rows, CPU).auc() or 0 for key, rows in splits.items() if rows}
