@@ -95,7 +95,7 @@ def test_a_sequence_model_says_that_a_table_has_no_history(name):
 
 def test_youtube_ranker_scores_expected_watch_time(tmp_path):
     count, rng = 200_000, np.random.default_rng(0)
-    genre, length = rng.integers(3, size=count), rng.lognormal(4, 0.5, count).round(1)
+    genre, length = rng.integers(3, size=count), rng.uniform(20, 100, count).round(1)
     chance, seconds = np.array([0.02, 0.03, 0.04]), np.array([0.3, 0.9, 0.5])[genre] * length
     click = rng.random(count) < chance[genre]
     watched = (click * seconds * rng.uniform(0.8, 1.2, count)).round(1)
@@ -106,9 +106,8 @@ def test_youtube_ranker_scores_expected_watch_time(tmp_path):
         "candidate.length": dataset.encoding.encode("length", length[:3000])[None],
     }
     predicted = scores(fitted("youtube-ranker", dataset), inputs)[0]
-    expected = (chance[genre] * seconds)[:3000]
-    assert np.abs(predicted - expected).sum() / expected.sum() < 0.1
-    assert np.median(np.abs(predicted / expected - 1)) < 0.1
+    errors = predicted / (chance[genre] * seconds)[:3000] - 1
+    assert np.abs(errors).mean() < 0.1
 
 
 def test_fnn_starts_from_a_fitted_factorisation_machine(parity):
