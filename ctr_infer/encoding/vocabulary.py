@@ -22,6 +22,8 @@ def spellings(value: Any) -> tuple[str, ...]:
     """The texts that may stand for an id in a file, the most exact first. A gap has none."""
     if isinstance(value, str):
         text = normalize("NFC", value.strip())
+        if text.lower() in ("true", "false"):  # each program writes these in its own letter case
+            return text, text.lower(), text.title(), text.upper()
         if not text[-1:].isdigit():
             return (text,)
         return text, text[:-2] if text.endswith(".0") else f"{text}.0"

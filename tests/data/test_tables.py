@@ -167,6 +167,12 @@ def test_what_cannot_be_read_is_refused_with_its_reason(load, data, options, mes
         load(data, **options)
 
 
+def test_true_and_false_are_known_in_any_letter_case(load):
+    encoding = load(table(member=lambda i: ["true", "false"][i % 2])).encoding
+    plain = encoding.encode("member", ["true", "false"]).tolist()
+    assert encoding.encode("member", ["TRUE", "False"]).tolist() == plain != [1, 1]
+
+
 def test_public_tables_need_no_flag(load, real_data):
     avazu, criteo = (load(real_data / name / "train.csv") for name in ("avazu", "criteo"))
     assert all(described(avazu)[f"C{n}"] == "candidate category" for n in (1, *range(14, 22)))
