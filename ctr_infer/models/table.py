@@ -52,7 +52,7 @@ class TableModel(RankingModel):
     recipe = Recipe(
         epochs=100,
         patience=3,
-        least_steps=100,
+        least_steps=50,
         batch_size=512,
         weight_decay=0.3,
         most_decay_per_epoch=0.2,
