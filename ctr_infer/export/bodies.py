@@ -15,8 +15,7 @@ MLP_WEIGHTS = {"sigmoid": ("W1", "B1", "W2", "B2", "Wo"), "prelu": ("W1", "B1", 
 def gru() -> str:
     """Every state, padding included. `sequence_lens` is unused because OpenVINO ignores it."""
     reordered = "".join(
-        f"""
-        {w}_r, {w}_u, {w}_c = Split <num_outputs = 3> ({w})
+        f"""{_split_rows(w, "ruc")}
         {w}_ordered = Concat <axis = 0> ({w}_u, {w}_r, {w}_c)
         {w}_gru = Unsqueeze ({w}_ordered, axis0)"""
         for w in CELL_WEIGHTS
@@ -69,6 +68,9 @@ def evolution(cell: Cell, attention: Attention, *, rows: bool) -> str:
     inputs = ["j", "c"] if joint else list(gates)
     scanned = [f"x_{g}" for g in inputs] + ["a"] + ["m"] * (cell in ("aigru", "augru-authors"))
     per_step = "Identity ({})" if rows else "Unsqueeze ({}, axis2)"
+    # Without these ranks, OpenVINO returns an empty state.
+    kind = "float[?, ?]" if rows else "float[?, ?, ?]"
+    arguments = ", ".join(f"{kind} {each}" for each in ["h", *scanned])
     return f"""
         {_attention(attention)} {_gate_weights(cell, gates)}
         attention_by_step = Transpose <perm = [2, 0, 1]> (attention)
@@ -84,10 +86,24 @@ def evolution(cell: Cell, attention: Attention, *, rows: bool) -> str:
         state_shape = Concat <axis = 0> (leading, H)
         start = Expand (zero, state_shape)
         final = Scan (start, {", ".join(f"{each}_all" for each in scanned)})
-            <num_scan_inputs = {len(scanned)}, body = step (h, {", ".join(scanned)}) => (h_next) {{
+            <num_scan_inputs = {len(scanned)}, body = step ({arguments}) => ({kind} h_next) {{
                 {_step(cell, gates, rows=rows, joint=joint)}
             }}>
         result = {"Unsqueeze (final, axis1)" if rows else "Identity (final)"}"""
+
+
+def _split_rows(name: str, parts: str) -> str:
+    """Equal parts, as `name_p`. The optimiser folds a constant's `Slice`, but not its `Split`."""
+    nodes = f"""
+        {name}_rows = Shape <end = 1> ({name})
+        {name}_parts = Constant <value_ints = [{len(parts)}]> ()
+        {name}_size = Div ({name}_rows, {name}_parts)
+        {name}_edge0 = Identity (axis0)"""
+    for i, part in enumerate(parts):
+        nodes += f"""
+        {name}_edge{i + 1} = Add ({name}_edge{i}, {name}_size)
+        {name}_{part} = Slice ({name}, {name}_edge{i}, {name}_edge{i + 1})"""
+    return nodes
 
 
 def _attention(attention: Attention) -> str:
@@ -104,32 +120,30 @@ def _attention(attention: Attention) -> str:
 
 
 def _gate_weights(cell: Cell, gates: str) -> str:
-    """Constant folding leaves `W_g`, `R_g` and `b_g` for each gate, and for all of them as `j`."""
-    nodes = "W_t = Transpose (W)  R_j = Transpose (R)"
-    for source, w in ("W_t", "W"), ("R_j", "R"), ("Wb", "Wb"), ("Rb", "Rb"):
-        parts = ", ".join(f"{w}_{g}" for g in gates)
-        nodes += f"\n{parts} = Split <axis = -1, num_outputs = {len(gates)}> ({source})"
+    """Constant folding leaves `Wt_g`, `Rt_g` and `b_g` for each gate, and for all of them as `j`."""
+    nodes = "".join(_split_rows(w, gates) for w in CELL_WEIGHTS) + "\nRt_j = Transpose (R)"
     for g in gates:
+        nodes += f"\nWt_{g} = Transpose (W_{g})  Rt_{g} = Transpose (R_{g})"
         is_reset = g == "c" and cell != "augru-authors"
         nodes += f"\nb_{g} = " + ("Identity (Wb_c)" if is_reset else f"Add (Wb_{g}, Rb_{g})")
     # In the joint form the proposal's columns carry its recurrent bias, and no input.
     return f"""{nodes}
-        W_none = Mul (W_c, zero)
-        W_j = Concat <axis = 1> ({"".join(f"W_{g}, " for g in gates[:-1])} W_none)
+        W_none = Mul (Wt_c, zero)
+        Wt_j = Concat <axis = 1> ({"".join(f"Wt_{g}, " for g in gates[:-1])} W_none)
         b_j = Concat <axis = 0> ({"".join(f"b_{g}, " for g in gates[:-1])} Rb_c)"""
 
 
 def _projection(cell: Cell, g: str) -> str:
     if cell == "aigru":  # attention scales the input, but not the bias
-        return f"\nx_{g}_all = MatMul (by_step, W_{g})"
-    return f"\nx_{g}_raw = MatMul (by_step, W_{g})  x_{g}_all = Add (x_{g}_raw, b_{g})"
+        return f"\nx_{g}_all = MatMul (by_step, Wt_{g})"
+    return f"\nx_{g}_raw = MatMul (by_step, Wt_{g})  x_{g}_all = Add (x_{g}_raw, b_{g})"
 
 
 def _step(cell: Cell, gates: str, *, rows: bool, joint: bool) -> str:
     def affine(name: str, state: str, g: str, term: str) -> str:
         if rows:
-            return f"{name} = Gemm ({state}, R_{g}, {term})"
-        return f"{name}_raw = MatMul ({state}, R_{g})  {name} = Add ({name}_raw, {term})"
+            return f"{name} = Gemm ({state}, Rt_{g}, {term})"
+        return f"{name}_raw = MatMul ({state}, Rt_{g})  {name} = Add ({name}_raw, {term})"
 
     nodes, x = [], "x"
     if cell == "aigru":

@@ -23,7 +23,8 @@ from ctr_infer.schema import HISTORY_LENGTH, Group, Kind
 
 _AXES = {Group.USER: "U", Group.CONTEXT: "U", Group.HISTORY: "UT", Group.CANDIDATE: "UN"}
 _IR_VERSION = 8  # the oldest that has local functions, so that the most runtimes accept it
-_FOLD_LIMIT = 2**24  # elements; large enough to fold batch norm into any dense layer
+# In elements, and large enough to fold batch norm into any dense layer.
+_FOLD_LIMITS: dict[str, Any] = {"input_size_limit": 2**24, "output_size_limit": 2**24}
 
 
 def module_to_onnx(
@@ -55,9 +56,7 @@ def module_to_onnx(
             verbose=False,
         )
         assert program is not None
-        onnxscript.optimizer.optimize(
-            program.model, input_size_limit=_FOLD_LIMIT, output_size_limit=_FOLD_LIMIT
-        )
+        onnxscript.optimizer.optimize(program.model, **_FOLD_LIMITS)
     proto = program.model_proto
     proto.ir_version = _IR_VERSION
     _forget_origins(proto)
@@ -85,6 +84,10 @@ def inlined(proto: onnx.ModelProto) -> onnx.ModelProto:
     copy = onnx.inliner.inline_local_functions(proto)
     del copy.opset_import[:]
     copy.opset_import.append(onnx.helper.make_opsetid("", OPSET))
+    # OpenVINO lets a Scan's body read an outer value only if that is a constant.
+    with _quiet_exporter():
+        copy = onnxscript.optimizer.optimize(copy, **_FOLD_LIMITS)
+    _forget_origins(copy)
     return copy
 
 
