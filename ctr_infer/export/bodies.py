@@ -120,7 +120,7 @@ def _attention(attention: Attention) -> str:
 
 
 def _gate_weights(cell: Cell, gates: str) -> str:
-    """Constant folding leaves `Wt_g`, `Rt_g` and `b_g` for each gate, and for all of them as `j`."""
+    """Constant folding leaves `Wt_g`, `Rt_g` and `b_g` for each gate, and for all as `j`."""
     nodes = "".join(_split_rows(w, gates) for w in CELL_WEIGHTS) + "\nRt_j = Transpose (R)"
     for g in gates:
         nodes += f"\nWt_{g} = Transpose (W_{g})  Rt_{g} = Transpose (R_{g})"

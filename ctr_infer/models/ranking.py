@@ -27,13 +27,13 @@ class Recipe:
     least_steps: int = 0  # before patience can end it: a few rows' epochs are soon over
     least_gain: float = 0.0  # a smaller one is kept, but does not renew `patience`
     averaging: float = 0.0  # the weights kept are a moving average over this many epochs
-    fewest_steps: int | None = None  # in an epoch
+    epoch_steps: int | None = None  # the fewest that an epoch should have
 
     def scaled_to(self, rows: int) -> Self:
         """Few rows get smaller, gentler batches, so that an epoch still has enough steps."""
-        if self.fewest_steps is None:
+        if self.epoch_steps is None:
             return self
-        batch_size = min(self.batch_size, max(SMALLEST_BATCH, rows // self.fewest_steps))
+        batch_size = min(self.batch_size, max(SMALLEST_BATCH, rows // self.epoch_steps))
         return replace(
             self,
             batch_size=batch_size,

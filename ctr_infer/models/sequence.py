@@ -30,7 +30,7 @@ class SequenceModel(RankingModel):
         most_decay_per_epoch=0.24,
         least_gain=5e-4,
         averaging=2,
-        fewest_steps=120,
+        epoch_steps=120,
     )
 
     def __init__(self, schema: Schema, settings: SequenceSettings) -> None:
