@@ -30,8 +30,10 @@ def ours(model: str, settings: dict[str, str], seed: int, scratch: Path) -> Resu
     return {split: run.manifest["metrics"][split]["auc"] for split in ("valid", "test")}
 
 
-def theirs(model: str, seed: int, scratch: Path) -> Result:
-    return rechub.auc_at_best_epoch(model, prepare(beauty_samples(), scratch, seed=seed), seed)
+def theirs(model: str, patience: int, seed: int, scratch: Path) -> Result:
+    return rechub.auc_at_best_epoch(
+        model, prepare(beauty_samples(), scratch, seed=seed), seed, patience
+    )
 
 
 LADDER: dict[str, Callable[[int, Path], Result]] = {
@@ -42,8 +44,8 @@ LADDER: dict[str, Callable[[int, Path], Result]] = {
         for suffix, auxiliary in (("", "none"), ("+auxiliary", "softmax"))
         for cell in ("gru", "aigru", "agru", "augru")
     },
-    "rechub-din": partial(theirs, "din"),
-    "rechub-dien": partial(theirs, "dien"),
+    "rechub-din": partial(theirs, "din", 3),
+    "rechub-dien": partial(theirs, "dien", 1),
 }
 
 

@@ -73,8 +73,8 @@ def no_progress_bars() -> Iterator[None]:
         yield
 
 
-def auc_at_best_epoch(name: str, dataset: Dataset, seed: int) -> dict[str, float]:
-    """Trains until validation AUC falls."""
+def auc_at_best_epoch(name: str, dataset: Dataset, seed: int, patience: int) -> dict[str, float]:
+    """Trains until `patience` epochs in a row bring no better validation AUC."""
     torch.manual_seed(seed)
     trainer = make_trainer(name, dataset.schema)
     assert dataset.test is not None
@@ -82,11 +82,11 @@ def auc_at_best_epoch(name: str, dataset: Dataset, seed: int) -> dict[str, float
     valid, test = (
         loader(dataset, each, 2048, shuffle=False) for each in (dataset.valid, dataset.test)
     )
-    best = {"valid": 0.0}
+    best, waited = {"valid": 0.0}, 0
     with no_progress_bars():
-        while True:
+        while waited < patience:
             trainer.train_one_epoch(train)
-            auc = trainer.evaluate(trainer.model, valid)
-            if auc <= best["valid"]:
-                return best
-            best = {"valid": auc, "test": trainer.evaluate(trainer.model, test)}
+            auc, waited = trainer.evaluate(trainer.model, valid), waited + 1
+            if auc > best["valid"]:
+                best, waited = {"valid": auc, "test": trainer.evaluate(trainer.model, test)}, 0
+    return best
