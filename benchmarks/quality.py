@@ -16,17 +16,27 @@ import numpy as np
 import torch
 
 from benchmarks import rechub
-from benchmarks.report import RESULTS, beauty_samples, print_markdown
-from ctr_infer import TrainingOptions, train
+from benchmarks.report import RESULTS, beauty_samples, print_markdown, real_data
+from ctr_infer import DataOptions, TrainingOptions, train
 from ctr_infer.data import prepare
 
 SEEDS = 0, 1, 2
 Result = dict[str, float]
 
 
-def ours(model: str, settings: dict[str, str], seed: int, scratch: Path) -> Result:
+def beauty_log() -> DataOptions:
+    return DataOptions(data=real_data() / "amazon-beauty" / "events.csv")
+
+
+def ours(
+    model: str,
+    settings: dict[str, str],
+    seed: int,
+    scratch: Path,
+    data: Callable[[], DataOptions] = beauty_samples,
+) -> Result:
     options = TrainingOptions(seed=seed, threads=1, device="cpu")
-    run = train(model, scratch / "run", beauty_samples(), settings=settings, options=options)
+    run = train(model, scratch / "run", data(), settings=settings, options=options)
     return {split: run.manifest["metrics"][split]["auc"] for split in ("valid", "test")}
 
 
@@ -44,6 +54,7 @@ LADDER: dict[str, Callable[[int, Path], Result]] = {
         for suffix, auxiliary in (("", "none"), ("+auxiliary", "softmax"))
         for cell in ("gru", "aigru", "agru", "augru")
     },
+    "dien-from-log": partial(ours, "dien", {}, data=beauty_log),
     "rechub-din": partial(theirs, "din", 3),
     "rechub-dien": partial(theirs, "dien", 1),
 }

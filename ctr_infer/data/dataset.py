@@ -11,6 +11,8 @@ from ctr_infer.data.files import rereadable
 from ctr_infer.data.ingest import ingest
 from ctr_infer.data.negatives import NegativeSampler
 from ctr_infer.data.options import FILES, DataOptions
+from ctr_infer.data.partition import split_method
+from ctr_infer.data.recency import RecentEvents
 from ctr_infer.data.samples import Samples
 from ctr_infer.data.schema_file import SchemaFile, keys_of, to_toml
 from ctr_infer.data.split import Split
@@ -79,9 +81,15 @@ class Dataset:
         owned = visible if part == Part.TRAIN else slice(None)
         pool = int(items[visible].max()) + 1 - FIRST_ID
         sampler = NegativeSampler(store.facts["user"][owned], items[owned], pool)
-        if part == Part.TRAIN:
-            return Split(samples, sampler, self._options.negatives, self._seed)
-        return Split(samples, sampler, 1, self._seed + part)
+        if part != Part.TRAIN:
+            return Split(samples, sampler, 1, self._seed + part)
+        recent = None
+        if split_method(self.schema, self._options, self.schema.clock is not None) == "last":
+            recent = RecentEvents(store.facts["user"][rows], store.facts["moment"][rows])
+            self.notes.append(
+                f"Each epoch draws {len(recent):,} events, favouring each user's newest."
+            )
+        return Split(samples, sampler, self._options.negatives, self._seed, recent)
 
     def weighing_only_positives(self) -> Self:
         """The same rows, where a weight is a click's worth and every negative counts once."""

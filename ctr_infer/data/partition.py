@@ -7,6 +7,7 @@ from ctr_infer.errors import InputError
 from ctr_infer.schema import Layout, Schema
 
 HELD_OUT = 0.1
+FEWEST_VALIDATION_USERS = 2000
 
 _HOW = {"time": "by time", "last": "by each user's last events", "random": "at random"}
 
@@ -15,7 +16,7 @@ def partition(
     log: Table, rows: Table, schema: Schema, options: DataOptions, seed: int, is_clock: bool
 ) -> None:
     """Carves out of the training rows the parts that the user gave no file for."""
-    method = _usual_method(schema, is_clock) if options.split == "auto" else options.split
+    method = split_method(schema, options, is_clock)
     wanted = [] if options.valid else [Part.VALID] if options.test else [Part.TEST, Part.VALID]
     if wanted and method == "time" and not schema.time:
         raise InputError("--split time needs a time column. Name it with --time.")
@@ -24,6 +25,8 @@ def partition(
     for carved, part in enumerate(wanted):
         if method == "last":
             chosen = _last_events(rows)
+            if part == Part.VALID:  # the newest events teach the most, so few are given up
+                chosen += f" AND {_some_users(rows, seed)}"
         else:
             key = "t" if method == "time" else _random_key(rows, schema, seed)
             chosen = _top_share(rows, key, HELD_OUT / (1 - carved * HELD_OUT))
@@ -40,7 +43,9 @@ def partition(
     rows.notes.append(f"Split {_HOW[method] if wanted else 'by file'}: {sizes} rows.")
 
 
-def _usual_method(schema: Schema, is_clock: bool) -> str:
+def split_method(schema: Schema, options: DataOptions, is_clock: bool) -> str:
+    if options.split != "auto":
+        return options.split
     if not schema.layout.is_log and not schema.time:
         return "random"
     return "time" if is_clock or not schema.user or not schema.has_history else "last"
@@ -50,6 +55,14 @@ def _last_events(rows: Table) -> str:
     """Each user's last moment, unless it is their only one: there would be nothing to learn."""
     return f"""(who, t) IN (
         SELECT (who, max(t)) FROM {rows.name} WHERE part = 0 GROUP BY who HAVING min(t) < max(t))"""
+
+
+def _some_users(rows: Table, seed: int) -> str:
+    """A random tenth of the users who have an event to spare, or more if that would be few."""
+    return f"""who IN (
+        SELECT who FROM {rows.name} WHERE part = 0 GROUP BY who HAVING min(t) < max(t)
+        QUALIFY row_number() OVER (ORDER BY md5_number_lower(concat_ws(' ', {seed:d}, who)))
+            <= greatest({FEWEST_VALIDATION_USERS}, {HELD_OUT} * count(*) OVER ()))"""
 
 
 def _random_key(rows: Table, schema: Schema, seed: int) -> str:

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from ctr_infer.data.negatives import NegativeSampler
+from ctr_infer.data.recency import RecentEvents
 from ctr_infer.data.samples import Samples
 from ctr_infer.schema import UNKNOWN
 
@@ -34,6 +35,7 @@ class Split:
         sampler: NegativeSampler | None = None,
         negatives: int = 0,
         seed: int = 0,
+        recent: RecentEvents | None = None,
     ) -> None:
         self._samples, self._sampler, self._negatives, self._seed = (
             samples,
@@ -45,9 +47,11 @@ class Split:
         self._ids = [each.name for each in self._inputs if each.column.kind.has_vocabulary]
         self._width = samples.rows.shape[1] + negatives
         self._weighs_negatives = True
+        self._recent = recent
 
     def __len__(self) -> int:
-        return len(self._samples) * self._width
+        """Labelled rows in an epoch."""
+        return len(self._recent or self._samples) * self._width
 
     def weighing_only_positives(self) -> Self:
         other = copy.copy(self)
@@ -70,10 +74,12 @@ class Split:
         With `rng` they are for training: shuffled, with fresh negatives and a few ids hidden.
         Without it they are the same every time, whatever `rows` is.
         """
-        count, step = len(self._samples), max(1, rows // self._width)
-        order = np.arange(count) if rng is None else rng.permutation(count)
+        step = max(1, rows // self._width)
+        order = np.arange(len(self._samples))
+        if rng is not None:
+            order = self._recent.draw(rng) if self._recent else rng.permutation(order)
         draws = rng or np.random.default_rng(self._seed)
-        for start in range(0, count, step):
+        for start in range(0, len(order), step):
             batch = self._rows(order[start : start + step], draws)
             if rng is not None:
                 self._hide_ids(batch.inputs, rng)

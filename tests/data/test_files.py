@@ -121,7 +121,8 @@ def test_quotes_in_paths_names_and_values_stay_text(load, write, rows_of):
 def test_rows_that_start_with_a_hash_and_long_rows_are_kept(load):
     rows = [["#1", "a"], ["#1", "b"], ["#1", "c"], ["#1", "x" * 3_000_000]]
     dataset = load([["user_id", "item_id"], *rows])
-    assert len(dataset.train) + len(dataset.valid) + len(dataset.test) == 2 * len(rows)
+    splits = dataset.train, dataset.valid, dataset.test
+    assert sum(len(batch.labels) for split in splits for batch in split.batches(9)) == len(rows)
 
 
 def test_dropped_rows_are_counted_and_named(load, assert_reads_cleanly):

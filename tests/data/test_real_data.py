@@ -22,7 +22,7 @@ def test_amazon_positions_are_an_order(load, real_data):
     dataset = load(real_data / "amazon-beauty" / "events.csv")
     assert (dataset.schema.time, dataset.schema.clock) == ("position", None)
     assert described(dataset)["category_id"] == "item category"
-    assert len(dataset.valid) == len(dataset.test) == 2 * 22_363
+    assert (len(dataset.valid), len(dataset.test)) == (2 * 2_236, 2 * 22_363)
 
 
 def test_movie_ratings_are_history_and_titles_are_ignored(load, real_data):

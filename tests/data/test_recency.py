@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+
+from ctr_infer.data import DataOptions, prepare
+from ctr_infer.data.recency import RecentEvents
+
+
+def test_an_event_is_drawn_by_how_many_moments_follow_it_and_never_twice():
+    recent = RecentEvents(np.array([0] * 7 + [1] * 3), np.array([1, 2, 3, 4, 5, 6, 7, 8, 8, 9]))
+    rng = np.random.default_rng(0)
+    draws = [recent.draw(rng) for _ in range(4000)]
+    assert {len(set(each)) for each in draws} == {len(recent)}
+    shares = np.bincount(np.concatenate(draws)) / len(draws)
+    assert shares[:9] == pytest.approx(
+        [1 / 7, 1 / 6, 1 / 5, 1 / 4, 1 / 3, 1 / 2, 1, 0.5, 0.5], abs=0.03
+    )
+
+
+def test_many_users_give_up_only_some_of_their_newest_events_for_validation(tmp_path):
+    rows = [
+        f"u{user},i{(user + 7 * step) % 50},{step}" for user in range(2500) for step in range(4)
+    ]
+    (tmp_path / "log.csv").write_text("\n".join(["user_id,item_id,position", *rows]))
+    dataset = prepare(DataOptions(data=tmp_path / "log.csv"), tmp_path / "scratch", seed=0)
+    (valid,), (test,) = dataset.valid.batches(10**6), dataset.test.batches(10**6)
+    assert valid.inputs["history_length"].tolist() == [2] * 2000
+    assert test.inputs["history_length"].tolist() == [3] * 2500
+    (epoch,) = dataset.train.batches(10**6, np.random.default_rng(0))
+    assert epoch.labels.size == len(dataset.train) == 2 * int(2000 * 1.5 + 500 * 11 / 6)
+
+
+def test_a_fifth_of_a_long_history_is_still_drawn():
+    assert len(RecentEvents(np.zeros(1000), np.arange(1000))) == pytest.approx(200, abs=2)
