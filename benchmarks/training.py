@@ -22,7 +22,7 @@ from ctr_infer.reporter import SILENT
 from ctr_infer.training.loop import Trainer
 
 WIDTH = 36
-ROUNDS = 3
+ROUNDS = 2
 
 
 def core() -> None:

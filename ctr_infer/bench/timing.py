@@ -36,7 +36,10 @@ def alternate(contenders: Mapping[str, Contender], seconds: float) -> dict[str, 
     """
     times: dict[str, list[float]] = {name: [] for name in contenders}
     numbers = count()
-    for _ in range(max(FEWEST_TURNS, round(seconds / TURN_SECONDS))):
+    deadline = time.perf_counter() + seconds * len(contenders)
+    for turn in count():
+        if turn >= FEWEST_TURNS and time.perf_counter() > deadline:
+            break
         for name, contender in contenders.items():
             contender(next(numbers))
             now = time.perf_counter()
