@@ -52,8 +52,11 @@ class Backward {
         const float* gradient =
             job.output_gradient + (block_.users[row] * call_.steps + t) * hidden;
         copy(gradient, hidden, d_gated_ + row * lanes);
+        // Processors do not foresee a dozen streams that run backwards.
+        for (int64_t i = 0; t >= 2 && i < hidden; i += kWidestVector)
+          __builtin_prefetch(gradient - 2 * hidden + i);
       }
-      if (!C::kAttends) accumulate(d_gated_, 1, layout.lines * lanes, d_state_);
+      if (!C::kAttends) accumulate(d_gated_, layout.lines * lanes, d_state_);
       step_back<C>(job, layout, states_ + t * state_size_, totals);
       gather<C>(layout, t, totals);
     }
@@ -172,18 +175,35 @@ class Backward {
   // Sums one step's gradients over rows, and over each user's candidates.
   template <class C>
   void gather(const ByUnit& layout, int64_t t, const WeightSums& totals) {
-    const int64_t stride = weights_.stride, units = C::kGates * weights_.hidden;
-
-    for (int64_t row = 0; row < layout.lines; ++row) {
-      const int64_t pair = t * block_.width + layout.attention_offset[row];
-      const float* d_input = d_input_ + row * stride;
+    const int64_t stride = weights_.stride, candidates = call_.candidates;
+    static constexpr float kOne = 1;
+    const auto sum = [&](const float* rows, int64_t count, const float* factors, const float* start,
+                         float* to) {
+      multiply(Product<float>{
+          .rows = 1,
+          .columns = C::kGates * weights_.hidden,
+          .depth = count,
+          .a = factors ? factors : &kOne,
+          .a_row = 0,
+          .a_depth = factors ? 1 : 0,
+          .b = rows,
+          .b_row = stride,
+          .c = to,
+          .c_row = 0,
+          .start = start,
+      });
+    };
+    sum(d_sums_, layout.lines, nullptr, totals.recurrent_bias, totals.recurrent_bias);
+    sum(d_input_, layout.lines, nullptr, totals.input_bias, totals.input_bias);
+    for (int64_t row = 0; row < layout.lines; row += candidates) {
       float* d_projection = block_.step_input(t) + layout.input_offset[row];
-      if (row == 0 || layout.input_offset[row] != layout.input_offset[row - 1])
-        clear(d_projection, stride);
-      accumulate(d_sums_ + row * stride, 1, units, totals.recurrent_bias);
-      accumulate(d_input, 1, units, totals.input_bias);
-      accumulate(d_input, C::kScalesInput ? block_.attention[pair] : 1, units, d_projection);
-      if (C::kAttends) d_attention_[pair] = sum_of_lanes(load(d_lanes_ + row * kLanes));
+      const float* attention = layout.step_attention + layout.attention_offset[row];
+      sum(d_input_ + row * stride, candidates, C::kScalesInput ? attention : nullptr, nullptr,
+          d_projection);
+    }
+    for (int64_t row = 0; C::kAttends && row < layout.lines; ++row) {
+      d_attention_[t * block_.width + layout.attention_offset[row]] =
+          sum_of_lanes(load(d_lanes_ + row * kLanes));
     }
   }
 

@@ -42,9 +42,9 @@ inline void copy(const float* from, int64_t count, float* to) {
   store(to + count - kLanes, load(from + count - kLanes));
 }
 
-// to += scale * from, in whole vectors.
-inline void accumulate(const float* from, float scale, int64_t count, float* to) {
-  for (int64_t i = 0; i < count; i += kLanes) store(to + i, load(to + i) + load(from + i) * scale);
+// to += from, in whole vectors.
+inline void accumulate(const float* from, int64_t count, float* to) {
+  for (int64_t i = 0; i < count; i += kLanes) store(to + i, load(to + i) + load(from + i));
 }
 
 // to[column][row] = from[row][column]
