@@ -1,5 +1,6 @@
 """How the fused model's time and memory change with threads, history, candidates and uptime."""
 
+import ctypes
 import os
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -27,6 +28,7 @@ def fused(workload: Workload, threads: int = 1) -> Contender:
 
 
 def resident_megabytes() -> float:
+    ctypes.CDLL(None).malloc_trim(0)  # or reusing memory that was freed earlier would cost nothing
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
 
 
@@ -38,6 +40,12 @@ def threads_row(workload: Workload) -> list[str]:
         f"{two.median_ms:.3g}",
         f"{one.median_ms / two.median_ms:.2f}x",
     ]
+
+
+def tail(workload: Workload) -> str:
+    """With no other contender to empty the caches."""
+    (alone,) = alternate({"fused": fused(workload)}, 2).values()
+    return f"{alone.p99_ms / alone.median_ms:.2f}"
 
 
 def memory_to_serve(workload: Workload) -> float:
@@ -81,6 +89,7 @@ if __name__ == "__main__":
     print_markdown(
         ["Median, ms", "One thread", "Two", "Gain"], map(threads_row, WORKLOADS.values())
     )
+    print_markdown(["", *WORKLOADS], [["p99 over median", *map(tail, WORKLOADS.values())]])
     print_markdown(["Shape", "Time", "Memory, MB"], growth_rows())
     print_markdown(
         ["After requests", "10,000", "50,000", "100,000"], [["Resident MB", *long_run()]]
