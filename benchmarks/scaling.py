@@ -16,7 +16,8 @@ from ctr_infer.bench.requests import random_request
 from ctr_infer.bench.timing import Contender, alternate
 from ctr_infer.bench.workloads import WORKLOADS, Workload
 
-GROWTH = [WORKLOADS["request"], WORKLOADS["long"], Workload("many", 1, 2560, 100)]
+GROWTH = [WORKLOADS["request"], WORKLOADS["long"]]
+GROWTH += [Workload(str(count), 1, count, 100) for count in (1024, 2560, 10240)]
 LONG_RUN = 100_000
 
 
