@@ -130,6 +130,11 @@ class Schema:
         return next((column for column in self.columns if column.name == self.time), None)
 
     @property
+    def past_times(self) -> Input | None:
+        """When each event of a history happened, which only a log with a clock knows."""
+        return Input(Group.HISTORY, self.clock) if self.clock and self.layout.is_log else None
+
+    @property
     def has_history(self) -> bool:
         return self.layout != Layout.TABLE
 
@@ -138,7 +143,7 @@ class Schema:
 
     def inputs(self) -> tuple[Input, ...]:
         """Every input that the data can supply, besides HISTORY_LENGTH. A model uses a subset."""
-        past_times = (self.clock,) if self.clock and self.layout != Layout.SAMPLES else ()
+        past_times = (self.past_times.column,) if self.past_times else ()
         past = self.with_role(Role.ITEM, Role.HISTORY) + past_times
         groups = {
             Group.USER: self.with_role(Role.USER),

@@ -44,7 +44,7 @@ def module_to_onnx(
     for name, tensor in example.items():
         shapes[tensor] = {i: dimensions[axis] for i, axis in enumerate(axes.get(name, ()))}
     arguments = tuple(example.values())
-    with _evaluating(module), _quiet_exporter():
+    with evaluating(module), _quiet_exporter():
         program = torch.onnx.export(
             module,
             arguments,
@@ -101,7 +101,8 @@ class _Scorer(nn.Module):
 
 
 @contextmanager
-def _evaluating(module: nn.Module) -> Iterator[None]:
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """Evaluation mode, after which each part of the module gets its own mode back."""
     modes = {each: each.training for each in module.modules()}
     module.eval()
     try:

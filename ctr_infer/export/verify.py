@@ -9,6 +9,7 @@ import torch
 from onnxruntime import InferenceSession
 
 from ctr_infer.errors import InputError
+from ctr_infer.export.graph import evaluating
 from ctr_infer.export.precision import TOLERANCES, Precision
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models.ranking import RankingModel
@@ -26,17 +27,13 @@ class VerificationError(InputError):
 @torch.no_grad()
 def with_scores(model: RankingModel, cases: Mapping[str, Arrays]) -> dict[str, Arrays]:
     """Adds to each case what plain PyTorch, which shares no code with the kernels, scores."""
-    was_training = model.training
-    model.eval()
-    try:
-        # One thread: the reference is thousands of small steps, and more only wait for each other.
-        with reference_ops(), repeatable(seed=0, threads=1, device=torch.device("cpu")):
-            return {
-                name: {**inputs, SCORE: model.score(Batch.from_inputs(inputs)).numpy()}
-                for name, inputs in cases.items()
-            }
-    finally:
-        model.train(was_training)
+    # One thread: the reference is thousands of small steps, and more only wait for each other.
+    one_thread = repeatable(seed=0, threads=1, device=torch.device("cpu"))
+    with evaluating(model), reference_ops(), one_thread:
+        return {
+            name: {**inputs, SCORE: model.score(Batch.from_inputs(inputs)).numpy()}
+            for name, inputs in cases.items()
+        }
 
 
 def verify(
@@ -64,6 +61,7 @@ def _largest_error(
     session: InferenceSession, cases: Mapping[str, Arrays], how: str, precision: Precision
 ) -> float:
     largest, tolerance = 0.0, TOLERANCES[precision]
+    advice = "; leave out --precision int16" if precision == "int16" else ""
     for name, case in cases.items():
         inputs = {key: array for key, array in case.items() if key != SCORE}
         failure = f"the exported graph, {how}, fails on the case '{name}'"
@@ -78,9 +76,7 @@ def _largest_error(
         if not difference <= tolerance:  # true of NaN too
             raise VerificationError(
                 f"{failure}: its scores are {difference:.1e} from PyTorch's, "
-                f"and the limit is {tolerance:.0e}"
-                + "; leave out --precision int16"
-                * (precision == "int16")
+                f"and the limit is {tolerance:.0e}{advice}"
             )
         largest = max(largest, difference)
     return largest

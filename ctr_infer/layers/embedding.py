@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ctr_infer.layers.batch import Columns
+from ctr_infer.layers.numbers import signed_log
 from ctr_infer.schema import NO_TIME, PADDING, UNKNOWN, Column, Kind
 
 INITIAL_STD = 0.01
@@ -53,8 +54,7 @@ class NumberEmbedding(nn.Module):
     def forward(self, numbers: Tensor) -> Tensor:
         numbers = numbers.unsqueeze(-1)
         known = numbers.abs() < torch.inf
-        standard = ((numbers.where(known, self.center) - self.center) / self.scale).clamp(-1e9, 1e9)
-        squashed = standard.sign() * (standard.abs() + 1).log()
+        squashed = signed_log((numbers.where(known, self.center) - self.center) / self.scale)
         return torch.where(known, squashed * self.slope[0], self.missing[0])
 
 

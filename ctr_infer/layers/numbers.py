@@ -21,6 +21,12 @@ _COVARIANCE = 1 / (_POWERS[:, None] + _POWERS + 1) - np.outer(_MEANS, _MEANS)
 _WHITENING = np.linalg.inv(np.linalg.cholesky(_COVARIANCE)).T
 
 
+def signed_log(standard: Tensor) -> Tensor:
+    """Squashes a standardised number, and stays finite even if standardising overflowed."""
+    standard = standard.clamp(-1e9, 1e9)
+    return standard.sign() * (standard.abs() + 1).log()
+
+
 class NumberFeatures(nn.Module):
     """`[U, N, C]` gives `[U, N, C, width]`: a number's features, then whether it is missing.
 
@@ -62,8 +68,7 @@ class NumberFeatures(nn.Module):
 
     def _features(self, numbers: Tensor) -> Tensor:
         if self.scaling == "log":
-            standard = ((numbers - self.center) / self.scale).clamp(-1e9, 1e9)
-            return standard.sign() * (standard.abs() + 1).log()
+            return signed_log((numbers - self.center) / self.scale)
         filled = ((numbers - self.lower) * self.slope + self.start).clamp(0, 1)
         if self.scaling == "bins":
             return (2 * filled - 1) / QUANTILE_STEPS**0.5  # about as long as a one-hot vector

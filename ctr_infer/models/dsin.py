@@ -13,7 +13,7 @@ from ctr_infer.layers.sessions import (
 )
 from ctr_infer.models.sequence import SequenceModel, SequenceSettings
 from ctr_infer.models.settings import setting
-from ctr_infer.schema import Group, Input, Schema
+from ctr_infer.schema import Input, Schema
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,6 @@ class DSIN(SequenceModel):
     def __init__(self, schema: Schema, settings: DSINSettings) -> None:
         super().__init__(schema, settings)
         width = self.item_width
-        self.times = [
-            e for e in schema.inputs() if (e.group, e.column) == (Group.HISTORY, schema.clock)
-        ]
         self.encode = SessionEncoder(
             width, settings.sessions, settings.session_size, settings.heads
         )
@@ -49,12 +46,13 @@ class DSIN(SequenceModel):
 
     @property
     def inputs(self) -> tuple[Input, ...]:
-        return (*super().inputs, *self.times)
+        times = self.schema.past_times
+        return (*super().inputs, times) if times else super().inputs
 
     def forward(self, batch: Batch) -> Tensor:
         x, settings = self.embed(batch), self.settings
-        if self.times:
-            times = batch.history[self.times[0].column.name]
+        if self.schema.past_times:
+            times = batch.history[self.schema.past_times.column.name]
             starts = starts_after_pauses(times, 60 * settings.pause_minutes)
         else:
             starts = starts_of_equal_runs(x.length, x.history.shape[1], settings.session_size)

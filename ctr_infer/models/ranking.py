@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from ctr_infer.layers.batch import Batch, ItemSampler
 from ctr_infer.layers.embedding import FieldEmbedding
 from ctr_infer.models.settings import Settings
-from ctr_infer.schema import Group, Input, Schema
+from ctr_infer.schema import Input, Schema
 
 SMALLEST_BATCH = 64
 
@@ -59,7 +59,7 @@ class RankingModel(nn.Module):
         embeddings = [module for module in self.modules() if isinstance(module, FieldEmbedding)]
         embedded = {column for embedding in embeddings for column in embedding.columns}
         used = (each for each in self.schema.inputs() if each.column in embedded)
-        return tuple(e for e in used if (e.group, e.column) != (Group.HISTORY, self.schema.clock))
+        return tuple(each for each in used if each != self.schema.past_times)
 
     def start_from(self, log_odds: float) -> None:
         """Is told, before training, the one logit that best fits all training rows."""

@@ -23,13 +23,18 @@ class Settings:
     embedding_dim: int = setting(18, "width of each field's embedding", least=1, below=4097)
 
 
+def setting_name(key: str) -> str:
+    """The field that a key means, as a user may have typed it."""
+    return key.strip().replace("-", "_")
+
+
 def parse_settings(model: "type[RankingModel]", values: Mapping[str, object]) -> Settings:
     """The model's settings, with `values` (text or typed) in place of their defaults."""
     known = {each.name: each for each in fields(model.Settings)}
     types = get_type_hints(model.Settings)
     parsed = {}
     for key, value in values.items():
-        name = key.strip().replace("-", "_")
+        name = setting_name(key)
         if name not in known:
             raise InputError(f"The model has no setting {key!r}. It has {', '.join(known)}.")
         parsed[name] = _parse(known[name], types[name], str(value).strip())

@@ -71,7 +71,7 @@ class TableModel(RankingModel):
 
         def is_read(each: Input) -> bool:
             if each.group == Group.HISTORY:
-                return settings.history and each.column != schema.clock
+                return settings.history and each != schema.past_times
             return optional.get(each.column.name, True)
 
         return tuple(filter(is_read, schema.inputs()))

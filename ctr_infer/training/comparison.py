@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from ctr_infer.data import DataOptions
 from ctr_infer.errors import InputError
 from ctr_infer.models import MODELS, Settings, model_class, parse_settings
+from ctr_infer.models.settings import setting_name
 from ctr_infer.reporter import SILENT, Reporter
 from ctr_infer.schema import Schema
 from ctr_infer.storage.manifest import MANIFEST, RUN, Manifest
@@ -68,7 +69,7 @@ def compare(
 def _share_out(names: Sequence[str], settings: Mapping[str, object]) -> dict[str, Settings]:
     if not names:
         raise InputError(f"choose models with --model: {', '.join(MODELS)}")
-    given = {key.strip().replace("-", "_"): value for key, value in settings.items()}
+    given = {setting_name(key): value for key, value in settings.items()}
     known = {name: {each.name for each in fields(model_class(name).Settings)} for name in names}
     if stray := given.keys() - set().union(*known.values()):
         raise InputError(f"None of the models has a setting {min(stray)!r}. See ctr-train --list.")
