@@ -10,7 +10,15 @@ UNKNOWN = 1
 FIRST_ID = 2
 NO_TIME = -(2**63)
 HISTORY_LENGTH = "history_length"
+SCORE, USER_VECTOR, ITEM_VECTOR = "score", "user_vector", "item_vector"  # outputs of graphs
 QUANTILE_STEPS = 16  # a multiple of 4, so that the quartiles are among them
+
+
+class Task(StrEnum):
+    """What a model is for."""
+
+    RANKING = "ranking"  # scores the candidates that it is given
+    RETRIEVAL = "retrieval"  # finds candidates in the whole catalogue
 
 
 class Layout(StrEnum):

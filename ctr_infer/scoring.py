@@ -6,8 +6,8 @@ from tempfile import TemporaryDirectory
 from ctr_infer.data import read_for_scoring
 from ctr_infer.errors import InputError
 from ctr_infer.reporter import SILENT, Reporter
-from ctr_infer.runtime.bundle import SCORE
 from ctr_infer.runtime.ranker import Ranker
+from ctr_infer.schema import SCORE
 
 BATCH_ROWS = 1024
 

@@ -30,7 +30,7 @@ SEQUENCE_MODELS = [name for name, model in MODELS.items() if issubclass(model, S
 TABLE_MODELS = [name for name, model in MODELS.items() if issubclass(model, TableModel)]
 
 # Between them these use every value of every setting that changes a graph or a loss.
-VARIANTS = {name: (name, {}) for name in MODELS} | {
+VARIANTS = {name: (name, {}) for name in SEQUENCE_MODELS + TABLE_MODELS} | {
     "dien-authors": (
         "dien",
         {

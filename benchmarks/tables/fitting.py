@@ -10,8 +10,8 @@ from ctr_infer.models import MODELS
 from ctr_infer.models.table import TableModel
 from ctr_infer.reporter import SILENT
 from ctr_infer.training.device import repeatable
-from ctr_infer.training.evaluation import predict
 from ctr_infer.training.job import trainers
+from ctr_infer.training.tasks.ranking import predict
 
 CPU = torch.device("cpu")
 

@@ -3,22 +3,24 @@
 from collections.abc import Sequence
 
 from ctr_infer.cli.terminal import print_table
+from ctr_infer.schema import Task
 from ctr_infer.storage.manifest import Manifest
+from ctr_infer.training.metrics import METRIC_TITLES, SPLIT_TITLES
 
-SPLITS = {"valid": "validation", "test": "test"}
-METRICS = {"auc": "AUC", "gauc": "per-user AUC", "logloss": "log loss"}
+COMPARED = {Task.RANKING: ("auc", "logloss"), Task.RETRIEVAL: ("hr@10", "ndcg@10")}
 
 
 def print_summary(manifest: Manifest) -> None:
     metrics = manifest["metrics"]
     contenders = {manifest["model"]: metrics, "popularity": metrics["popularity"]}
     rows = [
-        [title, name, *(_figure(results[split].get(key)) for key in METRICS)]
-        for split, title in SPLITS.items()
+        [title, name, *(_figure(results[split].get(key)) for key in metrics["valid"])]
+        for split, title in SPLIT_TITLES.items()
         for name, results in contenders.items()
         if split in results
     ]
-    print_table(["rows", "model", *METRICS.values()], rows, text_columns=2)
+    titles = [METRIC_TITLES[key] for key in metrics["valid"]]
+    print_table(["rows", "model", *titles], rows, text_columns=2)
 
     best, trained = metrics["best_epoch"], len(metrics["epochs"])
     print(f"Best epoch: {best} of {trained}, at {metrics['samples_per_second']:,.0f} samples/s.")
@@ -33,11 +35,12 @@ def print_summary(manifest: Manifest) -> None:
 
 
 def print_comparison(manifests: Sequence[Manifest]) -> None:
-    """In the order of validation AUC, so that the test rows play no part in the choice."""
-    ranked = sorted(manifests, key=lambda each: -each["metrics"]["valid"]["auc"])
-    splits = [split for split in SPLITS if split in ranked[0]["metrics"]]
-    figures = [(split, key) for split in splits for key in ("auc", "logloss")]
-    titles = [f"{SPLITS[split]} {METRICS[key]}" for split, key in figures]
+    """In the order of their validation results, so that the test rows play no part in the choice."""
+    keys = COMPARED[manifests[0]["task"]]
+    ranked = sorted(manifests, key=lambda each: -each["metrics"]["valid"][keys[0]])
+    splits = [split for split in SPLIT_TITLES if split in ranked[0]["metrics"]]
+    figures = [(split, key) for split in splits for key in keys]
+    titles = [f"{SPLIT_TITLES[split]} {METRIC_TITLES[key]}" for split, key in figures]
     rows = [
         [
             each["model"],

@@ -11,11 +11,13 @@ partition, learn     train, valid and test; vocabularies, statistics and the cat
 windows              samples of one user, where no column says so
 store, samples       memory-mapped arrays, and each row's slice of history
 negatives, split     batches
+next_items           the same for retrieval
 history_log          checks a log that rows are scored against
 ingest, scoring      the two ways through all of the above
 """
 
 from ctr_infer.data.dataset import Dataset, prepare
+from ctr_infer.data.next_items import NextItems
 from ctr_infer.data.options import DataOptions
 from ctr_infer.data.scoring import ScoringRows, read_for_scoring
 from ctr_infer.data.split import Rows, Split
@@ -24,6 +26,7 @@ from ctr_infer.data.synthetic import write_synthetic_log
 __all__ = [
     "DataOptions",
     "Dataset",
+    "NextItems",
     "Rows",
     "ScoringRows",
     "Split",

@@ -1,6 +1,5 @@
 """A prepared data set: what training needs to know of the user's files."""
 
-import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -10,6 +9,7 @@ import numpy as np
 from ctr_infer.data.files import rereadable
 from ctr_infer.data.ingest import ingest
 from ctr_infer.data.negatives import NegativeSampler
+from ctr_infer.data.next_items import NextItems
 from ctr_infer.data.options import FILES, DataOptions
 from ctr_infer.data.partition import split_method
 from ctr_infer.data.recency import RecentEvents
@@ -66,38 +66,47 @@ class Dataset:
         self.train, self.valid = self._split(Part.TRAIN), self._split(Part.VALID)
         self.test = self._split(Part.TEST) or None
 
-    def _split(self, part: Part) -> Split:
+    def _samples(self, part: Part, chosen: np.ndarray | bool = True) -> Samples:
         store, parts = self._store, self._store.facts["part"]
-        rows, visible = np.flatnonzero(parts == part), parts <= part
+        rows = np.flatnonzero((parts == part) & chosen)
         if self._past is not None:
-            return Split(Samples.from_lists(store, rows, self._past).grouped(self.schema.inputs()))
-        is_event = visible & store.facts["label"] & self.schema.has_history
-        samples = Samples.from_log(store, rows, is_event)
+            return Samples.from_lists(store, rows, self._past)
+        is_event = (parts <= part) & store.facts["label"] & self.schema.has_history
+        return Samples.from_log(store, rows, is_event)
+
+    def _split(self, part: Part) -> Split:
+        store, samples = self._store, self._samples(part)
         if not self.sampled_negatives:
             return Split(samples.grouped(self.schema.inputs()))
         # Negatives come from the items seen so far, as positives do, so that being unknown says
         # nothing of the label. Training is not told which items its users go on to have.
-        items = store.item_rows[:-1]
+        items, visible = store.item_rows[:-1], store.facts["part"] <= part
         owned = visible if part == Part.TRAIN else slice(None)
         pool = int(items[visible].max()) + 1 - FIRST_ID
         sampler = NegativeSampler(store.facts["user"][owned], items[owned], pool)
         if part != Part.TRAIN:
             return Split(samples, sampler, 1, self._seed + part)
-        recent = None
-        if split_method(self.schema, self._options, self.schema.clock is not None) == "last":
-            recent = RecentEvents(store.facts["user"][rows], store.facts["moment"][rows])
+        if recent := self._recent_events(samples):
             self.notes.append(
                 f"Each epoch draws {len(recent):,} events, favouring each user's newest."
             )
         return Split(samples, sampler, self._options.negatives, self._seed, recent)
 
-    def weighing_only_positives(self) -> Self:
-        """The same rows, where a weight is a click's worth and every negative counts once."""
-        other = copy.copy(self)
-        other.train = self.train.weighing_only_positives()
-        other.valid = self.valid.weighing_only_positives()
-        other.test = self.test and self.test.weighing_only_positives()
-        return other
+    def _recent_events(self, training: Samples) -> RecentEvents | None:
+        how = split_method(self.schema, self._options, self.schema.clock is not None)
+        if how != "last" or not self.sampled_negatives:
+            return None
+        facts, rows = self._store.facts, training.rows[:, 0]
+        return RecentEvents(facts["user"][rows], facts["moment"][rows])
+
+    def next_items(self, horizon: int = 1) -> tuple[NextItems, NextItems, NextItems | None]:
+        """The positives of training, validation and test. Only training looks to the `horizon`."""
+        train, valid, test = (self._samples(part, self._store.facts["label"]) for part in Part)
+        return (
+            NextItems(train, self._recent_events(train), horizon),
+            NextItems(valid, None, 1),
+            None if self.test is None else NextItems(test, None, 1),
+        )
 
     def schema_toml(self) -> str:
         """The schema as a file that can be edited and passed back as `DataOptions.schema`."""

@@ -27,7 +27,9 @@ class NegativeSampler:
     ) -> np.ndarray:
         """Catalogue rows `[U, count]`. A user who owns every item gets any but the positive."""
         users, others = users[:, None], self._others[users, None]
-        ranks = rng.integers(np.where(others, others, self._pool - 1), size=(len(users), count))
+        # Exactly one draw for each negative, so that a batch can find its place in the stream.
+        shares = rng.random((len(users), count))
+        ranks = (shares * np.where(others, others, self._pool - 1)).astype(np.int64)
         owned_below = self._keys.searchsorted(users * self._pool + ranks, "right")
         skipped = np.where(
             others, owned_below - self._first[users], ranks >= positives[:, None] - FIRST_ID

@@ -22,6 +22,9 @@ class RecentEvents:
     def __len__(self) -> int:
         return int(self._totals[-1])
 
+    def chances(self) -> np.ndarray:
+        return np.diff(self._totals, prepend=0)
+
     def draw(self, rng: np.random.Generator) -> np.ndarray:
         """Shuffled. Marks one apart along the summed chances hit no event twice."""
         marks = rng.permutation(len(self)) + rng.random()

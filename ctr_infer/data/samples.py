@@ -19,7 +19,10 @@ LIST_FACTS = {"user": USER_NUMBER, "length": "length", "starts_run": "starts_run
 
 @dataclass(frozen=True)
 class Samples:
-    """Sample `i` has the candidates `rows[i]` and the history `events[start[i]:stop[i]]`."""
+    """Sample `i` has the candidates `rows[i]` and the history `events[start[i]:stop[i]]`.
+
+    A model is given only the newest `max_history` of those events.
+    """
 
     store: Store
     rows: np.ndarray  # [S, N], into store
@@ -33,9 +36,8 @@ class Samples:
         """A history is the user's events strictly before the row. The store is in LOG_ORDER."""
         user, moment = store.facts["user"], store.facts["moment"]
         events = np.flatnonzero(is_event)
-        first = np.searchsorted(user[events], user[rows])
+        start = np.searchsorted(user[events], user[rows])
         stop = np.searchsorted(moment[events], moment[rows])
-        start = np.maximum(first, stop - store.encoding.schema.max_history)
         return cls(store, rows[:, None], store, np.append(events, PAD), start, stop)
 
     @classmethod
@@ -68,8 +70,9 @@ class Samples:
         self, wanted: Sequence[Input], chosen: np.ndarray, candidates: np.ndarray | None = None
     ) -> dict[str, np.ndarray]:
         """Graph inputs for some samples. `candidates`, as catalogue rows, replace their own."""
-        rows, start = self.rows[chosen], self.start[chosen]
-        length = self.stop[chosen] - start
+        rows, stop = self.rows[chosen], self.stop[chosen]
+        start = np.maximum(self.start[chosen], stop - self.store.encoding.schema.max_history)
+        length = stop - start
         steps = np.arange(length.max(initial=1))
         events = self.events.take(np.where(steps < length[:, None], start[:, None] + steps, PAD))
         inputs = {HISTORY_LENGTH: length}

@@ -1,9 +1,9 @@
 """Batches of labelled rows."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class Rows:
     labels: np.ndarray  # float32 [U, N]
     weights: np.ndarray  # float32 [U, N]
     users: np.ndarray  # int64 [U]; tells apart users outside the vocabulary too
+    items: np.ndarray  # int64 [U, N]: the candidates' rows in the catalogue
 
 
 class Split:
@@ -68,33 +69,37 @@ class Split:
         half = weights.mean() / 2 or 1
         return float(np.log((positive + half) / (negative + half)))
 
-    def batches(self, rows: int, rng: np.random.Generator | None = None) -> Iterator[Rows]:
-        """About `rows` labelled rows at a time.
+    def batches(self, rows: int, seed: int | None = None) -> Sequence[Rows]:
+        """About `rows` labelled rows at a time. No batch depends on which others were read.
 
-        With `rng` they are for training: shuffled, with fresh negatives and a few ids hidden.
-        Without it they are the same every time, whatever `rows` is.
+        With a `seed` they are for training: shuffled, with fresh negatives and a few ids hidden.
+        Without one they are the same every time, whatever `rows` is.
         """
         step = max(1, rows // self._width)
         order = np.arange(len(self._samples))
-        if rng is not None:
+        if seed is not None:
+            rng = np.random.default_rng(seed)
             order = self._recent.draw(rng) if self._recent else rng.permutation(order)
-        draws = rng or np.random.default_rng(self._seed)
-        for start in range(0, len(order), step):
-            batch = self._rows(order[start : start + step], draws)
-            if rng is not None:
-                self._hide_ids(batch.inputs, rng)
-            yield batch
+
+        def batch(start: int) -> Rows:
+            chosen = order[start : start + step]
+            if seed is None:
+                stream = np.random.PCG64(self._seed).advance(start * self._negatives)
+                return self._rows(chosen, np.random.Generator(stream))
+            rng = np.random.default_rng([seed, 1, start])
+            shuffled = self._rows(chosen, rng)
+            self._hide_ids(shuffled.inputs, rng)
+            return shuffled
+
+        return _Lazily(batch, range(0, len(order), step))
 
     def _rows(self, chosen: np.ndarray, rng: np.random.Generator) -> Rows:
         store, own = self._samples.store, self._samples.rows[chosen]
-        users = store.facts["user"][own[:, 0]]
-        labels, weights = self._targets(own)
-        candidates = None
+        users, items = store.facts["user"][own[:, 0]], store.item_rows[own]
         if self._sampler:
-            positives = store.item_rows[own]
-            negatives = self._sampler.draw(users, positives[:, 0], self._negatives, rng)
-            candidates = np.hstack([positives, negatives])
-        return Rows(self._samples.inputs(self._inputs, chosen, candidates), labels, weights, users)
+            items = np.hstack([items, self._sampler.draw(users, items[:, 0], self._negatives, rng)])
+        inputs = self._samples.inputs(self._inputs, chosen, items if self._sampler else None)
+        return Rows(inputs, *self._targets(own), users, items)
 
     def _targets(self, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Labels and weights, of these rows of the store and then of their sampled negatives."""
@@ -114,3 +119,19 @@ class Split:
         ):
             hidden = inputs[name].reshape(-1)[start::HIDE_EVERY]
             np.minimum(hidden, UNKNOWN, out=hidden)  # PADDING is lower, and stays
+
+
+class _Lazily(Sequence[Rows]):
+    def __init__(self, batch: Callable[[int], Rows], starts: range) -> None:
+        self._batch, self._starts = batch, starts
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return _Lazily(self._batch, self._starts[index])
+        return self._batch(self._starts[index])
+
+    def __iter__(self) -> Iterator[Rows]:
+        return map(self._batch, self._starts)

@@ -11,7 +11,8 @@ import onnx
 from ctr_infer.data import DataOptions
 from ctr_infer.errors import InputError
 from ctr_infer.export.cases import synthetic_cases
-from ctr_infer.export.graph import fused_operators, inlined, to_onnx
+from ctr_infer.export.graph import fused_operators, to_onnx
+from ctr_infer.export.portable import inlined
 from ctr_infer.export.precision import (
     TOLERANCES,
     Precision,
@@ -29,7 +30,7 @@ from ctr_infer.training.job import train
 from ctr_infer.training.options import TrainingOptions
 from ctr_infer.training.run import REPORTS, Run
 
-FROM_RUN = ("model", "settings", "training", "synthetic", "scores", "schema", "metrics")
+FROM_RUN = ("model", "task", "settings", "training", "synthetic", "scores", "schema", "metrics")
 
 
 def export_run(
@@ -114,6 +115,7 @@ def _write(
         "ctr_infer": version("ctr-infer"),
         **{key: run.manifest[key] for key in FROM_RUN},
         "inputs": [each.name for each in proto.graph.input],
+        "output": model.output,
         "operators": operators,
         "precision": precision,
         "tolerance": TOLERANCES[precision],

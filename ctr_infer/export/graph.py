@@ -8,23 +8,21 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnx.inliner
 import onnxscript.optimizer
 import torch
 from torch import Tensor, nn
 
 from ctr_infer.export.functions import OPSET, standard_function
 from ctr_infer.layers.batch import Batch
-from ctr_infer.models.ranking import RankingModel
+from ctr_infer.models.model import Model
 from ctr_infer.ops.backend import DOMAIN
-from ctr_infer.runtime.bundle import SCORE
 from ctr_infer.runtime.random_inputs import random_inputs
 from ctr_infer.schema import HISTORY_LENGTH, Group, Kind
 
 _AXES = {Group.USER: "U", Group.CONTEXT: "U", Group.HISTORY: "UT", Group.CANDIDATE: "UN"}
 _IR_VERSION = 8  # the oldest that has local functions, so that the most runtimes accept it
 # In elements, and large enough to fold batch norm into any dense layer.
-_FOLD_LIMITS: dict[str, Any] = {"input_size_limit": 2**24, "output_size_limit": 2**24}
+FOLD_LIMITS: dict[str, Any] = {"input_size_limit": 2**24, "output_size_limit": 2**24}
 
 
 def module_to_onnx(
@@ -44,7 +42,7 @@ def module_to_onnx(
     for name, tensor in example.items():
         shapes[tensor] = {i: dimensions[axis] for i, axis in enumerate(axes.get(name, ()))}
     arguments = tuple(example.values())
-    with evaluating(module), _quiet_exporter():
+    with evaluating(module), quiet_exporter():
         program = torch.onnx.export(
             module,
             arguments,
@@ -56,48 +54,36 @@ def module_to_onnx(
             verbose=False,
         )
         assert program is not None
-        onnxscript.optimizer.optimize(program.model, **_FOLD_LIMITS)
+        onnxscript.optimizer.optimize(program.model, **FOLD_LIMITS)
     proto = program.model_proto
     proto.ir_version = _IR_VERSION
-    _forget_origins(proto)
+    forget_origins(proto)
     # Last, because the optimiser would inline them, and the kernels would have nothing to replace.
     proto.functions.extend(standard_function(name) for name in fused_operators(proto))
     return proto
 
 
-def to_onnx(model: RankingModel) -> onnx.ModelProto:
-    """The graph that scores encoded requests, for any `U`, `N` and `T`."""
+def to_onnx(model: Model) -> onnx.ModelProto:
+    """The graph that answers encoded requests, for any `U`, `N` and `T`."""
     arrays = random_inputs(model.inputs, 2, 7, 13, np.random.default_rng(0))
     axes = {HISTORY_LENGTH: ["U"]}
     for index, each in enumerate(model.inputs):
         axes[each.name] = [*_AXES[each.group], *[f"L{index}"] * (each.column.kind == Kind.LIST)]
     example = {name: torch.from_numpy(array) for name, array in arrays.items()}
-    return module_to_onnx(_Scorer(model, list(example)), example, axes, [SCORE])
+    return module_to_onnx(_Served(model, list(example)), example, axes, [model.output])
 
 
 def fused_operators(proto: onnx.ModelProto) -> list[str]:
     return sorted({node.op_type for node in proto.graph.node if node.domain == DOMAIN})
 
 
-def inlined(proto: onnx.ModelProto) -> onnx.ModelProto:
-    """A copy in standard operators only, for runtimes that lack local functions."""
-    copy = onnx.inliner.inline_local_functions(proto)
-    del copy.opset_import[:]
-    copy.opset_import.append(onnx.helper.make_opsetid("", OPSET))
-    # OpenVINO lets a Scan's body read an outer value only if that is a constant.
-    with _quiet_exporter():
-        copy = onnxscript.optimizer.optimize(copy, **_FOLD_LIMITS)
-    _forget_origins(copy)
-    return copy
-
-
-class _Scorer(nn.Module):
-    def __init__(self, model: RankingModel, names: Sequence[str]) -> None:
+class _Served(nn.Module):
+    def __init__(self, model: Model, names: Sequence[str]) -> None:
         super().__init__()
         self.model, self.names = model, names
 
     def forward(self, *tensors: Tensor) -> Tensor:
-        return self.model.score(Batch.from_inputs(dict(zip(self.names, tensors, strict=True))))
+        return self.model.infer(Batch.from_inputs(dict(zip(self.names, tensors, strict=True))))
 
 
 @contextmanager
@@ -113,7 +99,7 @@ def evaluating(module: nn.Module) -> Iterator[None]:
 
 
 @contextmanager
-def _quiet_exporter() -> Iterator[None]:
+def quiet_exporter() -> Iterator[None]:
     """The exporter remarks on its own internals, which a user can do nothing about."""
     loggers = {log: log.level for log in map(logging.getLogger, ("torch.onnx", "onnxscript"))}
     for log in loggers:
@@ -126,7 +112,7 @@ def _quiet_exporter() -> Iterator[None]:
             log.setLevel(level)
 
 
-def _forget_origins(proto: onnx.ModelProto) -> None:
+def forget_origins(proto: onnx.ModelProto) -> None:
     """The exporter notes stack traces, with the paths of this machine, all over the graph."""
     graph = proto.graph
     parts: list[Any] = [proto, graph, *graph.node, *graph.initializer]

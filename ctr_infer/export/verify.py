@@ -12,9 +12,8 @@ from ctr_infer.errors import InputError
 from ctr_infer.export.graph import evaluating
 from ctr_infer.export.precision import TOLERANCES, Precision
 from ctr_infer.layers.batch import Batch
-from ctr_infer.models.ranking import RankingModel
+from ctr_infer.models.model import Model
 from ctr_infer.ops import reference_ops
-from ctr_infer.runtime.bundle import SCORE
 from ctr_infer.runtime.session import open_session
 from ctr_infer.storage.arrays import Arrays
 from ctr_infer.training.device import repeatable
@@ -25,13 +24,13 @@ class VerificationError(InputError):
 
 
 @torch.no_grad()
-def with_scores(model: RankingModel, cases: Mapping[str, Arrays]) -> dict[str, Arrays]:
+def with_scores(model: Model, cases: Mapping[str, Arrays]) -> dict[str, Arrays]:
     """Adds to each case what plain PyTorch, which shares no code with the kernels, scores."""
     # One thread: the reference is thousands of small steps, and more only wait for each other.
     one_thread = repeatable(seed=0, threads=1, device=torch.device("cpu"))
     with evaluating(model), reference_ops(), one_thread:
         return {
-            name: {**inputs, SCORE: model.score(Batch.from_inputs(inputs)).numpy()}
+            name: {**inputs, model.output: model.infer(Batch.from_inputs(inputs)).numpy()}
             for name, inputs in cases.items()
         }
 
@@ -62,17 +61,20 @@ def _largest_error(
 ) -> float:
     largest, tolerance = 0.0, TOLERANCES[precision]
     advice = "; leave out --precision int16" if precision == "int16" else ""
+    output = session.get_outputs()[0].name
     for name, case in cases.items():
-        inputs = {key: array for key, array in case.items() if key != SCORE}
+        inputs = {key: array for key, array in case.items() if key != output}
         failure = f"the exported graph, {how}, fails on the case '{name}'"
         try:
-            (scores,) = session.run([SCORE], inputs)
+            (scores,) = session.run([output], inputs)
         except Exception as error:  # onnxruntime's exceptions have no narrower common base
             raise VerificationError(f"{failure}: {error}") from error
-        if scores.shape != case[SCORE].shape:
-            raise VerificationError(f"{failure}: shape {scores.shape}, not {case[SCORE].shape}")
+        if scores.shape != case[output].shape:
+            raise VerificationError(f"{failure}: shape {scores.shape}, not {case[output].shape}")
         # Relative above 1, where float32 cannot hold an expected watch time to five decimals.
-        difference = float((np.abs(scores - case[SCORE]) / case[SCORE].clip(min=1)).max(initial=0))
+        difference = float(
+            (np.abs(scores - case[output]) / np.abs(case[output]).clip(min=1)).max(initial=0)
+        )
         if not difference <= tolerance:  # true of NaN too
             raise VerificationError(
                 f"{failure}: its scores are {difference:.1e} from PyTorch's, "

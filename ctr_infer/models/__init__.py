@@ -16,11 +16,13 @@ from ctr_infer.models.flen import FLEN
 from ctr_infer.models.fm import FM
 from ctr_infer.models.fnn import FNN
 from ctr_infer.models.lr import LR
+from ctr_infer.models.model import Model
 from ctr_infer.models.nfm import NFM
 from ctr_infer.models.onn import ONN
 from ctr_infer.models.plm import PLM
 from ctr_infer.models.pnn import PNN
 from ctr_infer.models.ranking import RankingModel
+from ctr_infer.models.retrieval import RetrievalModel
 from ctr_infer.models.settings import Settings, describe_settings, parse_settings, setting
 from ctr_infer.models.wide_deep import WideDeep
 from ctr_infer.models.xdeepfm import XDeepFM
@@ -28,7 +30,9 @@ from ctr_infer.models.youtube_ranker import YouTubeRanker
 
 __all__ = [
     "MODELS",
+    "Model",
     "RankingModel",
+    "RetrievalModel",
     "Settings",
     "describe_settings",
     "model_class",
@@ -37,7 +41,7 @@ __all__ = [
     "setting",
 ]
 
-MODELS: dict[str, type[RankingModel]] = {
+MODELS: dict[str, type[Model]] = {
     "dien": DIEN,
     "din": DIN,
     "dsin": DSIN,
@@ -63,13 +67,13 @@ MODELS: dict[str, type[RankingModel]] = {
 }
 
 
-def register_model(name: str, model: type[RankingModel]) -> None:
+def register_model(name: str, model: type[Model]) -> None:
     """Makes a model of your own available by name to training, loading and export."""
     if MODELS.setdefault(name, model) is not model:
         raise InputError(f"There is already a model named {name!r}. Choose another name.")
 
 
-def model_class(name: str) -> type[RankingModel]:
+def model_class(name: str) -> type[Model]:
     if name not in MODELS:
         raise InputError(f"There is no model named {name!r}. Choose from {', '.join(MODELS)}.")
     return MODELS[name]

@@ -1,80 +1,32 @@
 """What every ranking model is: a function from a batch to one logit per candidate."""
 
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal, Self
+from typing import ClassVar
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from ctr_infer.layers.batch import Batch, ItemSampler
-from ctr_infer.layers.embedding import FieldEmbedding
-from ctr_infer.models.settings import Settings
-from ctr_infer.schema import Input, Schema
-
-SMALLEST_BATCH = 64
+from ctr_infer.models.model import Model
+from ctr_infer.schema import SCORE, Task
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """How a model is trained. `TrainingOptions` may overrule the first four."""
-
-    epochs: int = 20  # at most
-    patience: int = 2  # epochs without a better validation result before training stops
-    batch_size: int = 256  # labelled rows
-    learning_rate: float = 3e-3
-    weight_decay: float = 0.01
-    most_decay_per_epoch: float | None = None  # or a long epoch would forget its rare ids
-    best_by: Literal["auc", "logloss"] = "auc"
-    least_steps: int = 0  # before patience can end it: a few rows' epochs are soon over
-    least_gain: float = 0.0  # a smaller one is kept, but does not renew `patience`
-    averaging: float = 0.0  # the weights kept are a moving average over this many epochs
-    epoch_steps: int | None = None  # the fewest that an epoch should have
-
-    def scaled_to(self, rows: int) -> Self:
-        """Few rows get smaller, gentler batches, so that an epoch still has enough steps."""
-        if self.epoch_steps is None:
-            return self
-        batch_size = min(self.batch_size, max(SMALLEST_BATCH, rows // self.epoch_steps))
-        return replace(
-            self,
-            batch_size=batch_size,
-            learning_rate=self.learning_rate * (batch_size / self.batch_size) ** 0.5,
-        )
-
-
-class RankingModel(nn.Module):
-    """Subclasses take `(schema, settings)`, name their `Settings` and implement `forward`."""
-
-    Settings: ClassVar[type[Settings]] = Settings
-    recipe: ClassVar[Recipe] = Recipe()
+class RankingModel(Model):
+    task = Task.RANKING
+    output = SCORE
     scores_expected_weight: ClassVar[bool] = False  # if so, only positives are weighted
-
-    def __init__(self, schema: Schema, settings: Any) -> None:
-        super().__init__()
-        self.schema = schema
-        self.settings = settings
-
-    @property
-    def inputs(self) -> tuple[Input, ...]:
-        """The inputs that `forward` reads, besides the history's length."""
-        embeddings = [module for module in self.modules() if isinstance(module, FieldEmbedding)]
-        embedded = {column for embedding in embeddings for column in embedding.columns}
-        used = (each for each in self.schema.inputs() if each.column in embedded)
-        return tuple(each for each in used if each != self.schema.past_times)
 
     def start_from(self, log_odds: float) -> None:
         """Is told, before training, the one logit that best fits all training rows."""
-
-    def pretraining(self) -> "RankingModel | None":
-        """A model to fit before this one, and which shares parameters with it."""
-        return None
 
     def forward(self, batch: Batch) -> Tensor:
         """Logits, `[U, N]`."""
         raise NotImplementedError
 
     def score(self, batch: Batch) -> Tensor:
-        """What the exported graph returns, `[U, N]`."""
+        """`[U, N]`."""
         return self(batch).sigmoid()
+
+    def infer(self, batch: Batch) -> Tensor:
+        return self.score(batch)
 
     def training_step(self, batch: Batch, sample_items: ItemSampler) -> tuple[Tensor, Tensor]:
         """Logits, and a scalar that the model adds to the loss on its own account."""

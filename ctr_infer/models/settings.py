@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, get_args, get_type_hints
 from ctr_infer.errors import InputError
 
 if TYPE_CHECKING:
-    from ctr_infer.models.ranking import RankingModel
+    from ctr_infer.models.model import Model
 
 
 def setting(default: Any, description: str, *, least: float = 0, below: float = math.inf) -> Any:
@@ -28,7 +28,7 @@ def setting_name(key: str) -> str:
     return key.strip().replace("-", "_")
 
 
-def parse_settings(model: "type[RankingModel]", values: Mapping[str, object]) -> Settings:
+def parse_settings(model: "type[Model]", values: Mapping[str, object]) -> Settings:
     """The model's settings, with `values` (text or typed) in place of their defaults."""
     known = {each.name: each for each in fields(model.Settings)}
     types = get_type_hints(model.Settings)
@@ -41,7 +41,7 @@ def parse_settings(model: "type[RankingModel]", values: Mapping[str, object]) ->
     return model.Settings(**parsed)
 
 
-def describe_settings(model: "type[RankingModel]") -> list[tuple[str, object, str]]:
+def describe_settings(model: "type[Model]") -> list[tuple[str, object, str]]:
     """The name, default and description of each setting."""
     types = get_type_hints(model.Settings)
     described = []

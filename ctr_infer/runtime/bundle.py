@@ -3,13 +3,12 @@
 from pathlib import Path
 
 from ctr_infer.encoding import Encoding
-from ctr_infer.schema import Schema
+from ctr_infer.schema import Schema, Task
 from ctr_infer.storage.arrays import Arrays, load_arrays
 from ctr_infer.storage.manifest import BUNDLE
 
 MODEL = "model.onnx"
 TEST_VECTORS = "test_vectors"
-SCORE = "score"
 
 
 class Bundle:
@@ -18,6 +17,8 @@ class Bundle:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
         self.manifest = BUNDLE.open(self.folder)
+        self.task = Task(self.manifest["task"])
+        self.output: str = self.manifest["output"]
         self.model_path = self.folder / MODEL
         self.schema = Schema.from_dict(self.manifest["schema"])
         self.encoding = Encoding.load(self.folder, self.schema)
@@ -30,5 +31,5 @@ class Bundle:
         return bool(self.manifest["operators"])
 
     def test_vectors(self) -> dict[str, Arrays]:
-        """Synthetic cases by name: the graph's inputs, and under `score` what PyTorch gave."""
+        """Synthetic cases by name: the graph's inputs, and under `output` what PyTorch gave."""
         return load_arrays(self.folder / TEST_VECTORS)

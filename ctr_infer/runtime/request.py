@@ -7,6 +7,7 @@ import numpy as np
 
 from ctr_infer.encoding import Encoding, Vocabulary
 from ctr_infer.errors import InputError
+from ctr_infer.limits import MAX_CANDIDATES
 from ctr_infer.schema import HISTORY_LENGTH, UNKNOWN, Group, Role
 from ctr_infer.storage.arrays import Arrays
 
@@ -72,7 +73,7 @@ class RequestEncoder:
             return {}
         if given is None:
             raise InputError("this model needs a history; give history={} for a user who has none")
-        if all(map(_is_empty_list, values.values())):
+        if all(_is_list(each) and len(each) == 0 for each in values.values()):
             values = {column: [] for column in [self._schema.item, *needed]}
         arrays, steps = self._items(Group.HISTORY, values, needed), 0
         if self._padding.ids:
@@ -87,6 +88,8 @@ class RequestEncoder:
         names = self._inputs[Group.CANDIDATE]
         shared = [column for column in context if column in names and column in self._shareable]
         own = {column: name for column, name in names.items() if column not in shared}
+        if any(_is_list(each) and len(each) > MAX_CANDIDATES for each in values.values()):
+            raise InputError(f"a request may have {MAX_CANDIDATES:,} candidates at most; split it")
         arrays = self._items(Group.CANDIDATE, values, own)
         for column in shared:
             if column in values or not own:
@@ -122,6 +125,5 @@ class RequestEncoder:
         return values
 
 
-def _is_empty_list(values: Any) -> bool:
-    is_list = isinstance(values, Collection) and np.iterable(values) and not isinstance(values, str)
-    return is_list and len(values) == 0
+def _is_list(values: Any) -> bool:
+    return isinstance(values, Collection) and np.iterable(values) and not isinstance(values, str)

@@ -7,7 +7,6 @@ import numpy as np
 import onnxruntime
 
 from ctr_infer.errors import InputError
-from ctr_infer.runtime.bundle import SCORE
 from ctr_infer.runtime.gpu import CUDA, open_on_gpu
 from ctr_infer.runtime.library import ort_library
 from ctr_infer.storage.arrays import Arrays
@@ -44,16 +43,17 @@ def open_session(
 
 
 def scorer(session: onnxruntime.InferenceSession) -> Callable[[Arrays], np.ndarray]:
-    """From encoded inputs to scores `[U, N]`, both in the host's memory, on any thread."""
+    """From encoded inputs to the graph's output, both in the host's memory, on any thread."""
+    output = session.get_outputs()[0].name
 
     def through_binding(inputs: Arrays) -> np.ndarray:
         binding = session.io_binding()  # one for each call, as threads cannot share it
         for name, array in inputs.items():
             binding.bind_cpu_input(name, np.ascontiguousarray(array))
-        binding.bind_output(SCORE)
+        binding.bind_output(output)
         session.run_with_iobinding(binding)
         return binding.copy_outputs_to_cpu()[0]
 
     if CUDA in session.get_providers():
         return through_binding
-    return lambda inputs: session.run([SCORE], inputs)[0]
+    return lambda inputs: session.run([output], inputs)[0]

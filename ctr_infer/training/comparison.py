@@ -10,7 +10,7 @@ from ctr_infer.errors import InputError
 from ctr_infer.models import MODELS, Settings, model_class, parse_settings
 from ctr_infer.models.settings import setting_name
 from ctr_infer.reporter import SILENT, Reporter
-from ctr_infer.schema import Schema
+from ctr_infer.schema import Schema, Task
 from ctr_infer.storage.manifest import MANIFEST, RUN, Manifest
 from ctr_infer.storage.staging import check_replaceable, staged
 from ctr_infer.training.device import find_device, repeatable
@@ -32,10 +32,11 @@ def compare(
 ) -> dict[str, Manifest]:
     """Trains each model as `train` would, into `out/<model>`, and returns the runs' manifests.
 
-    `"all"` means every model that suits the data. A setting goes to the models that have it.
+    `"all"` means every ranker that suits the data. A setting goes to the models that have it.
     """
     out, data, options = Path(out), data or DataOptions(), options or TrainingOptions()
-    names = [*MODELS] if models == ALL else [models] if isinstance(models, str) else models
+    rankers = [name for name, model in MODELS.items() if model.task == Task.RANKING]
+    names = rankers if models == ALL else [models] if isinstance(models, str) else models
     chosen = _share_out(names, settings or {})
     device, synthetic = find_device(options.device), data.data is None
     if (out / MANIFEST).exists():
@@ -56,7 +57,7 @@ def compare(
                 del chosen[name]
         for number, name in enumerate(chosen, 1):
             reporter.milestone(f"Training {name}, {number} of {len(chosen)}")
-            if dataset.schema.weight and model_class(name).scores_expected_weight:
+            if dataset.schema.weight and getattr(MODELS[name], "scores_expected_weight", False):
                 reporter.note(f"{name} weighs only positives, in its metrics too.")
             with (
                 staged(out / name, RUN, overwrite=overwrite, synthetic=synthetic) as stage,
@@ -69,6 +70,8 @@ def compare(
 def _share_out(names: Sequence[str], settings: Mapping[str, object]) -> dict[str, Settings]:
     if not names:
         raise InputError(f"choose models with --model: {', '.join(MODELS)}")
+    if len({model_class(name).task for name in names}) > 1:
+        raise InputError("rankers and retrieval models have no metric in common; train them apart")
     given = {setting_name(key): value for key, value in settings.items()}
     known = {name: {each.name for each in fields(model_class(name).Settings)} for name in names}
     if stray := given.keys() - set().union(*known.values()):

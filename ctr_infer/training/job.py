@@ -5,15 +5,12 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from importlib.metadata import version
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ctr_infer.data import DataOptions, Dataset, prepare
 from ctr_infer.models import Settings, model_class, parse_settings
-from ctr_infer.models.ranking import RankingModel
+from ctr_infer.models.model import Model
 from ctr_infer.reporter import SILENT, Reporter
 from ctr_infer.schema import input_names
 from ctr_infer.storage.arrays import Arrays, save_arrays
@@ -21,7 +18,6 @@ from ctr_infer.storage.manifest import RUN
 from ctr_infer.storage.staging import Stage, staged
 from ctr_infer.training import run
 from ctr_infer.training.device import find_device, repeatable
-from ctr_infer.training.evaluation import check_both_labels, popularity_metrics, predict
 from ctr_infer.training.loop import Epoch, Trainer
 from ctr_infer.training.options import TrainingOptions
 from ctr_infer.training.plot import draw_training
@@ -67,13 +63,10 @@ def read(data: DataOptions, scratch: Path, seed: int, reporter: Reporter) -> Dat
 
 
 def trainers(
-    model: RankingModel, dataset: Dataset, options: TrainingOptions, reporter: Reporter
+    model: Model, dataset: Dataset, options: TrainingOptions, reporter: Reporter
 ) -> Iterator[Trainer]:
     """What to fit, in order: any pre-training, and then the model."""
-    if model.scores_expected_weight:
-        dataset = dataset.weighing_only_positives()
     for each in filter(None, (model.pretraining(), model)):
-        each.start_from(dataset.train.log_odds())
         yield Trainer(each, dataset, options, reporter)
 
 
@@ -88,9 +81,7 @@ def write_run(
     """Fits and measures a model, and fills the stage's folder."""
     cls, start, best_epochs = model_class(name), time.perf_counter(), []
     for trainer in trainers(cls(dataset.schema, settings), dataset, options, reporter):
-        for split, title in (trainer.dataset.valid, "validation"), (trainer.dataset.test, "test"):
-            if split is not None:
-                check_both_labels(split, title)
+        trainer.objective.check_held_out()
         best, epochs = trainer.fit()
         best_epochs.append(best.number)
     seconds = time.perf_counter() - start
@@ -109,56 +100,49 @@ def _measure(
 ) -> dict[str, Any]:
     """What `metrics.json` holds."""
     trainer.reporter.begin("Evaluating")
-    dataset = trainer.dataset
-    splits = {"valid": dataset.valid} | ({} if dataset.test is None else {"test": dataset.test})
-    predictions = {key: predict(trainer.model, splits[key], trainer.device) for key in splits}
-    popularity = {k: popularity_metrics(dataset, splits[k]) for k in splits if dataset.schema.item}
+    dataset, objective = trainer.dataset, trainer.objective
+    splits, headline = objective.held_out, objective.headline
+    outcomes = {key: objective.evaluate(trainer.model, splits[key]) for key in splits}
+    popularity = {key: objective.popularity(splits[key]) for key in splits if dataset.schema.item}
     title = f"{name}, on a synthetic log" if dataset.synthetic else name
-    baseline = popularity["valid"]["auc"] if popularity else None
-    draw_training(plot, title, epochs, best, baseline, predictions["valid"])
+    baseline = popularity["valid"][headline] if popularity else None
+    draw_training(plot, title, epochs, best, headline, baseline, outcomes["valid"])
     return {
-        **{key: predictions[key].metrics() for key in splits},
+        **{key: outcomes[key].metrics() for key in splits},
         "popularity": popularity,
         "parameters": sum(each.numel() for each in trainer.model.parameters()),
-        "samples_per_second": len(dataset.train) * len(epochs) / sum(e.seconds for e in epochs),
+        "samples_per_second": len(objective.train) * len(epochs) / sum(e.seconds for e in epochs),
         "best_epoch": best.number,
         "epochs": [asdict(epoch) for epoch in epochs],
     }
-
-
-def _meaning_of_scores(model: RankingModel, dataset: Dataset) -> str:
-    if dataset.sampled_negatives:
-        return "ranking"
-    return "expected weight" if model.scores_expected_weight else "probability"
 
 
 def _save(folder: Path, trainer: Trainer, name: str, metrics: dict[str, Any]) -> None:
     model, dataset = trainer.model, trainer.dataset
     run.save_weights(model, folder)
     dataset.encoding.save(folder)
-    save_arrays(folder / run.VALIDATION_SAMPLE, _validation_sample(model, dataset, trainer.rng))
+    save_arrays(folder / run.VALIDATION_SAMPLE, _validation_sample(trainer))
     (folder / run.SCHEMA).write_text(dataset.schema_toml(), encoding="utf-8")
     (folder / run.METRICS).write_text(json.dumps(metrics, indent=2) + "\n", encoding="utf-8")
     description = {
         "ctr_infer": version("ctr-infer"),
         "model": name,
+        "task": model.task,
         "settings": asdict(model.settings),
         "training": asdict(trainer.options) | asdict(trainer.recipe),
         "synthetic": dataset.synthetic,
-        "scores": _meaning_of_scores(model, dataset),
+        "scores": trainer.objective.scores,
         "schema": dataset.schema.to_dict(),
         "metrics": metrics,
     }
     RUN.seal(folder, description, editable=run.REPORTS)
 
 
-def _validation_sample(
-    model: RankingModel, dataset: Dataset, rng: np.random.Generator
-) -> dict[str, Arrays]:
+def _validation_sample(trainer: Trainer) -> dict[str, Arrays]:
     """Real rows on which to check an export, long after the data has gone."""
-    names = input_names(model.inputs)
-    split = dataset.valid or dataset.train  # a refit holds nothing out
-    batches = islice(split.batches(SAMPLE_ROWS, rng), SAMPLE_BATCHES)
+    names, objective = input_names(trainer.model.inputs), trainer.objective
+    split = objective.held_out["valid"] or objective.train  # a refit holds nothing out
+    batches = split.batches(SAMPLE_ROWS, trainer.options.seed)[:SAMPLE_BATCHES]
     return {
         f"{index:02}": {name: rows.inputs[name] for name in names}
         for index, rows in enumerate(batches)

@@ -6,6 +6,18 @@ import numpy as np
 
 Metrics = dict[str, float | None]
 
+SPLIT_TITLES = {"valid": "validation", "test": "test"}
+METRIC_TITLES = {
+    "auc": "AUC",
+    "gauc": "per-user AUC",
+    "logloss": "log loss",
+    "hr@10": "HR@10",
+    "ndcg@10": "NDCG@10",
+    "hr@50": "HR@50",
+    "ndcg@50": "NDCG@50",
+    "coverage@10": "coverage@10",
+}
+
 
 @dataclass(frozen=True)
 class Predictions:

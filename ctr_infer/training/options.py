@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from ctr_infer.errors import InputError
-from ctr_infer.models.ranking import Recipe
+from ctr_infer.models.model import Recipe
 
 DEMO_EPOCHS = 3  # the synthetic log is there for a quick first look
 

@@ -10,7 +10,7 @@ import torch
 from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
 from ctr_infer.models import model_class, parse_settings
-from ctr_infer.models.ranking import RankingModel
+from ctr_infer.models.model import Model
 from ctr_infer.schema import Schema
 from ctr_infer.storage.arrays import Arrays, load_arrays
 from ctr_infer.storage.manifest import RUN, Manifest
@@ -27,7 +27,7 @@ REPORTS = (METRICS, SCHEMA, PLOT)  # for people, who may edit or delete them; ne
 class Run:
     folder: Path
     manifest: Manifest
-    model: RankingModel  # on the CPU, in evaluation mode
+    model: Model  # on the CPU, in evaluation mode
     encoding: Encoding
 
     @property
@@ -57,7 +57,7 @@ def load_run(folder: str | Path) -> Run:
     return Run(folder, manifest, model.eval(), Encoding.load(folder, schema))
 
 
-def save_weights(model: RankingModel, folder: Path) -> None:
+def save_weights(model: Model, folder: Path) -> None:
     # Copies, because safetensors refuses tensors that two layers share.
     state = {name: value.cpu().contiguous().clone() for name, value in model.state_dict().items()}
     (folder / WEIGHTS).write_bytes(safetensors.torch.save(state))

@@ -22,7 +22,7 @@ def joined(batches, name):
 
 
 def epoch(dataset, seed):
-    return list(dataset.train.batches(256, np.random.default_rng(seed)))
+    return list(dataset.train.batches(256, seed))
 
 
 def test_batches_have_the_graphs_names_types_and_shapes(dataset):

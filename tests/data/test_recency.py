@@ -25,7 +25,7 @@ def test_many_users_give_up_only_some_of_their_newest_events_for_validation(tmp_
     (valid,), (test,) = dataset.valid.batches(10**6), dataset.test.batches(10**6)
     assert valid.inputs["history_length"].tolist() == [2] * 2000
     assert test.inputs["history_length"].tolist() == [3] * 2500
-    (epoch,) = dataset.train.batches(10**6, np.random.default_rng(0))
+    (epoch,) = dataset.train.batches(10**6, 0)
     assert epoch.labels.size == len(dataset.train) == 2 * int(2000 * 1.5 + 500 * 11 / 6)
 
 

@@ -6,7 +6,8 @@ import pytest
 from variety import SEQUENCE_MODELS, VARIANTS, make
 
 from ctr_infer.export.cases import synthetic_cases
-from ctr_infer.export.graph import fused_operators, inlined, to_onnx
+from ctr_infer.export.graph import fused_operators, to_onnx
+from ctr_infer.export.portable import inlined
 from ctr_infer.export.verify import with_scores
 from ctr_infer.runtime.session import open_session
 

@@ -1,0 +1,52 @@
+"""A split as retrieval sees it: positives only, each the next item of the user's history."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ctr_infer.data.recency import RecentEvents
+from ctr_infer.data.samples import Samples
+from ctr_infer.data.split import Rows, Split
+
+
+class NextItems(Split):
+    """With a `horizon` above 1, a row's item is any of its user's next so many events."""
+
+    def __init__(self, samples: Samples, recent: RecentEvents | None, horizon: int) -> None:
+        super().__init__(samples, recent=recent)
+        self._horizon = horizon
+
+    def item_frequencies(self) -> np.ndarray:
+        """How often an epoch has each row of the catalogue as a target."""
+        store = self._samples.store
+        chances = self._recent.chances() if self._recent else None
+        items = store.item_rows[self._samples.rows[:, 0]]
+        return np.bincount(items, chances, len(store.encoding.catalogue.rows)).astype(float)
+
+    def period(self, clock: str) -> tuple[int, int]:
+        """The oldest and the newest time."""
+        times = self._samples.store.gather(clock, self._samples.rows[:, 0])
+        return int(times.min()), int(times.max())
+
+    def questions(self, rows: int, most: int) -> Iterator[tuple[Rows, list[np.ndarray]]]:
+        """Batches of at most `most` evenly spaced rows in all, each with the catalogue rows of
+        its whole history, however little of that a model reads.
+        """
+        samples = self._samples
+        count = min(most, len(samples))
+        for start in range(0, count, rows):
+            chosen = np.arange(start, min(start + rows, count)) * len(samples) // count
+            spans = zip(samples.start[chosen], samples.stop[chosen], strict=True)
+            seen = [samples.past.item_rows[samples.events[a:b]] for a, b in spans]
+            yield self._rows(chosen, np.random.default_rng(0)), seen
+
+    def _rows(self, chosen: np.ndarray, rng: np.random.Generator) -> Rows:
+        rows = super()._rows(chosen, rng)
+        if self._horizon == 1:
+            return rows
+        store, own = self._samples.store, self._samples.rows[:, 0]
+        ahead = chosen[:, None] + np.arange(self._horizon)  # a log's samples are in LOG_ORDER
+        is_same_user = store.facts["user"][own.take(ahead, mode="clip")] == rows.users[:, None]
+        later = chosen + rng.integers((is_same_user & (ahead < len(own))).sum(1))
+        return replace(rows, items=store.item_rows[own[later], None])
