@@ -1,6 +1,6 @@
 """What is known about each item."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from ctr_infer.encoding.values import FILLER
 from ctr_infer.encoding.vocabulary import Vocabulary
-from ctr_infer.schema import FIRST_ID, PADDING, UNKNOWN, Kind, Role, Schema
+from ctr_infer.schema import PADDING, UNKNOWN, Kind, Role, Schema
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Catalogue:
     """
 
     rows: Vocabulary
-    columns: Mapping[str, np.ndarray]
+    columns: dict[str, np.ndarray]
 
     @classmethod
     def blank(cls, schema: Schema, vocabulary: Vocabulary) -> Self:
@@ -39,10 +39,10 @@ class Catalogue:
             columns[schema.item] = np.arange(size)
         return cls(vocabulary, columns)
 
-    def extended(self, ids: Sequence[str]) -> Self:
-        """A copy that also has a row, like UNKNOWN's, for each new one of these ids, in order."""
-        known = self.rows.lookup(ids) >= FIRST_ID
-        new = dict.fromkeys(text for text, found in zip(ids, known, strict=True) if not found)
-        copied = np.append(np.arange(len(self.rows)), np.full(len(new), UNKNOWN))
-        rows = Vocabulary([*self.rows.ids, *new]) if new else self.rows
-        return type(self)(rows, {name: array[copied] for name, array in self.columns.items()})
+    def extended(self, ids: Iterable[str]) -> Self:
+        """A copy that also has a row, like UNKNOWN's, for each new one of these distinct ids."""
+        rows, columns = self.rows.extended(ids), {}
+        for name, array in self.columns.items():
+            columns[name] = np.empty((len(rows), *array.shape[1:]), array.dtype)
+            columns[name][: len(array)], columns[name][len(array) :] = array, array[UNKNOWN]
+        return type(self)(rows, columns)

@@ -9,7 +9,9 @@ from zipfile import BadZipFile
 import numpy as np
 
 from ctr_infer.encoding.catalogue import Catalogue
+from ctr_infer.encoding.ids import load_ids, narrowed, save_ids
 from ctr_infer.encoding.values import (
+    DTYPE,
     encode_lists,
     encode_numbers,
     encode_times,
@@ -18,10 +20,11 @@ from ctr_infer.encoding.values import (
 )
 from ctr_infer.encoding.vocabulary import Vocabulary
 from ctr_infer.errors import InputError
-from ctr_infer.schema import Input, Kind, Role, Schema
+from ctr_infer.schema import FIRST_ID, Input, Kind, Role, Schema
 
 VOCABULARIES = "vocabularies.json"  # {column: ids}; an id's index is its position plus FIRST_ID
-CATALOGUE_INDEX = "catalogue.json"  # the names of the arrays, and the ids of rows past the table
+VOCABULARY_INDEX = "vocabularies.npz"
+CATALOGUE_INDEX = "catalogue.json"  # the names of the arrays
 CATALOGUE_ARRAYS = "catalogue.npz"
 
 Values = Sequence[Any] | np.ndarray
@@ -50,7 +53,8 @@ class Encoding:
         if described.kind.has_vocabulary and column not in self.vocabularies:
             raise InputError(f"The model does not read {column!r}, so its ids were not kept.")
         try:
-            plain = _plain(values)
+            is_numeric = isinstance(values, np.ndarray) and values.dtype == np.float64
+            plain: Any = values if is_numeric and np.ndim(values) == 1 else _plain(values)
             match described.kind:
                 case Kind.CATEGORY:
                     return self.vocabularies[column].lookup(plain)
@@ -121,51 +125,67 @@ class Encoding:
 
     def with_items(self, values: Mapping[str, Values]) -> Self:
         """A copy whose catalogue has these items and attributes too. Ids are given as text."""
-        catalogue = self.catalogue.extended(_plain(values[self.schema.item]))
-        extended = type(self)(self.schema, self.vocabularies, catalogue)
-        rows = extended.item_rows(values[self.schema.item])
-        columns = dict(catalogue.columns)
-        for name, encoded in extended.items(values, values).items():
-            columns[name] = overwrite(columns[name], rows, encoded)
-        return type(self)(self.schema, self.vocabularies, Catalogue(catalogue.rows, columns))
+        return self.with_many_items(dict.fromkeys(_plain(values[self.schema.item])), [values])
+
+    def with_many_items(self, ids: Iterable[str], batches: Iterable[Mapping[str, Values]]) -> Self:
+        """As `with_items`, given the distinct ids and then their attributes, some at a time."""
+        catalogue = self.catalogue.extended(ids)
+        trained = Vocabulary(catalogue.rows.ids.head(len(self.item_vocabulary.ids)))
+        extended = type(self)(
+            self.schema, {**self.vocabularies, self.schema.item: trained}, catalogue
+        )
+        for values in batches:
+            rows = extended.item_rows(values[self.schema.item])
+            for name, encoded in extended.items(values, values).items():
+                catalogue.columns[name] = overwrite(catalogue.columns[name], rows, encoded)
+        return extended
 
     def save(self, folder: Path) -> None:
+        """The item column's ids are the catalogue's: those past its table are unknown to it."""
         ids = {name: vocabulary.ids for name, vocabulary in self.vocabularies.items()}
-        index = {
-            "columns": list(self.catalogue.columns),
-            "other_items": self.catalogue.rows.ids[len(self.item_vocabulary.ids) :],
-        }
+        if self.schema.item:
+            ids[self.schema.item] = self.catalogue.rows.ids
+        columns = self.catalogue.columns
+        arrays = [
+            narrowed(a) if self._columns[n].kind.has_vocabulary else a for n, a in columns.items()
+        ]
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / VOCABULARIES).write_text(json.dumps(ids), "ascii")
-        (folder / CATALOGUE_INDEX).write_text(json.dumps(index), "ascii")
-        np.savez_compressed(folder / CATALOGUE_ARRAYS, *self.catalogue.columns.values())
+        save_ids(ids, folder / VOCABULARIES, folder / VOCABULARY_INDEX)
+        (folder / CATALOGUE_INDEX).write_text(json.dumps({"columns": list(columns)}), "ascii")
+        np.savez(folder / CATALOGUE_ARRAYS, *arrays)
 
     @classmethod
     def load(cls, folder: Path, schema: Schema) -> Self:
+        described = {column.name: column for column in schema.columns}
         try:
-            path = folder / VOCABULARIES
-            ids = json.loads(path.read_bytes())
-            sizes = {each.name: each.size for each in schema.columns if each.kind.has_vocabulary}
+            index = _read_arrays(path := folder / VOCABULARY_INDEX)
+            ids = load_ids((path := folder / VOCABULARIES).read_bytes(), index)
+            rows = Vocabulary(ids[schema.item] if schema.item else [])
+            if schema.item:
+                ids[schema.item] = rows.ids.head(described[schema.item].size - FIRST_ID)
             vocabularies = {name: Vocabulary(ids[name]) for name in ids}
-            if any(len(each) != sizes[name] for name, each in vocabularies.items()):
+            if any(len(each) != described[name].size for name, each in vocabularies.items()):
                 raise ValueError("its sizes are not the schema's")
-            trained = vocabularies[schema.item] if schema.item else Vocabulary([])
 
-            path = folder / CATALOGUE_INDEX
-            index = json.loads(path.read_bytes())
-            names, others = index["columns"], index["other_items"]
+            names = json.loads((path := folder / CATALOGUE_INDEX).read_bytes())["columns"]
             if set(names) != {column.name for column in schema.with_role(Role.ITEM)}:
                 raise ValueError("its columns are not the schema's")
-            rows = Vocabulary(trained.ids + others) if others else trained
 
-            path = folder / CATALOGUE_ARRAYS
-            with path.open("rb") as file, np.load(file) as arrays:
-                columns = {name: arrays[f"arr_{i}"] for i, name in enumerate(names)}
+            arrays = _read_arrays(path := folder / CATALOGUE_ARRAYS)
+            columns = {
+                name: arrays.pop(f"arr_{i}").astype(DTYPE[described[name].kind], copy=False)
+                for i, name in enumerate(names)
+            }
             if any(len(array) != len(rows) for array in columns.values()):
                 raise ValueError("it has another number of items")
         except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
             raise InputError(f"{path} is damaged or belongs to another model ({error}).") from None
         return cls(schema, vocabularies, Catalogue(rows, columns))
+
+
+def _read_arrays(path: Path) -> dict[str, np.ndarray]:
+    with path.open("rb") as file, np.load(file) as arrays:
+        return dict(arrays)
 
 
 def _plain(values: Values) -> Sequence[Any]:

@@ -46,7 +46,7 @@ def numeric_markers(markers: Sequence[str]) -> list[float]:
     return [float(marker) for marker in markers if re.fullmatch(r"-?\d+(\.\d+)?", marker)]
 
 
-def encode_numbers(values: Sequence[Any], markers: Sequence[str]) -> np.ndarray:
+def encode_numbers(values: Sequence[Any] | np.ndarray, markers: Sequence[str]) -> np.ndarray:
     """float32 `[n]`, with NaN for a missing value or a marker."""
     words = {*markers, *USUAL_MARKERS}
 
@@ -58,7 +58,10 @@ def encode_numbers(values: Sequence[Any], markers: Sequence[str]) -> np.ndarray:
         except (TypeError, ValueError, OverflowError):
             raise ValueError(f"{value!r} is not a number") from None
 
-    numbers = np.fromiter(map(number, values), np.float64, len(values))
+    if isinstance(values, np.ndarray):
+        numbers = values.astype(np.float64)
+    else:
+        numbers = np.fromiter(map(number, values), np.float64, len(values))
     numbers[np.isin(numbers, numeric_markers(markers))] = np.nan
     largest = np.finfo(np.float32).max
     return np.where(np.isinf(numbers), np.nan, numbers.clip(-largest, largest)).astype(np.float32)
@@ -122,7 +125,7 @@ def encode_lists(values: Sequence[Any], separator: str, vocabulary: Vocabulary) 
 
 def overwrite(target: np.ndarray, rows: np.ndarray, source: np.ndarray) -> np.ndarray:
     """Does `target[rows] = source` and returns the target, widened if its lists are shorter."""
-    if target.ndim == 2:
+    if target.ndim == 2 and target.shape[1] != source.shape[1]:
         width = max(target.shape[1], source.shape[1])
         target, source = widen(target, width), widen(source, width)
     target[rows] = source
@@ -130,4 +133,6 @@ def overwrite(target: np.ndarray, rows: np.ndarray, source: np.ndarray) -> np.nd
 
 
 def widen(lists: np.ndarray, width: int) -> np.ndarray:
+    if lists.shape[1] == width:
+        return lists
     return np.pad(lists, ((0, 0), (0, width - lists.shape[1])), constant_values=PADDING)

@@ -1,16 +1,17 @@
 """Ids to the rows of an embedding table."""
 
 import math
-from collections.abc import Iterable, Sequence
-from itertools import repeat
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress, islice
+from typing import Any, Self
 from unicodedata import normalize
 
 import numpy as np
 
+from ctr_infer.encoding.ids import ABSENT, Ids
 from ctr_infer.schema import FIRST_ID, UNKNOWN
 
-_NOT_FOUND = -1
+assert ABSENT + FIRST_ID == UNKNOWN
 
 
 def is_null(value: Any) -> bool:
@@ -44,8 +45,7 @@ class Vocabulary:
     """Numbers distinct ids from FIRST_ID. Any other id, or a missing one, is UNKNOWN."""
 
     def __init__(self, ids: Iterable[str]) -> None:
-        self.ids = list(ids)
-        self._indices = {text: index for index, text in enumerate(self.ids, FIRST_ID)}
+        self.ids = ids if isinstance(ids, Ids) else Ids.of(ids)
 
     def __len__(self) -> int:
         """Rows of the table, PADDING and UNKNOWN included."""
@@ -53,18 +53,26 @@ class Vocabulary:
 
     def lookup(self, values: Sequence[Any]) -> np.ndarray:
         """int64 `[n]`. Known ids given as text or as integers cost no Python bytecode."""
-        texts = map(str, values) if set(map(type, values)) == {int} else values
-        try:
-            found = map(self._indices.get, texts, repeat(_NOT_FOUND))
-            indices = np.fromiter(found, np.int64, len(values))
-        except TypeError:  # unhashable: let `spellings` name the value
-            indices = np.full(len(values), _NOT_FOUND)
-        for position in (indices == _NOT_FOUND).nonzero()[0].tolist():
-            indices[position] = self._search(values[position])
-        return indices
+        types, texts = set(map(type, values)), values
+        if types == {int}:
+            texts = list(map(str, values))
+        elif types != {str}:
+            texts = [each if isinstance(each, str) else "" for each in values]
+        positions = self.ids.find(texts)
+        if missed := (positions == ABSENT).nonzero()[0].tolist():
+            others = [(i, text) for i in missed for text in reversed(spellings(values[i]))]
+            found = self.ids.find([text for _, text in others]).tolist()
+            for (i, _), position in zip(others, found, strict=True):
+                if position != ABSENT:  # the most exact comes last, and stays
+                    positions[i] = position
+        return positions + FIRST_ID
 
-    def _search(self, value: Any) -> int:
-        for text in spellings(value):
-            if text in self._indices:
-                return self._indices[text]
-        return UNKNOWN
+    def extended(self, ids: Iterable[str], most: int | None = None) -> Self:
+        """These ids, then the distinct `ids` that are new, up to `most` in all."""
+        room = None if most is None else max(0, most - len(self.ids))
+        new = self._unknown(iter(ids)) if self.ids else ids
+        return type(self)(self.ids.plus(islice(new, room)))
+
+    def _unknown(self, ids: Iterator[str]) -> Iterator[str]:
+        while chunk := list(islice(ids, 1 << 16)):
+            yield from compress(chunk, (self.lookup(chunk) == UNKNOWN).tolist())

@@ -146,7 +146,9 @@ def test_saving_and_loading_gives_the_same_arrays(encoding, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["saved"]
 
 
-@pytest.mark.parametrize("name", ["vocabularies.json", "catalogue.json", "catalogue.npz"])
+@pytest.mark.parametrize(
+    "name", [f"{a}.{b}" for a in ("vocabularies", "catalogue") for b in ("json", "npz")]
+)
 def test_a_truncated_file_is_refused_by_name(encoding, tmp_path, name):
     encoding.save(tmp_path)
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-20])
