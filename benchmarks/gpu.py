@@ -5,12 +5,12 @@
 | contender     | is                                                                    |
 |---------------|-----------------------------------------------------------------------|
 | `fused`       | our kernels, called from PyTorch                                      |
-| `eager`       | the plain PyTorch reference, which also computes the user once        |
-| `... graph`   | either, replayed as a CUDA graph                                      |
+| `eager`       | cuDNN's GRU, once for each user, then the plain PyTorch reference     |
 | `cudnn`       | two layers of `torch.nn.GRU` on repeated rows, which has no attention |
+| `... graph`   | any of those, replayed as a CUDA graph                                |
 | `cpu`         | our CPU kernels on one thread, called from PyTorch                    |
 
-Each time is by the host's clock, up to the end of a synchronisation.
+All compute in float32. Each time is by the host's clock, up to the end of a synchronisation.
 """
 
 import argparse
@@ -46,6 +46,20 @@ class Core(nn.Module):
 
     def forward(self, history: Tensor, lengths: Tensor, queries: Tensor) -> Tensor:
         return self.evolve(self.extract(history, lengths), lengths, queries)
+
+
+class EagerCore(nn.Module):
+    """The same weights in PyTorch's best form, which is right only for full histories."""
+
+    def __init__(self, core: Core) -> None:
+        super().__init__()
+        width = core.extract.weight_hh.shape[1]
+        self.extract, self.evolve = nn.GRU(width, width, batch_first=True).to(GPU), core.evolve
+        self.extract.load_state_dict({f"{k}_l0": v for k, v in core.extract.state_dict().items()})
+
+    @reference_ops()
+    def forward(self, history: Tensor, lengths: Tensor, queries: Tensor) -> Tensor:
+        return self.evolve(self.extract(history)[0], lengths, queries)
 
 
 def setting(workload: Workload) -> tuple[Core, list[Request]]:
@@ -89,42 +103,42 @@ def race(works: dict[str, list[Work]], seconds: float) -> dict[str, Any]:
     """Checks that all but `cudnn`, which is another model, agree. Then times them."""
     contenders = {name: in_turn(each) for name, each in works.items()}
     expected = contenders["eager"](0).cpu()
-    for name in contenders.keys() - {"cudnn"}:
+    for name in contenders.keys() - {"cudnn", "cudnn graph"}:
         error = (contenders[name](0).cpu() - expected).norm() / expected.norm()
         if not error <= TOLERANCE:
             raise SystemExit(f"{name} and eager disagree by {error:.1e}, so were not timed")
     return {name: asdict(each) for name, each in alternate(contenders, seconds).items()}
 
 
-@torch.no_grad()
 def inference(workload: Workload, seconds: float) -> dict[str, Any]:
     core, requests = setting(workload)
     width = 2 * workload.embedding_dim
-    cudnn, on_cpu = nn.GRU(width, width, 2).to(GPU), deepcopy(core).cpu()
+    eager, cudnn, on_cpu = EagerCore(core), nn.GRU(width, width, 2).to(GPU), deepcopy(core).cpu()
     repeated = [
         history.repeat_interleave(workload.candidates, 0).transpose(0, 1).contiguous()
         for history, *_ in requests
     ]
     works: dict[str, list[Work]] = {
         "fused": [partial(core, *each) for each in requests],
-        "eager": [partial(reference_ops()(core.forward), *each) for each in requests],
+        "eager": [partial(eager, *each) for each in requests],
         "cudnn": [partial(cudnn, each) for each in repeated],
     }
-    works |= {f"{name} graph": list(map(as_graph, works[name])) for name in ("fused", "eager")}
-    works["cpu"] = [partial(on_cpu, *(tensor.cpu() for tensor in each)) for each in requests]
-    return race(works, seconds)
+    with torch.inference_mode():
+        works |= {f"{name} graph": list(map(as_graph, each)) for name, each in works.items()}
+        works["cpu"] = [partial(on_cpu, *(tensor.cpu() for tensor in each)) for each in requests]
+        return race(works, seconds)
 
 
 def training(workload: Workload, seconds: float) -> dict[str, Any]:
     core, requests = setting(workload)
 
-    def step(history: Tensor, lengths: Tensor, queries: Tensor) -> Tensor:
-        leaves = [history.requires_grad_(), queries.requires_grad_(), *core.parameters()]
-        return torch.autograd.grad(core(history, lengths, queries).square().sum(), leaves)[0]
+    def step(model: nn.Module, history: Tensor, lengths: Tensor, queries: Tensor) -> Tensor:
+        leaves = [history.requires_grad_(), queries.requires_grad_(), *model.parameters()]
+        return torch.autograd.grad(model(history, lengths, queries).square().sum(), leaves)[0]
 
-    steps = {"fused": step, "eager": reference_ops()(step)}
     works: dict[str, list[Work]] = {
-        name: [partial(run, *each) for each in requests] for name, run in steps.items()
+        name: [partial(step, model, *each) for each in requests]
+        for name, model in {"fused": core, "eager": EagerCore(core)}.items()
     }
     return race(works, seconds)
 
@@ -139,6 +153,7 @@ def summary(request: dict[str, Any], rows: dict[str, Any]) -> dict[str, float]:
         "request_vs_eager": speedup(request, "eager"),
         "request_vs_eager_both_as_graphs": speedup(request, "eager graph", "fused graph"),
         "request_vs_cudnn": speedup(request, "cudnn"),
+        "request_vs_cudnn_both_as_graphs": speedup(request, "cudnn graph", "fused graph"),
         "rows_training_vs_eager": speedup(rows, "eager"),
     }
 
@@ -151,12 +166,14 @@ def main() -> None:
     if obstacle or not load_extension():
         raise SystemExit(f"cannot run on cuda: {obstacle or 'the torch binding did not compile'}")
     torch.set_num_threads(1)
+    torch.backends.cudnn.allow_tf32 = False  # on by default, and good to three digits
     forward = {name: inference(each, seconds) for name, each in WORKLOADS.items()}
     both = {"rows": training(WORKLOADS["rows"], seconds)}
     report = {
         **machine(),
         "gpu": torch.cuda.get_device_name(),
         "torch": torch.__version__,
+        "cudnn": torch.backends.cudnn.version(),
         "summary": summary(forward["request"], both["rows"]),
         "forward": forward,
         "forward_and_backward": both,

@@ -55,9 +55,9 @@ class ResidentBlock {
   static constexpr int kMostThreads = padded(2 * kWidth, kWarp);
   // Forward blocks to a multiprocessor. Asking for several keeps the compiler frugal with
   // registers.
-  static constexpr int kTogether = kWidth <= 40 ? 5 : 1;
+  static constexpr int kTogether = kWidth <= 40 ? 4 : 1;
   // So that the backward pass's feeds fit the 48 KB that a block gets without asking.
-  static constexpr int kChunk = kWidth <= 72 ? 8 : 4;
+  static constexpr int kChunk = kWidth <= 40 ? 16 : kWidth <= 72 ? 8 : 4;
 
   static int threads(int hidden) { return padded(2 * hidden, kWarp); }
   static int64_t shared_floats(Needs needs) {
@@ -90,8 +90,8 @@ class ResidentBlock {
   CTR_DEVICE void each_unit(Body body) {
     body(unit_, mine_);
   }
-  CTR_DEVICE void put(float* address, float value) const {
-    if (stores_) *address = value;
+  CTR_DEVICE void put(float* address, float value, bool wanted = true) const {
+    if (stores_ & wanted) *address = value;
   }
 
   CTR_DEVICE int pitch() const { return kWidth; }
@@ -169,7 +169,9 @@ class StreamingBlock {
       body(unit, units_[unit]);
     }
   }
-  CTR_DEVICE void put(float* address, float value) const { *address = value; }
+  CTR_DEVICE void put(float* address, float value, bool wanted = true) const {
+    if (wanted) *address = value;
+  }
 
   CTR_DEVICE int pitch() const { return hidden_; }
   CTR_DEVICE float* vectors(int count) { return (free_ += count * hidden_) - count * hidden_; }

@@ -58,16 +58,26 @@ CTR_DEVICE float sum_of_lanes(float value) {
   return value;
 }
 
+// term(i, k) inside rows x width, which must not be empty, and zero outside. There it fetches the
+// nearest term and drops it, as a branch would make each load wait for the one before.
+template <class Term>
+CTR_DEVICE float term_or_zero(Term term, int i, int rows, int k, int width) {
+  const float nearest = term(int64_t{i < rows ? i : rows - 1}, k < width ? k : width - 1);
+  return i < rows && k < width ? nearest : 0;
+}
+
 // sums[row] = the sum of term(row, k) over k < width. Four lanes share a row, so that terms which
 // are neighbours in memory are fetched together. The whole block must call.
 template <class Term>
 CTR_DEVICE void sum_rows(int rows, int width, float* sums, Term term) {
-  constexpr int kLanes = 4;
+  constexpr int kLanes = 4, kInFlight = 10;
   for (int first = 0; first < rows; first += thread_count() / kLanes) {
     const int row = first + thread_index() / kLanes, lane = thread_index() % kLanes;
     float sum = 0;
-    if (row < rows) {
-      CTR_UNROLLED(4) for (int k = lane; k < width; k += kLanes) sum += term(int64_t{row}, k);
+    CTR_UNROLLED(1) for (int start = lane; start < width; start += kLanes * kInFlight) {
+      CTR_UNROLLED() for (int n = 0; n < kInFlight; ++n) {
+        sum += term_or_zero(term, row, rows, start + n * kLanes, width);
+      }
     }
     sum = sum_of_lanes<kLanes>(sum);
     if (row < rows && lane == 0) sums[row] = sum;

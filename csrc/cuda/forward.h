@@ -7,6 +7,8 @@
 // reset gate comes before the product.
 #pragma once
 
+#include <type_traits>
+
 #include "cuda/rows.h"
 #include "cuda/softmax.h"
 
@@ -78,9 +80,10 @@ __global__ __launch_bounds__(Block::kMostThreads,
 
   float* every_state = rows.steps_of(job.output, row, every_state_width);
   float* record = rows.steps_of(rows.tape, row, record_width);
-  const auto step = [&](int t) {
-    const float* const state = states + (t & 1) * block.pitch();
-    float* const next = states + (~t & 1) * block.pitch();
+  int turn = 0;
+  const auto step = [&](int t, auto resets_first) {
+    const float* const state = states + turn;
+    float* const next = states + (turn ^= block.pitch());
     const float a = form.attends ? *attention[t] : 1, scale = form.scales_input ? a : 1;
 
     const auto input = [&](int gate, int unit, const ForwardUnit& mine) {
@@ -93,7 +96,7 @@ __global__ __launch_bounds__(Block::kMostThreads,
     const auto advance = [&](int unit, ForwardUnit& mine, float recurrent, float memory) {
       const float h = mine.state, c = tanh(input(kProposal, unit, mine) + recurrent);
       block.put(next + unit, mine.state = h + form.share(a, mine.update) * (c - h));
-      if (every_state_width) block.put(every_state + unit, mine.state);
+      block.put(every_state + unit, mine.state, every_state_width);
       if (!record_width) return;
       const float kept[kSections] = {mine.reset, mine.update, c, memory, h};
       CTR_UNROLLED() for (int section = 0; section < kSections; ++section) {
@@ -101,7 +104,7 @@ __global__ __launch_bounds__(Block::kMostThreads,
       }
     };
 
-    if (form.resets_first) {
+    if constexpr (decltype(resets_first)::value) {
       block.each_unit([&](int unit, ForwardUnit& mine) {
         open_gates(unit, mine, block.template multiply<kReset, kUpdate>(unit, state, 0));
         block.put(gated + unit, mine.reset * mine.state);
@@ -123,7 +126,12 @@ __global__ __launch_bounds__(Block::kMostThreads,
     every_state += every_state_width;
     record += record_width;
   };
-  each_step<Block::kChunk, 1>(length, step, projection, attention);
+  // Each kind of step has its own loop: a branch inside one would stall its chain of latencies.
+  const auto run = [&](auto resets_first) {
+    each_step<Block::kChunk, 1>(
+        length, [&](int t) { step(t, resets_first); }, projection, attention);
+  };
+  form.resets_first ? run(std::true_type{}) : run(std::false_type{});
 
   if (every_state_width) {
     const int64_t padding = int64_t{rows.histories.steps - length} * hidden;

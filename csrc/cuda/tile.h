@@ -23,8 +23,8 @@ class Tile {
   CTR_DEVICE void add(int rows, int columns, int depth, Left left, Right right) {
     for (int first = 0; first < depth; first += kDepth) {
       const int count = depth - first < kDepth ? depth - first : kDepth;
-      const Panel<kRows> a(shared_memory(), rows, first, count, left);
-      const Panel<kColumns> b(shared_memory() + kDepth * (kRows + 4), columns, first, count, right);
+      const Panel<kRows> a(shared_memory(), rows, first, depth, left);
+      const Panel<kColumns> b(shared_memory() + kDepth * (kRows + 4), columns, first, depth, right);
       __syncthreads();  // the last panels have been read
       a.store();
       b.store();
@@ -52,11 +52,10 @@ class Tile {
   class Panel {
    public:
     template <class Source>
-    CTR_DEVICE Panel(float* shared, int lines, int first, int count, Source source)
+    CTR_DEVICE Panel(float* shared, int lines, int first, int depth, Source source)
         : shared_(shared) {
       CTR_UNROLLED() for (int n = 0; n < kEach; ++n) {
-        const bool inside = line(n) < lines && level(n) < count;
-        values_[n] = inside ? source(int64_t{line(n)}, first + level(n)) : 0;
+        values_[n] = term_or_zero(source, line(n), lines, first + level(n), depth);
       }
     }
     CTR_DEVICE void store() const {

@@ -39,7 +39,9 @@ class Arguments {
   Array<const T> view(const Tensor& tensor) {
     STD_TORCH_CHECK(tensor.device() == first_.device(),
                     "all tensors, lengths included, must be on the same device");
-    const Tensor& kept = kept_.emplace_back(torch::stable::contiguous(tensor));
+    // Asking first saves a trip through the dispatcher, which is felt beside a GPU's kernels.
+    const Tensor& kept =
+        kept_.emplace_back(tensor.is_contiguous() ? tensor : torch::stable::contiguous(tensor));
     return {static_cast<const T*>(kept.const_data_ptr()), kept.sizes().data(),
             static_cast<size_t>(kept.dim())};
   }

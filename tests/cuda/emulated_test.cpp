@@ -21,7 +21,7 @@ constexpr Order kOrders[] = {Order::kAscending, Order::kDescending, Order::kShuf
 // Beyond reference.h's: each kind of block at its narrowest and widest, histories that outlast a
 // feed's ring, and more than one tile along every axis.
 const std::vector<Sizes> kBlockSizes = {
-    {3, 2, 19, 41, 40}, {2, 1, 18, 3, 41}, {1, 2, 3, 2, 72},  {1, 1, 2, 2, 73},  {1, 1, 2, 2, 112},
+    {2, 2, 35, 41, 40}, {2, 1, 18, 3, 41}, {1, 2, 3, 2, 72},  {1, 1, 2, 2, 73},  {1, 1, 2, 2, 112},
     {2, 1, 10, 5, 113}, {1, 1, 9, 4, 128}, {2, 2, 3, 3, 129}, {1, 66, 2, 34, 2},
 };
 
