@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from ctr_infer.runtime.bundle import Bundle as Bundle
     from ctr_infer.runtime.library import ort_library as ort_library
     from ctr_infer.runtime.ranker import Ranker as Ranker
+    from ctr_infer.runtime.recommender import Recommender as Recommender
+    from ctr_infer.runtime.retriever import Retriever as Retriever
     from ctr_infer.scoring import score_file as score_file
     from ctr_infer.training.comparison import compare as compare
     from ctr_infer.training.job import train as train
@@ -35,7 +37,9 @@ _HOMES = {
     "DataOptions": "data",
     "InputError": "errors",
     "Ranker": "runtime.ranker",
+    "Recommender": "runtime.recommender",
     "Reporter": "reporter",
+    "Retriever": "runtime.retriever",
     "Run": "training.run",
     "TrainingOptions": "training.options",
     "compare": "training.comparison",

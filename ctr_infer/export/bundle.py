@@ -20,9 +20,11 @@ from ctr_infer.export.precision import (
     fixed_point_cases,
     use_fixed_point,
 )
+from ctr_infer.export.retrieval import write_items
 from ctr_infer.export.verify import verify, with_scores
 from ctr_infer.reporter import SILENT, Reporter
 from ctr_infer.runtime.bundle import MODEL, TEST_VECTORS, Bundle
+from ctr_infer.schema import Task
 from ctr_infer.storage.arrays import save_arrays
 from ctr_infer.storage.manifest import BUNDLE
 from ctr_infer.storage.staging import Stage, staged
@@ -121,4 +123,7 @@ def _write(
         "tolerance": TOLERANCES[precision],
         "export_error": errors,
     }
+    if model.task == Task.RETRIEVAL:
+        reporter.begin("Indexing the items")
+        description |= write_items(run, stage)
     BUNDLE.seal(stage.folder, description, editable=REPORTS)

@@ -23,9 +23,12 @@ from ctr_infer.models.plm import PLM
 from ctr_infer.models.pnn import PNN
 from ctr_infer.models.ranking import RankingModel
 from ctr_infer.models.retrieval import RetrievalModel
+from ctr_infer.models.sdm import SDM
 from ctr_infer.models.settings import Settings, describe_settings, parse_settings, setting
+from ctr_infer.models.two_tower import TwoTower
 from ctr_infer.models.wide_deep import WideDeep
 from ctr_infer.models.xdeepfm import XDeepFM
+from ctr_infer.models.youtube_dnn import YouTubeDNN
 from ctr_infer.models.youtube_ranker import YouTubeRanker
 
 __all__ = [
@@ -64,6 +67,9 @@ MODELS: dict[str, type[Model]] = {
     "youtube-ranker": YouTubeRanker,
     "fm": FM,
     "lr": LR,
+    "two-tower": TwoTower,
+    "youtube-dnn": YouTubeDNN,
+    "sdm": SDM,
 }
 
 

@@ -3,12 +3,15 @@
 from pathlib import Path
 
 from ctr_infer.encoding import Encoding
+from ctr_infer.errors import InputError
 from ctr_infer.schema import Schema, Task
 from ctr_infer.storage.arrays import Arrays, load_arrays
 from ctr_infer.storage.manifest import BUNDLE
 
 MODEL = "model.onnx"
 TEST_VECTORS = "test_vectors"
+ITEM_MODEL = "item_model.onnx"
+ITEM_TEST_VECTORS = "item_test_vectors"
 
 
 class Bundle:
@@ -29,6 +32,15 @@ class Bundle:
     def fused(self) -> bool:
         """Whether the graph has nodes that our kernel library can run."""
         return bool(self.manifest["operators"])
+
+    def require(self, task: Task) -> None:
+        if self.task != task:
+            instead = (
+                "Ranker or ctr-score" if self.task == Task.RANKING else "Retriever or ctr-retrieve"
+            )
+            raise InputError(
+                f"{self.folder} holds {self.manifest['model']}, a {self.task} model; use {instead}"
+            )
 
     def test_vectors(self) -> dict[str, Arrays]:
         """Synthetic cases by name: the graph's inputs, and under `output` what PyTorch gave."""

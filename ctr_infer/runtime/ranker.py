@@ -1,37 +1,16 @@
 """Scores candidates for one user, from raw ids."""
 
-from pathlib import Path
-
 import numpy as np
 
-from ctr_infer.runtime.bundle import Bundle
-from ctr_infer.runtime.request import RequestEncoder, Values
-from ctr_infer.runtime.session import open_session, scorer
+from ctr_infer.runtime.request import Values
+from ctr_infer.runtime.served import Served
+from ctr_infer.schema import Task
 
 
-class Ranker:
-    """A bundle, ready to serve. Any number of threads may share one.
+class Ranker(Served):
+    """A ranking bundle, ready to serve: `Ranker(folder, threads=1, fused=True, device="cpu")`."""
 
-    `threads` is how many work on each call; `None` means every core. With `fused=False` the
-    graph runs on standard operators, and the kernel library is not loaded. `device` is `cpu`,
-    `cuda` or `cuda:N`; a GPU that cannot be used is an error.
-    """
-
-    def __init__(
-        self,
-        bundle: str | Path,
-        *,
-        threads: int | None = 1,
-        fused: bool = True,
-        device: str = "cpu",
-    ) -> None:
-        self.bundle = Bundle(bundle)
-        fused = fused and self.bundle.fused
-        self.session = open_session(
-            self.bundle.model_path, threads=threads, fused=fused, device=device
-        )
-        self.score_encoded = scorer(self.session)
-        self._requests = RequestEncoder(self.bundle.encoding, self.bundle.input_names)
+    task = Task.RANKING
 
     def score(
         self,

@@ -49,12 +49,12 @@ class RequestEncoder:
         context: Values | None,
     ) -> Arrays:
         """Arrays with `U = 1`."""
-        context = self._by_column(Group.CONTEXT, context)
+        context = self.by_column(Group.CONTEXT, context)
         return {
-            **self._one_value_each(Group.USER, self._by_column(Group.USER, user)),
+            **self._one_value_each(Group.USER, self.by_column(Group.USER, user)),
             **self._one_value_each(Group.CONTEXT, context),
             **self._history(history),
-            **self._candidates(self._by_column(Group.CANDIDATE, candidates), context),
+            **self._candidates(self.by_column(Group.CANDIDATE, candidates), context),
         }
 
     def _one_value_each(self, group: Group, values: Values) -> Arrays:
@@ -68,7 +68,7 @@ class RequestEncoder:
         return arrays
 
     def _history(self, given: Values | None) -> Arrays:
-        values, needed = self._by_column(Group.HISTORY, given), self._inputs[Group.HISTORY]
+        values, needed = self.by_column(Group.HISTORY, given), self._inputs[Group.HISTORY]
         if not needed:
             return {}
         if given is None:
@@ -106,7 +106,7 @@ class RequestEncoder:
             raise InputError(f"{ARGUMENT[group]}: {error}") from None
         return {names[column]: array[None] for column, array in encoded.items()}
 
-    def _by_column(self, group: Group, given: Values | None) -> dict[str, Any]:
+    def by_column(self, group: Group, given: Values | None) -> dict[str, Any]:
         """The caller's values, under the schema's spelling of their keys."""
         if given is None:
             return {}
