@@ -1,0 +1,1 @@
+"""A bundle behind HTTP. Needs the `serve` extra, and never imports torch."""

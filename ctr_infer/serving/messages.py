@@ -1,0 +1,120 @@
+"""The JSON that the routes take and give. `/openapi.json` is made from these definitions."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic_core import from_json, to_json
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from ctr_infer.errors import InputError
+from ctr_infer.limits import MAX_CANDIDATES
+
+# The runtime checks the values, and its messages name the column.
+Columns = dict[str, Any]
+# A long list of bad entries would otherwise cost an error object for each.
+FIRST_ERROR_ONLY = Field(fail_fast=True)
+LONGEST_ERROR = 1000  # characters
+
+
+def json_response(fields: Mapping[str, Any], **options: Any) -> Response:
+    return Response(to_json(fields, inf_nan_mode="null"), media_type="application/json", **options)
+
+
+def error_response(error: HTTPException) -> Response:
+    """A message may quote a value of any size, with the cause on either side of it."""
+    text, half = error.detail, LONGEST_ERROR // 2
+    text = text if len(text) <= LONGEST_ERROR else f"{text[:half]} ... {text[-half:]}"
+    return json_response({"error": text}, status_code=error.status_code, headers=error.headers)
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+    @classmethod
+    def parse(cls, text: bytes) -> Self:
+        try:
+            fields = from_json(text, allow_inf_nan=False)
+        except ValueError as error:
+            constant = re.search(rb"[\[:,]\s*(NaN|-?Infinity)\b", text)
+            advice = f". JSON has no {constant[1].decode()}: send null" if constant else ""
+            raise InputError(f"the body is not valid JSON: {error}{advice}") from None
+        if not isinstance(fields, dict):
+            raise InputError("the body must be a JSON object")
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            first = error.errors(include_url=False)[0]
+            raise InputError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+
+
+class UserRequest(Message, extra="forbid"):
+    user: Columns | None = None
+    history: Columns | None = None
+    context: Columns | None = None
+
+
+class ScoreRequest(UserRequest):
+    """The arguments of `Ranker.score`."""
+
+    candidates: Columns
+
+
+class ScoreResponse(Message):
+    scores: list[float | None] = Field(description="In the candidates' order.")
+
+
+class RetrieveRequest(UserRequest):
+    """The arguments of `Retriever.top`."""
+
+    k: int = Field(10, ge=1, le=MAX_CANDIDATES)
+    keep_seen: bool = False
+
+
+class RetrieveResponse(Message):
+    items: list[str] = Field(description="Best first.")
+    scores: list[float | None]
+
+
+class ErrorResponse(Message):
+    error: str
+
+
+# The Open Inference Protocol's, with Triton's extension for binary tensors. Its clients send
+# keys and parameters of their own, so those that we do not know are ignored.
+
+
+class InferParameters(Message):
+    binary_data_output: bool = False
+
+
+class InputParameters(Message):
+    binary_data_size: int | None = Field(None, ge=0)
+
+
+class OutputParameters(Message):
+    binary_data: bool | None = None
+    classification: Any = Field(None, description="Not supported.")
+    shared_memory_region: Any = Field(None, description="Not supported.")
+
+
+class InferInput(Message):
+    name: str
+    datatype: str
+    shape: Annotated[list[Annotated[int, Field(ge=0, lt=2**63)]], FIRST_ERROR_ONLY]
+    data: list[Any] | None = Field(None, description="Flat in row-major order, or nested.")
+    parameters: InputParameters | None = None
+
+
+class RequestedOutput(Message):
+    name: str
+    parameters: OutputParameters | None = None
+
+
+class InferRequest(Message):
+    id: str | None = None
+    inputs: Annotated[list[InferInput], FIRST_ERROR_ONLY]
+    outputs: Annotated[list[RequestedOutput], FIRST_ERROR_ONLY] | None = None
+    parameters: InferParameters | None = None

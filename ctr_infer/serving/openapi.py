@@ -1,0 +1,71 @@
+"""Describes the bodies of the routes that parse their own, with this bundle's columns."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic.json_schema import models_json_schema
+
+from ctr_infer.limits import MAX_CANDIDATES, MAX_HISTORY
+from ctr_infer.runtime.bundle import Bundle
+from ctr_infer.runtime.request import ARGUMENT
+from ctr_infer.schema import Group, Kind
+from ctr_infer.serving.inference import Graph
+from ctr_infer.serving.messages import InferRequest, Message, UserRequest
+
+Json = dict[str, Any]
+
+REFERENCE = "#/components/schemas/{model}"
+ID = {"type": ["string", "integer", "null"]}
+VALUES: dict[Kind, Json] = {
+    Kind.CATEGORY: ID,
+    Kind.LIST: {"type": ["array", "string", "null"], "items": ID},
+    Kind.NUMBER: {"type": ["number", "null"]},
+    Kind.TIME: {"type": ["number", "string", "null"], "description": "Unix time or ISO 8601."},
+}
+LONGEST = {Group.HISTORY: MAX_HISTORY, Group.CANDIDATE: MAX_CANDIDATES}
+
+
+def takes(message: type[Message]) -> Json:
+    """A route's `openapi_extra`."""
+    schema = {"$ref": REFERENCE.format(model=message.__name__)}
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+
+
+def in_path(values: Mapping[str, str]) -> Json:
+    """The `openapi_extra` of a route whose path has parameters, with one right value each."""
+    described = [{"name": name, "schema": {"enum": [value]}} for name, value in values.items()]
+    return {"parameters": [each | {"in": "path", "required": True} for each in described]}
+
+
+def request_schemas(raw: type[UserRequest], bundle: Bundle, graph: Graph) -> Json:
+    """What `takes` refers to."""
+    _, top = models_json_schema(
+        [(raw, "validation"), (InferRequest, "validation")], ref_template=REFERENCE
+    )
+    schemas = top["$defs"]
+    own = schemas[raw.__name__]
+    used = {ARGUMENT[each.group]: each.group for each in bundle.inputs}
+    own["properties"] |= {name: _argument(bundle, group) for name, group in used.items()}
+    own["required"] = list(used)
+    schemas[InferRequest.__name__]["examples"] = [{"inputs": _smallest_inputs(graph)}]
+    return schemas
+
+
+def _argument(bundle: Bundle, group: Group) -> Json:
+    values = {e.column.name: VALUES[e.column.kind] for e in bundle.inputs if e.group == group}
+    needed = list(values)
+    if group in LONGEST:
+        values |= {bundle.schema.item: ID} if bundle.schema.item else {}
+        lists = {"type": "array", "maxItems": LONGEST[group]}
+        values = {name: lists | {"items": value} for name, value in values.items()}
+        # A history may be {}, and a candidate's column may be in the context.
+        needed = [bundle.schema.item] if group == Group.CANDIDATE and bundle.schema.item else []
+    return {"type": "object", "properties": values, "required": needed}
+
+
+def _smallest_inputs(graph: Graph) -> list[Json]:
+    return [
+        each.metadata()
+        | {"shape": [1] * len(each.axes), "data": ["1" if each.datatype == "BYTES" else 1]}
+        for each in graph.inputs.values()
+    ]

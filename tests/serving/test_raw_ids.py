@@ -1,0 +1,86 @@
+"""The JSON routes."""
+
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from ctr_infer.bench.requests import random_request
+
+
+def test_scores_are_rankers(server, ranker, good):
+    assert server.ask("/score", good).json == {"scores": ranker.score(**good).tolist()}
+
+
+def test_no_history_and_no_candidates_are_requests_like_any_other(server, ranker, good):
+    newcomer = good | {"history": {}}
+    assert server.ask("/score", newcomer).json["scores"] == ranker.score(**newcomer).tolist()
+    assert server.ask("/score", good | {"candidates": {"item_id": []}}).json == {"scores": []}
+
+
+def test_each_of_many_connections_gets_its_own_answers(server, ranker):
+    rng = np.random.default_rng(0)
+    requests = [random_request(ranker.bundle, 1 + n % 40, n % 70, rng) for n in range(200)]
+    with ThreadPoolExecutor(32) as pool:
+        answers = list(pool.map(lambda each: server.ask("/score", each).json["scores"], requests))
+    assert answers == [ranker.score(**each).tolist() for each in requests]
+
+
+def test_a_long_history_costs_only_the_steps_that_are_read(server, ranker, good):
+    request = good | {
+        "history": {"item_id": [*range(10_000)]},
+        "candidates": {"item_id": [5] * 500},
+    }
+    assert server.ask("/score", request).json["scores"] == ranker.score(**request).tolist()
+
+
+@pytest.mark.parametrize(
+    ("cause", "body"),
+    [
+        ("not valid JSON: EOF", b""),
+        ("not valid JSON: EOF", b'{"candidates": {"item_id": ['),
+        ("not valid JSON: invalid unicode", b'{"user": "\xff"}'),
+        ("recursion limit", b"[" * 100_000),
+        ("must be a JSON object", b"[]"),
+        ("no NaN", b'{"candidates": {"item_id": ["5"], "price": [NaN]}}'),
+        ("no -Infinity", b'{"candidates": {"item_id": ["5"], "price": [-Infinity]}}'),
+        ("candidates: Field required", b"{}"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_body_that_is_no_request_is_refused(refused, cause, body):
+    refused(400, cause, "/score", body)
+
+
+@pytest.mark.parametrize(
+    ("cause", "change"),
+    [
+        ("histroy: Extra inputs", {"histroy": {}}),
+        ("candidates: Input should be a valid dictionary", {"candidates": ["5"]}),
+        ("expected a list", {"candidates": {"item_id": "5"}}),
+        ("is not an id", {"candidates": {"item_id": ["5", ["6", "7"]]}}),
+        ("is not an id", {"user": {"user_id": {"long": "x" * 100_000}}}),
+        ("'cheap' is not a number", {"candidates": {"item_id": ["5"], "price": ["cheap"]}}),
+        ("'price' has 1 values", {"candidates": {"item_id": ["5", "6"], "price": [1]}}),
+        ("has no column 'colour'", {"candidates": {"item_id": ["5"], "colour": ["red"]}}),
+        ("is not a time", {"context": {"timestamp": "soon"}}),
+        ("needs a history", {"history": None}),
+        ("at most 10,000 steps of history", {"history": {"item_id": [1] * 10_001}}),
+        ("at most 100,000 candidates", {"candidates": {"item_id": [1] * 100_001}}),
+        (
+            "at most 4,000,000 users x candidates x steps",
+            {"history": {"item_id": [1] * 50}, "candidates": {"item_id": [1] * 80_001}},
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_values_are_refused(refused, good, cause, change):
+    refused(400, cause, "/score", json.dumps(good | change))
+
+
+def test_a_number_too_large_for_a_float_is_refused(server, good):
+    answer = server.ask("/score", good | {"context": {"timestamp": 10**400}})
+    assert answer.status == 400
+    assert re.search("too large|is not a time", answer.json["error"])
