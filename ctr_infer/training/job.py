@@ -145,5 +145,6 @@ def _validation_sample(trainer: Trainer) -> dict[str, Arrays]:
     batches = split.batches(SAMPLE_ROWS, trainer.options.seed)[:SAMPLE_BATCHES]
     return {
         f"{index:02}": {name: rows.inputs[name] for name in names}
+        | {"labels": rows.labels, "weights": rows.weights}
         for index, rows in enumerate(batches)
     }

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 
@@ -36,7 +37,12 @@ class Run:
 
     def validation_sample(self) -> list[Arrays]:
         """A few batches of real validation rows, as the model's graph would take them."""
-        return list(load_arrays(self.folder / VALIDATION_SAMPLE).values())
+        return [inputs for inputs, _, _ in self.validation_rows()]
+
+    def validation_rows(self) -> list[tuple[Arrays, np.ndarray, np.ndarray]]:
+        """The same batches, each with its labels and weights `[U, N]`."""
+        batches = load_arrays(self.folder / VALIDATION_SAMPLE).values()
+        return [(each, each.pop("labels"), each.pop("weights")) for each in batches]
 
 
 def load_run(folder: str | Path) -> Run:
