@@ -9,25 +9,20 @@ from starlette.exceptions import HTTPException
 from starlette.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
-from ctr_infer.runtime.ranker import Ranker
-from ctr_infer.serving import raw_ids
+from ctr_infer.runtime.served import Served
 from ctr_infer.serving.inference import VERSION, Graph
 from ctr_infer.serving.messages import (
     ErrorResponse,
     InferRequest,
-    RetrieveRequest,
-    RetrieveResponse,
-    ScoreRequest,
-    ScoreResponse,
-    UserRequest,
     error_response,
 )
 from ctr_infer.serving.metrics import Metrics
 from ctr_infer.serving.openapi import in_path, request_schemas, takes
+from ctr_infer.serving.raw_ids import ROUTES, RawRoute
 from ctr_infer.serving.worker import Worker
 
 
-def create_app(name: str, model: Any) -> FastAPI:
+def create_app(name: str, model: Served) -> FastAPI:
     app = FastAPI(
         title=name,
         version=version("ctr-infer"),
@@ -39,8 +34,8 @@ def create_app(name: str, model: Any) -> FastAPI:
         responses={"4XX": {"model": ErrorResponse}},
     )
     graph, metrics = Graph(name, model.session), Metrics(name)
-    worker = Worker(metrics)
-    raw = _add_raw_ids(app, model, worker)
+    worker, raw = Worker(metrics), ROUTES[model.task]
+    _add_raw_ids(app, model, raw, worker)
     _add_protocol(app, graph, worker)
     app.get("/metrics", response_class=PlainTextResponse)(metrics.response)
 
@@ -53,29 +48,25 @@ def create_app(name: str, model: Any) -> FastAPI:
         return error_response(HTTPException(500, "the server failed; its log has the cause"))
 
     async def no_route(scope: Scope, receive: Receive, send: Send) -> None:
-        raise HTTPException(404, f"there is no route {scope['path']}; /openapi.json lists them")
+        advice = f"raw ids go to /{raw.name}, and /openapi.json lists the rest"
+        raise HTTPException(404, f"there is no route {scope['path']}; {advice}")
 
     app.router.default = no_route
-    app.openapi()["components"]["schemas"] |= request_schemas(raw, model.bundle, graph)
+    app.openapi()["components"]["schemas"] |= request_schemas(raw.request, model.bundle, graph)
     return app
 
 
-def _add_raw_ids(app: FastAPI, model: Any, worker: Worker) -> type[UserRequest]:
-    if isinstance(model, Ranker):
+def _add_raw_ids(app: FastAPI, model: Served, route: RawRoute, worker: Worker) -> None:
+    async def raw_ids(request: Request) -> Response:
+        return await worker.answer(route.name, request, partial(route.answer, model))
 
-        @app.post("/score", response_model=ScoreResponse, openapi_extra=takes(ScoreRequest))
-        async def score(request: Request) -> Response:
-            """One user's scores for some candidates, from raw values."""
-            return await worker.answer("score", request, partial(raw_ids.score, model))
-
-        return ScoreRequest
-
-    @app.post("/retrieve", response_model=RetrieveResponse, openapi_extra=takes(RetrieveRequest))
-    async def retrieve(request: Request) -> Response:
-        """One user's best items, from raw values."""
-        return await worker.answer("retrieve", request, partial(raw_ids.retrieve, model))
-
-    return RetrieveRequest
+    app.post(
+        f"/{route.name}",
+        name=route.name,
+        description=route.answer.__doc__,
+        response_model=route.response,
+        openapi_extra=takes(route.request),
+    )(raw_ids)
 
 
 def _add_protocol(app: FastAPI, graph: Graph, worker: Worker) -> None:

@@ -18,8 +18,10 @@ from uvicorn.supervisors import Multiprocess
 from ctr_infer.errors import InputError
 from ctr_infer.runtime.bundle import Bundle
 from ctr_infer.runtime.ranker import Ranker
+from ctr_infer.runtime.retriever import Retriever
 from ctr_infer.serving.app import create_app
 from ctr_infer.serving.connection import Connection
+from ctr_infer.storage.manifest import BUNDLE
 
 
 def serve(
@@ -67,7 +69,8 @@ def serve(
 
 
 def _load(name: str, bundle: Path, threads: int, device: str) -> FastAPI:
-    return create_app(name, Ranker(bundle, threads=threads, device=device))
+    kind = Ranker if BUNDLE.read(bundle)["task"] == Ranker.task else Retriever
+    return create_app(name, kind(bundle, threads=threads, device=device))
 
 
 def _load_in_worker(load: Callable[[], FastAPI]) -> FastAPI:

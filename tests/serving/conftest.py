@@ -97,6 +97,12 @@ def server(serving, bundle):
         yield server
 
 
+@pytest.fixture(scope="package")
+def retrieval_server(serving, bundle_of):
+    with serving(bundle_of("sdm").folder) as server:
+        yield server
+
+
 @pytest.fixture(scope="session")
 def good():
     """A request for `/score`."""

@@ -9,7 +9,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -67,16 +67,17 @@ def paused(pid):
         os.kill(pid, signal.SIGCONT)
 
 
+def refuses_connections(server):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", server.port)) == errno.ECONNREFUSED
+
+
 def check_that_sigterm_finishes_requests(server, ranker, good, heavy):
     body = json.dumps(good).encode()
     computing = [server.send("/score", heavy) for _ in range(3)]
     uploading = server.send("/score", body[:10], {"Content-Length": len(body)})
     server.process.terminate()
-    with pytest.raises(ConnectionRefusedError):
-        for _ in range(500):
-            with suppress(ConnectionResetError):
-                server.socket().close()
-            time.sleep(0.1)
+    assert any(refuses_connections(server) or time.sleep(0.1) for _ in range(500))
     uploading.send(body[10:])
     assert server.answer(uploading).json["scores"] == ranker.score(**good).tolist()
     expected = ranker.score(**heavy).tolist()

@@ -63,6 +63,15 @@ def test_tritons_client_gets_pytorchs_scores_with_its_default_settings(server, b
     check_test_vectors(server, bundle)
 
 
+def test_a_retrieval_bundle_gives_user_vectors(retrieval_server, bundle_of):
+    bundle = bundle_of("sdm")
+    check_test_vectors(retrieval_server, bundle)
+    width = bundle.test_vectors()["single"]["user_vector"].shape[1]
+    assert retrieval_server.ask(retrieval_server.model).json["outputs"] == [
+        {"name": "user_vector", "datatype": "FP32", "shape": [-1, width]}
+    ]
+
+
 def test_json_and_binary_inputs_mix(server, bundle):
     check_test_vectors(server, bundle, binary=lambda array: array.dtype.kind == "f")
 
@@ -107,8 +116,8 @@ def test_health_and_metadata(server, client, bundle):
 def test_the_client_sees_why_it_is_refused(server, client, arrays):
     with pytest.raises(InferenceServerException, match=f"404.*'dien'.*{server.name}"):
         client.infer("dien", triton_inputs(arrays))
+    outputs = [InferRequestedOutput("score", class_count=2)]
     with pytest.raises(InferenceServerException, match=r"400.*classification"):
-        outputs = [InferRequestedOutput("score", class_count=2)]
         client.infer(server.name, triton_inputs(arrays), outputs=outputs)
     with pytest.raises(InferenceServerException, match=r"404.*no route"):
         client.load_model(server.name)

@@ -7,11 +7,32 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from ctr_infer import Retriever
 from ctr_infer.bench.requests import random_request
 
 
 def test_scores_are_rankers(server, ranker, good):
     assert server.ask("/score", good).json == {"scores": ranker.score(**good).tolist()}
+
+
+@pytest.mark.parametrize("options", [{}, {"k": 3}, {"k": 100_000, "keep_seen": True}])
+def test_items_are_retrievers(retrieval_server, bundle_of, options):
+    retriever = Retriever(bundle_of("sdm").folder)
+    request = {"history": {"item_id": retriever.top(history={})[0]}} | options
+    items, scores = retriever.top(**request)
+    answer = retrieval_server.ask("/retrieve", request)
+    assert answer.json == {"items": items, "scores": scores.tolist()}
+
+
+@pytest.mark.parametrize("k", [0, 100_001, 1.5, True, "3"])
+def test_a_bad_count_is_refused(retrieval_server, k):
+    answer = retrieval_server.ask("/retrieve", {"history": {}, "k": k})
+    assert answer.status == 400
+    assert answer.json["error"].startswith("k: ")
+
+
+def test_the_other_tasks_route_points_to_the_right_one(refused, good):
+    refused(404, "raw ids go to /score", "/retrieve", good)
 
 
 def test_no_history_and_no_candidates_are_requests_like_any_other(server, ranker, good):
