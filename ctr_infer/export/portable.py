@@ -1,16 +1,21 @@
-"""The graph for runtimes that lack local functions."""
+"""The graph for runtimes that lack local functions, 64-bit integers or empty tensors."""
 
 import onnx
 import onnx.inliner
 import onnxscript.optimizer
 
+from ctr_infer.export.empty_axes import guard_empty_axes
 from ctr_infer.export.functions import OPSET
 from ctr_infer.export.graph import FOLD_LIMITS, forget_origins, quiet_exporter
+from ctr_infer.export.integers import guard_integers
 
 
 def inlined(proto: onnx.ModelProto) -> onnx.ModelProto:
-    """A copy in standard operators only, for runtimes that lack local functions."""
+    """A copy of a bundle's graph in standard operators only, with the same inputs and results."""
     copy = onnx.inliner.inline_local_functions(proto)
+    guard_empty_axes(copy)
+    guard_integers(copy)
+    copy = onnx.inliner.inline_local_functions(copy)
     del copy.opset_import[:]
     copy.opset_import.append(onnx.helper.make_opsetid("", OPSET))
     # OpenVINO lets a Scan's body read an outer value only if that is a constant.

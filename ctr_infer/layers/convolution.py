@@ -54,10 +54,11 @@ class FlexiblePooledConvolutions(nn.Module):
         self.outputs = width * maps[-1] * length
 
     def forward(self, fields: Tensor) -> Tensor:
-        x = fields.flatten(0, 1).transpose(1, 2)
+        # One added row, because onnxruntime 1.24 aborts the process on a TopK of none.
+        x = functional.pad(fields.flatten(0, 1), (0, 0, 0, 0, 0, 1)).transpose(1, 2)
         for layer, k in zip(self.layers, self.keep, strict=True):
             x = k_max_pool(layer(x), k).tanh()
-        return x.flatten(1).unflatten(0, fields.shape[:2])
+        return x[:-1].flatten(1).unflatten(0, fields.shape[:2])
 
 
 class FeatureGeneration(nn.Module):

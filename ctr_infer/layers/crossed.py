@@ -35,7 +35,11 @@ class CrossedFeatures(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         codes = self.codes[self.rows(self._side_by_side(batch))]
-        buckets = codes[:, :, self.members].sum(3) % len(self.weight)
+        places = (member.expand(*codes.shape[:2], -1) for member in self.members.unbind(1))
+        buckets, *others = (codes.gather(2, place) for place in places)
+        for code in others:  # OpenVINO rounds a sum along an axis, and a remainder, to 24 bits
+            buckets = buckets + code
+            buckets = buckets - (buckets >= len(self.weight)) * len(self.weight)
         # Scaled so that hundreds of crosses do not learn hundreds of times faster than one.
         return functional.embedding(buckets, self.weight).sum((2, 3)) / len(self.members) ** 0.5
 
