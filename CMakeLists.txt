@@ -59,6 +59,8 @@ if(SKBUILD)
   install(FILES csrc/cuda/kernels.h DESTINATION ctr_infer/lib/cuda)
   install(FILES csrc/core/attention_mlp.h csrc/core/heap_host.h csrc/core/host.h
     csrc/core/recurrence.h DESTINATION ctr_infer/lib/core)
+else()
+  install(TARGETS ctr_infer_ort DESTINATION lib)
 endif()
 
 if(CTR_TESTS)
