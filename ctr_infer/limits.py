@@ -2,3 +2,8 @@
 
 MAX_HISTORY = 10_000  # events that a model reads; of a longer history it keeps the newest
 MAX_CANDIDATES = 100_000  # for one user in one request
+MAX_COLUMNS = 1000  # in the files of one log
+MAX_FIELD_BYTES = 1 << 22
+MAX_LINE_BYTES = 1 << 24
+MAX_LIST_LENGTH = 10_000  # of a list of tags or the like, which is not a history
+MAX_MEMBERS = 64  # of such a list are kept, so that one long list cannot widen every row

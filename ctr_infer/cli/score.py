@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from ctr_infer.cli.command import run_command
 from ctr_infer.cli.terminal import Terminal
+from ctr_infer.data.options import MEMORY
 from ctr_infer.scoring import score_file
 
 
@@ -20,6 +21,7 @@ def command(
     users: Annotated[str | None, Option(metavar="FILE", help="Attributes to join by user.")] = None,
     threads: Annotated[int | None, Option(metavar="N", help="By default, one per core.")] = None,
     device: Annotated[str, Option(metavar="NAME", help="cpu, cuda or cuda:N.")] = "cpu",
+    memory: Annotated[float, Option(metavar="GB", help="Larger files are read on disk.")] = MEMORY,
 ) -> None:
     """Write one score for each row of a file, in the file's order."""
     with Terminal() as terminal:
@@ -32,6 +34,7 @@ def command(
             users=users,
             threads=threads,
             device=device,
+            memory=memory,
             reporter=terminal,
         )
     print(f"Wrote {count:,} scores to {out}")

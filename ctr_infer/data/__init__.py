@@ -9,11 +9,17 @@ unnamed_lists        a history that is known only by the ids it holds
 padding              what fills the ends of list columns
 partition, learn     train, valid and test; vocabularies, statistics and the catalogue
 windows              samples of one user, where no column says so
-store, samples       memory-mapped arrays, and each row's slice of history
-negatives, split     batches
+earlier              what a new log takes from the run that it continues
+arrays, store        encoded rows in a memory-mapped file
+samples              each row's slice of history
+negatives, recency   what an epoch draws
+shuffle, split       batches
 next_items           the same for retrieval
 history_log          checks a log that rows are scored against
 ingest, scoring      the two ways through all of the above
+prepared, cache      the result as a folder, kept for the next run
+
+No step holds a value for every row. DuckDB spills to disk, and numpy works in `arrays.chunks`.
 """
 
 from ctr_infer.data.dataset import Dataset, prepare

@@ -50,10 +50,13 @@ def join_attributes(log: Table, schema: Schema, items: Table | None, users: Tabl
     Item attributes reach rows through the catalogue, so only those that the log has too are copied.
     """
     for table, role, key in ((items, Role.ITEM, schema.item), (users, Role.USER, schema.user)):
-        for name in (column.name for column in schema.with_role(role) if column.name != key):
-            if table and key and table.find(name) and (role == Role.USER or log.find(name)):
-                target = log[log.find(name) or log.add_column(name)]
-                log.db.execute(f"""
-                    UPDATE {log.name} SET {target} = joined.{table[name]} FROM {table.name} joined
-                    WHERE joined.{table[key]} = {log.name}.{log[key]}
-                    AND joined.{table[name]} IS NOT NULL""")
+        if not (table and key):
+            continue
+        names = [c.name for c in schema.with_role(role) if c.name != key and table.find(c.name)]
+        values = {}
+        for name in names if role == Role.USER else filter(log.find, names):
+            target = log[log.find(name) or log.add_column(name)]
+            values[target] = f"coalesce(joined.{table[name]}, {log.name}.{target})"
+        if values:
+            same = f"joined.{table[key]} = {log.name}.{log[key]}"
+            log.update(values, f"LEFT JOIN {table.name} joined ON {same}")

@@ -1,5 +1,6 @@
 """One file, text or Parquet, as a query that yields text."""
 
+import csv
 import glob
 import shutil
 import zlib
@@ -10,9 +11,10 @@ from pathlib import Path
 import duckdb
 
 from ctr_infer.data.sql import Database, first_line, literal
-from ctr_infer.data.text import MAX_LINE_BYTES, TextFile
+from ctr_infer.data.text import TextFile
 from ctr_infer.encoding.values import JOINER
 from ctr_infer.errors import InputError
+from ctr_infer.limits import MAX_COLUMNS, MAX_LINE_BYTES
 
 STAGED = "staged_file"
 
@@ -67,12 +69,20 @@ def stage_file(db: Database, path: Path, scratch: Path) -> File:
         return _stage_parquet(db, path) if is_parquet else _stage_text(db, path, scratch)
     except UnicodeError:
         raise InputError(f"{path} mixes text encodings. Save it as UTF-8.") from None
-    except (OSError, EOFError, zlib.error, duckdb.Error) as error:
+    except duckdb.OutOfMemoryException:
+        raise
+    except (OSError, EOFError, csv.Error, zlib.error, duckdb.Error) as error:
         raise InputError(f"{path} cannot be read: {first_line(error)}") from None
+
+
+def _check_width(path: Path, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{path} has {columns:,} columns. The limit is {MAX_COLUMNS:,}.")
 
 
 def _stage_text(db: Database, path: Path, scratch: Path) -> File:
     text = TextFile.sniff(path)
+    _check_width(path, len(text.header))
     copy = scratch / "rows.csv"
     columns = ", ".join(f"s{i}: 'VARCHAR'" for i in range(len(text.header)))
     try:
@@ -83,7 +93,7 @@ def _stage_text(db: Database, path: Path, scratch: Path) -> File:
                 {literal(glob.escape(str(copy)))}, columns = {{{columns}}}, auto_detect = false,
                 header = false, delim = {literal(text.delimiter)}, quote = '"', escape = '"',
                 comment = '', strict_mode = true, hive_partitioning = false,
-                max_line_size = {MAX_LINE_BYTES})""")
+                max_line_size = {MAX_LINE_BYTES}, buffer_size = {MAX_LINE_BYTES})""")
     except duckdb.InvalidInputException as error:
         problem = text.first_malformed_row() or f"has a malformed row ({first_line(error)})"
         raise InputError(f"{path} {problem}. Mend or remove it.") from None
@@ -95,6 +105,7 @@ def _stage_text(db: Database, path: Path, scratch: Path) -> File:
 def _stage_parquet(db: Database, path: Path) -> File:
     source = f"read_parquet({literal(glob.escape(str(path)))}, hive_partitioning = false)"
     described = db.execute(f"DESCRIBE FROM {source}").fetchall()
+    _check_width(path, len(described))
     cells = []
     for i, (_, dtype, *_) in enumerate(described):
         if dtype.endswith("]"):

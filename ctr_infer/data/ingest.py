@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ctr_infer.data.arrays import ArrayFile
 from ctr_infer.data.attributes import join_attributes, read_attributes
 from ctr_infer.data.declared import declared_columns, with_flags
 from ctr_infer.data.doubts import (
@@ -11,6 +12,7 @@ from ctr_infer.data.doubts import (
     is_named_as_outcome,
     refuse_unused_clock,
 )
+from ctr_infer.data.earlier import check_same_meaning, in_locale_of
 from ctr_infer.data.infer import infer_columns
 from ctr_infer.data.keys import (
     drop_incomplete_rows,
@@ -26,34 +28,49 @@ from ctr_infer.data.numbers import parse_labels, parse_weights
 from ctr_infer.data.options import TABLE_MIN_COUNT, DataOptions
 from ctr_infer.data.padding import find_padding, strip_padding
 from ctr_infer.data.partition import partition
-from ctr_infer.data.samples import LIST_FACTS, LOG_FACTS, LOG_ORDER
-from ctr_infer.data.schema_file import SchemaFile
+from ctr_infer.data.samples import LIST_FACTS, LOG_COUNTERS, LOG_ORDER
+from ctr_infer.data.schema_file import SchemaFile, keys_of
 from ctr_infer.data.sql import connect
 from ctr_infer.data.stage import mark_runs, typed
 from ctr_infer.data.store import Store
 from ctr_infer.data.table import Part, Table
 from ctr_infer.data.times import Times, parse_times
+from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
 from ctr_infer.schema import Column, Kind, Layout, Role, Schema
+
+ROWS, PAST = "rows", "past"  # the stores
 
 _LABELLED = {"part": "part", "label": "label", "weight": "weight::FLOAT"}
 
 
 @dataclass(frozen=True)
-class Ingested:
+class Prepared:
     store: Store
     past: Store | None  # the events of list columns; a log's events are its own rows
     notes: list[str]
 
 
 def ingest(
-    options: DataOptions, declared: SchemaFile, folder: Path, seed: int, *, hold_out: bool
-) -> Ingested:
+    options: DataOptions,
+    declared: SchemaFile,
+    earlier: Encoding | None,
+    scratch: Path,
+    arrays: ArrayFile,
+    seed: int,
+    *,
+    hold_out: bool,
+) -> Prepared:
     notes: list[str] = []
-    with connect(folder) as db:
+    with connect(scratch, options.memory) as db:
         files = {Part.TRAIN: options.data, Part.VALID: options.valid, Part.TEST: options.test}
-        log = Table.read(db, "log", files, folder, notes)
-        schema = find_keys(log, options, declared)
+        log = Table.read(db, "log", files, scratch, notes)
+        if earlier:
+            schema = earlier.schema
+            check_same_meaning(log, schema, options, declared)
+            declared = SchemaFile(keys_of(schema), schema.columns)
+        else:
+            schema = find_keys(log, options, declared)
         _check_options(log, schema, options)
         _check_rows(log, schema)
         training, unused = log.only(Part.TRAIN), unused_columns(log, schema, declared.columns)
@@ -62,13 +79,14 @@ def ingest(
             _check_unlabelled(
                 training, [] if is_stated else binary_columns(training, schema, unused)
             )
-        items = read_attributes(log, "item", schema.item, options.items, folder)
-        users = read_attributes(log, "user", schema.user, options.users, folder)
-        if declared.columns:
-            schema = declared_columns(log, schema, declared, items, users)
+        items = read_attributes(log, "item", schema.item, options.items, scratch)
+        users = read_attributes(log, "user", schema.user, options.users, scratch)
+        if earlier:
+            schema = in_locale_of(schema, log, items, users)
+        elif declared.columns:
+            schema = with_flags(declared_columns(log, schema, declared, items, users), options)
         else:
-            schema = infer_columns(log, schema, items, users)
-        schema = with_flags(schema, options)
+            schema = with_flags(infer_columns(log, schema, items, users), options)
         _require_columns(log, schema, items, users)
         join_attributes(log, schema, items, users)
         if schema.layout == Layout.SAMPLES:
@@ -82,18 +100,22 @@ def ingest(
             schema = replace(schema, columns=(*schema.columns, clock))
 
         rows = _typed_rows(log, schema, times)
+        if schema.layout != Layout.SAMPLES:
+            log.discard()
         if hold_out:
-            partition(log, rows, schema, options, seed, is_clock)
+            partition(log, rows, schema, options, seed, is_clock, scratch)
         else:
-            db.execute(f"UPDATE {rows.name} SET part = {Part.TRAIN:d}")
+            rows.update({"part": f"{Part.TRAIN:d}"})
         if items:
             items = typed(items, "typed_items", schema, schema.with_role(Role.ITEM), {})
         usual_count = 1 if schema.has_history else TABLE_MIN_COUNT
         rarity = Rarity(options.min_count or usual_count, options.max_vocabulary)
         if schema.layout == Layout.SAMPLES:
             past = _typed_past(log, rows, schema, check_ids=not declared.columns)
-            return Ingested(*_store_samples(rows, past, schema, items, rarity, folder), notes)
-        return Ingested(_store_log(rows, schema, items, rarity, folder), None, notes)
+            encoding = learn_encoding(schema, [rows, past], items, rarity, earlier)
+            return Prepared(*_store_samples(rows, past, encoding, arrays), notes)
+        encoding = learn_encoding(schema, [rows], items, rarity, earlier)
+        return Prepared(_store_log(rows, encoding, arrays), None, notes)
 
 
 def _check_options(log: Table, schema: Schema, options: DataOptions) -> None:
@@ -144,10 +166,11 @@ def _require_columns(log: Table, schema: Schema, items: Table | None, users: Tab
     joined = {Role.ITEM: items, Role.USER: users}
     for column in schema.columns:
         attributes = joined.get(column.role)
+        advice = f"Add it, or supply it with --{column.role}s."
         if column.history:
             log.require(column.history)
         if not (attributes and attributes.find(column.name)) and not column.only_in_lists:
-            log.require(column.name)
+            log.require(column.name, advice if column.role in joined else "")
 
 
 def _without_padding(log: Table, schema: Schema) -> Schema:
@@ -187,37 +210,36 @@ def _typed_rows(log: Table, schema: Schema, times: Times | None) -> Table:
         log.notes.append(f"Rows with one {slate!r} are one moment, and do not see each other.")
     columns = [column for column in schema.columns if not column.only_in_lists]
     if schema.layout != Layout.SAMPLES:
-        return typed(log, "rows", schema, columns, extra)
+        return typed(log, ROWS, schema, columns, extra)
 
     lists = declared_lists(schema)
     extra["who"] = log[schema.user or lists[schema.item]]
     keys = [log.get(schema.user), log.get(schema.time)]
     extra["starts_run"] = mark_runs(log, lists.values(), keys)
-    rows = typed(log, "rows", schema, columns, extra)
+    rows = typed(log, ROWS, schema, columns, extra | {"length": "0"})
     # Without a time, a run of rows is one moment. Without a user, a history stands for one, and
     # each run with an empty history is a user of its own.
-    log.db.execute(f"""
-        UPDATE {rows.name} SET t = {"t" if times else "run"}, who = coalesce(who, 'run ' || run)
-        FROM (SELECT row, count_if(starts_run) OVER (ORDER BY row) AS run FROM {rows.name}) runs
-        WHERE runs.row = {rows.name}.row""")
+    runs = f"(SELECT row, count_if(starts_run) OVER (ORDER BY row) AS run FROM {rows.name})"
+    moments = {"t": "t" if times else "run", "who": "coalesce(who, 'run ' || run)"}
+    rows.update(moments, f"JOIN {runs} USING (row)")
     return rows
 
 
-def _store_log(
-    rows: Table, schema: Schema, items: Table | None, rarity: Rarity, folder: Path
-) -> Store:
-    encoding = learn_encoding(schema, [rows], items, rarity)
+def _store_log(rows: Table, encoding: Encoding, arrays: ArrayFile) -> Store:
+    schema = encoding.schema
     if schema.layout == Layout.EVENTS:
         # Negatives have only the catalogue's attributes. Were positives to have their own, any
         # difference between the two would give the label away.
         attributes = {column.name for column in schema.with_role(Role.ITEM)} - {schema.item}
         rows = replace(rows, columns={k: v for k, v in rows.columns.items() if k not in attributes})
-    return Store.write(rows, encoding, folder, order=LOG_ORDER, facts=LOG_FACTS | _LABELLED)
+    return Store.write(
+        rows, encoding, arrays, order=LOG_ORDER, facts=_LABELLED, counters=LOG_COUNTERS
+    )
 
 
 def _typed_past(log: Table, rows: Table, schema: Schema, *, check_ids: bool) -> Table:
     text = unnest_lists(log, rows, schema.item, declared_lists(schema), schema.max_history)
-    past = typed(text, "past", schema, schema.columns, {"step": "step"})
+    past = typed(text, PAST, schema, schema.columns, {"step": "step"})
     for column in schema.with_role(Role.ITEM) if check_ids else ():
         if column.history and column.kind == Kind.CATEGORY and column.name in rows.columns:
             refuse_foreign_ids(rows, past, column)
@@ -225,10 +247,9 @@ def _typed_past(log: Table, rows: Table, schema: Schema, *, check_ids: bool) -> 
 
 
 def _store_samples(
-    rows: Table, past: Table, schema: Schema, items: Table | None, rarity: Rarity, folder: Path
+    rows: Table, past: Table, encoding: Encoding, arrays: ArrayFile
 ) -> tuple[Store, Store]:
-    encoding = learn_encoding(schema, [rows, past], items, rarity)
     return (
-        Store.write(rows, encoding, folder, order="row", facts=LIST_FACTS | _LABELLED),
-        Store.write(past, encoding, folder, order="row, step", facts={}),
+        Store.write(rows, encoding, arrays, order="row", facts=LIST_FACTS | _LABELLED),
+        Store.write(past, encoding, arrays, order="row, step", facts={}),
     )

@@ -1,13 +1,19 @@
 """Vocabularies and statistics from the training rows, and the catalogue of items."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+import pyarrow as pa
+
+from ctr_infer.data.earlier import describe_growth, with_earlier_items
+from ctr_infer.data.sql import Database, fill, stream, stream_values
 from ctr_infer.data.table import Part, Table
 from ctr_infer.encoding import Encoding, Vocabulary
 from ctr_infer.encoding.values import members
-from ctr_infer.schema import QUANTILE_STEPS, Column, Kind, Role, Schema
+from ctr_infer.errors import InputError
+from ctr_infer.schema import QUANTILE_STEPS, UNKNOWN, Column, Kind, Role, Schema
 
 
 @dataclass(frozen=True)
@@ -19,9 +25,16 @@ class Rarity:
 
 
 def learn_encoding(
-    schema: Schema, tables: Sequence[Table], items: Table | None, rarity: Rarity
+    schema: Schema,
+    tables: Sequence[Table],
+    items: Table | None,
+    rarity: Rarity,
+    earlier: Encoding | None,
 ) -> Encoding:
-    """`tables` hold typed rows and events. `items` is the typed --items file."""
+    """`tables` hold typed rows and events. `items` is the typed --items file.
+
+    What an `earlier` run knew stays as it was, except for attributes that `items` gives.
+    """
     schema = _with_formats(schema, [*tables, items] if items else tables)
     listed = _items_of(schema, tables, items) if schema.item else None
     vocabularies, columns = {}, []
@@ -36,15 +49,22 @@ def learn_encoding(
         )
         values = f"(FROM ({values}) WHERE v IS NOT NULL)"
         if column.kind.has_vocabulary:
-            query = f"SELECT v, greatest(sum(n), 1)::BIGINT FROM {values} GROUP BY v ORDER BY v"
-            counts = tables[0].db.execute(query).fetchall()
-            vocabularies[column.name] = _vocabulary(column, counts, rarity)
+            known = earlier.vocabularies[column.name] if earlier else Vocabulary([])
+            common = _common_ids(tables[0].db, column, values, rarity.min_count)
+            vocabularies[column.name] = known.extended(common, rarity.max_vocabulary)
             column = replace(column, size=len(vocabularies[column.name]))
-        elif column.kind == Kind.NUMBER:
+        elif column.kind == Kind.NUMBER and not earlier:
             column = _with_statistics(column, replace(tables[0], name=values))
         columns.append(column)
     encoding = Encoding(replace(schema, columns=tuple(columns)), vocabularies)
-    return add_items(encoding, listed) if listed else encoding
+    if earlier:
+        tables[0].notes.append(describe_growth(encoding, earlier))
+    if not listed:
+        return encoding
+    if not earlier:
+        return add_items(encoding, listed)
+    encoding = add_items(with_earlier_items(encoding, earlier), listed, earlier.item_vocabulary)
+    return add_items(encoding, items) if items else encoding
 
 
 def _with_formats(schema: Schema, tables: Sequence[Table]) -> Schema:
@@ -58,14 +78,20 @@ def _with_formats(schema: Schema, tables: Sequence[Table]) -> Schema:
     return schema
 
 
-def add_items(encoding: Encoding, items: Table) -> Encoding:
+def add_items(encoding: Encoding, items: Table, but: Vocabulary | None = None) -> Encoding:
     """Adds a typed table's items to the catalogue, those of earlier parts first."""
-    cells = ", ".join(items.columns.values())
-    query = f"SELECT {cells} FROM {items.name} ORDER BY part, {items[encoding.schema.item]}"
-    arrays = items.db.sql(query).to_arrow_table().columns
-    return encoding.with_items(
-        {name: array.to_pylist() for name, array in zip(items.columns, arrays, strict=True)}
-    )
+    item = encoding.schema.item
+
+    def batches() -> Iterator[dict[str, list[object]]]:
+        for batch in stream(
+            items.db, f"SELECT {', '.join(items.columns.values())} FROM {items.name}"
+        ):
+            if but:
+                batch = batch.filter(but.lookup(batch[items[item]].to_pylist()) == UNKNOWN)
+            yield {name: batch[cell].to_pylist() for name, cell in items.columns.items()}
+
+    ids = stream_values(items.db, f"SELECT {items[item]} FROM {items.name} ORDER BY part, 1")
+    return encoding.with_many_items(ids, batches())
 
 
 def _items_of(schema: Schema, tables: Sequence[Table], items: Table | None) -> Table:
@@ -92,28 +118,45 @@ def _items_of(schema: Schema, tables: Sequence[Table], items: Table | None) -> T
             names[column.name] = f"f{i}"
             db.execute(f"""
                 CREATE TABLE attribute{i} AS
-                SELECT id, first(v ORDER BY rank, n DESC, v) AS f{i}
+                SELECT id, arg_min(v, (rank, -n, v)) AS f{i}
                 FROM (SELECT id, v, rank, count(*) AS n FROM ({pairs(column.name)}) GROUP BY ALL)
                 WHERE v IS NOT NULL GROUP BY id""")
             query = f"FROM ({query}) LEFT JOIN attribute{i} USING (id)"
     return tables[0].derive("catalogue", query, names)
 
 
-def _vocabulary(column: Column, cells: Iterable[tuple[str, int]], rarity: Rarity) -> Vocabulary:
-    """The ids that are common enough, the commonest first."""
+def _common_ids(db: Database, column: Column, values: str, min_count: int) -> Iterator[str]:
+    """The ids that are common enough, the commonest first. `values` has each `v`, `n` times."""
+    counts = f"(SELECT v, greatest(sum(n), 1)::BIGINT AS n FROM {values} GROUP BY v)"
+    if column.kind == Kind.LIST:
+        counted = (_count_members(column, batch) for batch in stream(db, f"FROM {counts}"))
+        fill(db, "members", "v VARCHAR, n BIGINT", counted)
+        counts = "(SELECT v, sum(n)::BIGINT AS n FROM members GROUP BY v)"
+    return stream_values(db, f"SELECT v FROM {counts} WHERE n >= {min_count:d} ORDER BY n DESC, v")
+
+
+def _count_members(column: Column, cells: pa.RecordBatch) -> pa.Table:
     counts: Counter[str] = Counter()
-    for cell, count in cells:
-        for each in members(cell, column.separator) if column.kind == Kind.LIST else (cell,):
-            counts[each] += count
-    commonest = counts.most_common(rarity.max_vocabulary)
-    return Vocabulary(each for each, count in commonest if count >= rarity.min_count)
+    try:
+        for cell, count in zip(cells["v"].to_pylist(), cells["n"].to_pylist(), strict=True):
+            for each in members(cell, column.separator):
+                counts[each] += count
+    except ValueError as error:
+        raise InputError(f"Column {column.name!r}: {error}.") from None
+    return pa.table(
+        {"v": pa.array(counts, pa.string()), "n": pa.array(counts.values(), pa.int64())}
+    )
 
 
 def _with_statistics(column: Column, values: Table) -> Column:
     """Quantiles, the median and the spread of the middle half, which outliers do not move."""
-    levels = [step / QUANTILE_STEPS for step in range(QUANTILE_STEPS + 1)]
-    (found,) = values.one(f"quantile_cont(v, {levels})", "abs(v) < 1e30")
-    quantiles = tuple(found or [0.0] * len(levels))
+    (count,) = values.one("count(*)", "abs(v) < 1e30")
+    ranks = 1 + np.linspace(0, max(0, count - 1), QUANTILE_STEPS + 1)
+    around = np.union1d(np.floor(ranks), np.ceil(ranks)).astype(int).tolist()
+    found = values.db.execute(f"""
+        SELECT v FROM {values.name} WHERE abs(v) < 1e30
+        QUALIFY list_contains({around}, row_number() OVER (ORDER BY v)) ORDER BY v""").fetchall()
+    quantiles = tuple(np.interp(ranks, around, [v for (v,) in found] or [0.0]).tolist())
     least, lower, median, upper, most = quantiles[:: QUANTILE_STEPS // 4]
     spread = next((each for each in (upper - lower, most - least) if each > 1e-30), 1.0)
     return replace(column, center=median, scale=spread, quantiles=quantiles)

@@ -89,16 +89,13 @@ def unnest_lists(
 ) -> Table:
     """The newest events of each history in `rows`, as text, numbered by `step` within a `row`.
 
-    Adds `length` to `rows`. A run of rows that share a history stores it once.
+    Sets `length` in `rows`. A run of rows that share a history stores it once.
     """
     split = split_lists(log, item, lists)
     length = f"coalesce(len({split[item]}), 0)"
     refuse_uneven_lists(log, item, lists, split)
-    log.db.execute(f"""
-        ALTER TABLE {rows.name} ADD COLUMN length INTEGER;
-        UPDATE {rows.name} SET length = lengths.n
-        FROM (SELECT row, least({length}, {max_history}) AS n FROM {log.name}) lengths
-        WHERE lengths.row = {rows.name}.row""")
+    lengths = f"(SELECT row, least({length}, {max_history}) AS n FROM {log.name})"
+    rows.update({"length": "n"}, f"JOIN {lengths} USING (row)")
 
     columns = {name: f"c{i}" for i, name in enumerate(split)}
     newest = [f"{member(f'unnest({split[n]}[-length:])')} AS {c}" for n, c in columns.items()]

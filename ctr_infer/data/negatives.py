@@ -1,37 +1,71 @@
 """Draws items that a user does not have, uniformly, and with no draw rejected."""
 
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
-from ctr_infer.schema import FIRST_ID
+from ctr_infer.data.arrays import ArrayFile, chunks, span
 
 
+@dataclass(frozen=True)
 class NegativeSampler:
-    """Draws from the first `pool` items of the catalogue.
+    """Draws from `pool`. Below, an item is its place there.
 
     If a user owns the sorted items `o[0], o[1], ...`, then `o[j] - j` others lie below `o[j]`. So
     the r-th of the others is `r` plus the number of `j` with `o[j] - j <= r`: one binary search.
     """
 
-    def __init__(self, users: np.ndarray, item_rows: np.ndarray, pool: int) -> None:
-        self._pool = pool
-        items = item_rows - FIRST_ID
-        pairs = np.sort((users * pool + items)[items < pool])
-        owned = pairs[np.diff(pairs, prepend=-1) > 0]  # np.unique hashes, which is far slower
-        counts = np.bincount(owned // pool, minlength=users.max(initial=0) + 1)
-        self._first = np.cumsum(counts) - counts
-        self._others = pool - counts
-        self._keys = owned - (np.arange(len(owned)) - self._first[owned // pool])
+    pool: np.ndarray  # sorted rows of the catalogue
+    keys: np.ndarray  # `user * len(pool) + o[j] - j`, sorted
+    first: np.ndarray  # where each user's keys begin, and where one more user's would
+
+    @classmethod
+    def of(
+        cls,
+        arrays: ArrayFile,
+        name: str,
+        pool: np.ndarray,
+        users: int,
+        owned: Iterable[tuple[np.ndarray, np.ndarray]],
+    ) -> Self:
+        """`owned` has chunks of users, rising and below `users`, with their catalogue rows."""
+        keys = arrays.keep(f"{name}/owned", _keys(owned, pool))
+        first = (keys.searchsorted(span(chunk) * len(pool)) for chunk in chunks(users + 1))
+        return cls(pool, keys, arrays.keep(f"{name}/owners", first))
 
     def draw(
         self, users: np.ndarray, positives: np.ndarray, count: int, rng: np.random.Generator
     ) -> np.ndarray:
         """Catalogue rows `[U, count]`. A user who owns every item gets any but the positive."""
-        users, others = users[:, None], self._others[users, None]
+        users, size = users[:, None], len(self.pool)
+        first = self.first[users]
+        others = size - (self.first[users + 1] - first)
         # Exactly one draw for each negative, so that a batch can find its place in the stream.
         shares = rng.random((len(users), count))
-        ranks = (shares * np.where(others, others, self._pool - 1)).astype(np.int64)
-        owned_below = self._keys.searchsorted(users * self._pool + ranks, "right")
-        skipped = np.where(
-            others, owned_below - self._first[users], ranks >= positives[:, None] - FIRST_ID
+        ranks = (shares * np.where(others, others, size - 1)).astype(np.int64)
+        skipped = self.keys.searchsorted(users * size + ranks, "right") - first
+        if not others.all():
+            skipped = np.where(others, skipped, self.pool[ranks] >= positives[:, None])
+        return self.pool[ranks + skipped]
+
+
+def _keys(owned: Iterable[tuple[np.ndarray, np.ndarray]], pool: np.ndarray) -> Iterator[np.ndarray]:
+    size, pending = len(pool), np.zeros(0, np.int64)
+    place = np.full(pool[-1] + 2, -1)  # of each row of the catalogue, and of all beyond
+    place[pool] = np.arange(size)
+
+    def shifted(pairs: np.ndarray) -> np.ndarray:
+        return pairs - (np.arange(len(pairs)) - pairs.searchsorted(pairs - pairs % size))
+
+    for users, rows in owned:
+        items = place.take(rows, mode="clip")
+        pairs = np.sort(np.append(pending, (users * size + items)[items >= 0]))
+        pairs = pairs[np.diff(pairs, prepend=-1) > 0]  # np.unique hashes, which is far slower
+        # The last user may go on in the next chunk.
+        whole, pending = np.split(
+            pairs, pairs.searchsorted(users[-1:] * size) if len(users) else [0]
         )
-        return FIRST_ID + ranks + skipped
+        yield shifted(whole)
+    yield shifted(pending)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ctr_infer.data.arrays import chunks
 from ctr_infer.data.recency import RecentEvents
 from ctr_infer.data.samples import Samples
 from ctr_infer.data.split import Rows, Split
@@ -20,14 +21,18 @@ class NextItems(Split):
     def item_frequencies(self) -> np.ndarray:
         """How often an epoch has each row of the catalogue as a target."""
         store = self._samples.store
-        chances = self._recent.chances() if self._recent else None
-        items = store.item_rows[self._samples.rows[:, 0]]
-        return np.bincount(items, chances, len(store.encoding.catalogue.rows)).astype(float)
+        counts = np.zeros(len(store.encoding.catalogue.rows))
+        for chunk in chunks(len(self._samples)):
+            chances = self._recent.chances(chunk) if self._recent else 1.0
+            np.add.at(counts, store.item_rows[self._samples.rows[chunk, 0]], chances)
+        return counts
 
     def period(self, clock: str) -> tuple[int, int]:
         """The oldest and the newest time."""
-        times = self._samples.store.gather(clock, self._samples.rows[:, 0])
-        return int(times.min()), int(times.max())
+        store, rows = self._samples.store, self._samples.rows[:, 0]
+        times = (store.gather(clock, rows[chunk]) for chunk in chunks(len(rows)))
+        oldest, newest = zip(*((each.min(), each.max()) for each in times), strict=True)
+        return int(min(oldest)), int(max(newest))
 
     def questions(self, rows: int, most: int) -> Iterator[tuple[Rows, list[np.ndarray]]]:
         """Batches of at most `most` evenly spaced rows in all, each with the catalogue rows of
@@ -38,7 +43,7 @@ class NextItems(Split):
         for start in range(0, count, rows):
             chosen = np.arange(start, min(start + rows, count)) * len(samples) // count
             spans = zip(samples.start[chosen], samples.stop[chosen], strict=True)
-            seen = [samples.past.item_rows[samples.events[a:b]] for a, b in spans]
+            seen = [samples.past.item_rows[samples.past_rows(np.arange(a, b))] for a, b in spans]
             yield self._rows(chosen, np.random.default_rng(0)), seen
 
     def _rows(self, chosen: np.ndarray, rng: np.random.Generator) -> Rows:

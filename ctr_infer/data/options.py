@@ -5,10 +5,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ctr_infer.errors import InputError
+from ctr_infer.limits import MAX_HISTORY
 
 SPLITS = ("auto", "time", "last", "random")
 FILES = ("data", "valid", "test", "items", "users", "schema")
 TABLE_MIN_COUNT = 2  # a value seen once can only be memorised
+MEMORY = 2.0  # GB
+LEAST_MEMORY = 0.25
+
+
+def check_memory(memory: float) -> None:
+    if not LEAST_MEMORY <= memory < 10**6:
+        raise InputError(
+            f"--memory is {memory:g}. It is in GB, and must be {LEAST_MEMORY} or more."
+        )
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,8 @@ class DataOptions:
     missing: Sequence[str] = ()  # what stands for a missing number, such as "-1"
     min_count: int | None = None  # rarer ids are unknown; by default 1, or TABLE_MIN_COUNT
     max_vocabulary: int | None = None  # a column keeps this many of its commonest ids
+    memory: float = MEMORY  # GB for sorting, joining and counting; the rest is done on disk
+    cache: str | Path | None = None  # holds prepared data; by default ~/.cache, and "" keeps none
 
     def __post_init__(self) -> None:
         if self.split not in SPLITS:
@@ -41,6 +53,9 @@ class DataOptions:
         for name in ("max_history", "negatives", "min_count", "max_vocabulary"):
             if (count := getattr(self, name)) is not None and count < 1:
                 raise InputError(f"--{name.replace('_', '-')} is {count}. It must be 1 or more.")
+        if self.max_history > MAX_HISTORY:
+            raise InputError(f"--max-history is {self.max_history:,}. The most is {MAX_HISTORY:,}.")
+        check_memory(self.memory)
         for name in ("categories", "user_columns", "missing"):
             if isinstance(text := getattr(self, name), str):
                 raise InputError(f"{name} takes a list, such as [{text!r}].")

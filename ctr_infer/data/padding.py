@@ -45,14 +45,11 @@ def strip_padding(log: Table, item: str, lists: Mapping[str, str], padding: str)
         return
     refuse_uneven_lists(log, item, lists, split)
     first, last = _span(_ids(split[item]), padding)
-    cells = (
-        f"{log[lists[name]]} = nullif(array_to_string({members}[a:b], {literal(JOINER)}), '')"
+    cells = {
+        log[lists[name]]: f"nullif(array_to_string({members}[a:b], {literal(JOINER)}), '')"
         for name, members in split.items()
-    )
-    log.db.execute(f"""
-        UPDATE {log.name} SET {", ".join(cells)}
-        FROM (SELECT row, {first} AS a, {last} AS b FROM {log.name}) spans
-        WHERE spans.row = {log.name}.row""")
+    }
+    log.update(cells, f"JOIN (SELECT row, {first} AS a, {last} AS b FROM {log.name}) USING (row)")
     log.notes.append(f"{padding!r} pads the lists in {lists[item]!r}, and is not an event.")
 
 

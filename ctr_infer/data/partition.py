@@ -1,5 +1,8 @@
 """Divides rows among training, validation and test. Rows of one user and time stay together."""
 
+from math import ceil
+from pathlib import Path
+
 from ctr_infer.data.options import DataOptions
 from ctr_infer.data.table import Part, Table
 from ctr_infer.data.windows import join_windows
@@ -13,7 +16,13 @@ _HOW = {"time": "by time", "last": "by each user's last events", "random": "at r
 
 
 def partition(
-    log: Table, rows: Table, schema: Schema, options: DataOptions, seed: int, is_clock: bool
+    log: Table,
+    rows: Table,
+    schema: Schema,
+    options: DataOptions,
+    seed: int,
+    is_clock: bool,
+    scratch: Path,
 ) -> None:
     """Carves out of the training rows the parts that the user gave no file for."""
     method = split_method(schema, options, is_clock)
@@ -21,7 +30,7 @@ def partition(
     if wanted and method == "time" and not schema.time:
         raise InputError("--split time needs a time column. Name it with --time.")
     if wanted and method == "random" and schema.layout == Layout.SAMPLES and not schema.user:
-        join_windows(log, rows, schema)
+        join_windows(log, rows, schema, scratch)
     for carved, part in enumerate(wanted):
         if method == "last":
             chosen = _last_events(rows)
@@ -30,7 +39,7 @@ def partition(
         else:
             key = "t" if method == "time" else _random_key(rows, schema, seed)
             chosen = _top_share(rows, key, HELD_OUT / (1 - carved * HELD_OUT))
-        rows.db.execute(f"UPDATE {rows.name} SET part = {part:d} WHERE part = 0 AND {chosen}")
+        rows.update({"part": f"if(part = 0 AND {chosen}, {part:d}, part)"})
     if wanted and not rows.any(f"part = {Part.VALID:d}"):
         raise InputError(
             f"Splitting {rows.path} {_HOW[method]} leaves nothing for validation. "
@@ -73,9 +82,19 @@ def _random_key(rows: Table, schema: Schema, seed: int) -> str:
 
 
 def _top_share(rows: Table, key: str, share: float) -> str:
-    """The rows with the highest keys: as near to that share as ties allow, but never all."""
-    return f"""{key} >= (
+    """The rows with the highest keys: as near to that share as ties allow, but never all.
+
+    The cut is at the `low`est key of the exact share, or else just above it.
+    """
+    keys = f"(SELECT {key} AS k FROM {rows.name} WHERE part = 0)"
+    (count,) = rows.one("count(*)", "part = 0")
+    rows.db.execute(f"""
+        CREATE OR REPLACE TABLE cut AS
         SELECT k FROM (
-            SELECT k, sum(n) OVER (ORDER BY k DESC) / sum(n) OVER () AS share
-            FROM (SELECT {key} AS k, count(*) AS n FROM {rows.name} WHERE part = 0 GROUP BY k))
-        WHERE share < 1 ORDER BY abs(ln(share / {share})), k LIMIT 1)"""
+            SELECT unnest([min(low), min(k) FILTER (k > low)]) AS k,
+                unnest([count(*) FILTER (k >= low), count(*) FILTER (k > low)]) / {count} AS share
+            FROM {keys}, (
+                SELECT min(k) AS low FROM (FROM {keys} ORDER BY k DESC LIMIT {ceil(share * count)})
+            ))
+        WHERE share > 0 AND share < 1 ORDER BY abs(ln(share / {share})), k LIMIT 1""")
+    return f"{key} >= (FROM cut)"

@@ -19,13 +19,21 @@ def determines(table: Table, key: str, value: str) -> bool | None:
     Exceptions count against the rows without the commonest value, so that a flag which is nearly
     always 0 does not seem to be determined by everything.
     """
+    pairs = f"""
+        SELECT {key} AS k, {value} AS v, count(*) AS n FROM {table.name}
+        WHERE k IS NOT NULL AND v IS NOT NULL"""
+    keys = "SELECT k, sum(n) - max(n) AS n FROM pairs GROUP BY k HAVING sum(n) > 1"
+    # Where the answer is no, pairs are nearly as many as rows, and a few keys are proof enough.
     query = f"""
-        WITH pairs AS (
-            SELECT {key} AS k, {value} AS v, count(*) AS n FROM {table.name}
-            WHERE k IS NOT NULL AND v IS NOT NULL GROUP BY k, v
-            QUALIFY sum(n) OVER (PARTITION BY k) > 1)
-        SELECT (SELECT sum(n) FROM (SELECT sum(n) - max(n) AS n FROM pairs GROUP BY k)),
-               (SELECT sum(n) - max(n) FROM (SELECT sum(n) AS n FROM pairs GROUP BY v))"""
+        WITH pairs AS ({pairs} AND hash(k) % 8 = 0 GROUP BY k, v)
+        SELECT sum(n) > {EXCEPTIONS} * (SELECT count(*) FROM {table.name}) FROM ({keys})"""
+    if table.db.execute(query).fetchall()[0][0]:
+        return False
+    query = f"""
+        WITH pairs AS ({pairs} GROUP BY k, v), keys AS ({keys})
+        SELECT (SELECT sum(n) FROM keys), (
+            SELECT sum(n) - max(n)
+            FROM (SELECT sum(n) AS n FROM pairs SEMI JOIN keys USING (k) GROUP BY v))"""
     exceptions, uncommon = table.db.execute(query).fetchall()[0]
     return bool(exceptions <= EXCEPTIONS * uncommon) if uncommon else None
 
@@ -49,7 +57,7 @@ def varies_only_with(table: Table, cell: str, label: str) -> bool:
         SELECT count(*) FILTER ({label}) AS p, count(*) FILTER (NOT {label}) AS n
         FROM {table.name} GROUP BY {cell})"""
     positives, negatives, hits, strays = replace(table, name=counts).one(
-        "sum(p), sum(n), sum(p) - first(p ORDER BY n DESC, p DESC), sum(n) - max(n)"
+        "sum(p), sum(n), sum(p) - max((n, p))[2], sum(n) - max(n)"
     )
     if not negatives or not hits or strays > max(1, EXCEPTIONS * hits):
         return False

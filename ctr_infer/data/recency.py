@@ -1,10 +1,17 @@
 """Which events an epoch trains on, when the task is to predict each user's next one."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
+
+from ctr_infer.data.arrays import ArrayFile, chunks
 
 LEAST_SHARE = 0.2  # of all events, or long histories would hardly be learnt from
 
 
+@dataclass(frozen=True)
 class RecentEvents:
     """Takes a user's `k`-th newest moment with chance `1 / k`.
 
@@ -12,20 +19,36 @@ class RecentEvents:
     favour items that have since gone out of fashion, and still reach the model as history.
     """
 
-    def __init__(self, users: np.ndarray, moments: np.ndarray) -> None:
-        """Both are sorted, and a user's moments are consecutive numbers."""
-        newest = moments[np.searchsorted(users, users, "right") - 1]
-        chances = 1 / (newest - moments + 1)
-        shortfall = max(0, LEAST_SHARE - chances.mean())
-        self._totals = np.minimum(chances + shortfall, 1).cumsum()
+    totals: np.ndarray  # of the chances, up to each event
+
+    @classmethod
+    def of(
+        cls, arrays: ArrayFile, users: np.ndarray, moments: np.ndarray, rows: np.ndarray
+    ) -> Self:
+        """Among these `rows` of the other two. All are sorted, and moments are consecutive."""
+
+        def chances() -> Iterator[np.ndarray]:
+            for chunk in chunks(len(rows)):
+                ends = users.searchsorted(users[rows[chunk]], "right")
+                newest = moments[rows[rows.searchsorted(ends) - 1]]
+                yield 1 / (newest - moments[rows[chunk]] + 1)
+
+        def totals() -> Iterator[np.ndarray]:
+            shortfall = max(0, LEAST_SHARE - sum(map(np.sum, chances())) / len(rows))
+            sums = np.zeros(1)
+            for each in chances():
+                yield (sums := sums[-1] + np.minimum(each + shortfall, 1).cumsum())
+
+        return cls(arrays.keep("recent", totals(), float))
 
     def __len__(self) -> int:
-        return int(self._totals[-1])
+        return int(self.totals[-1])
 
-    def chances(self) -> np.ndarray:
-        return np.diff(self._totals, prepend=0)
+    def chances(self, chunk: slice) -> np.ndarray:
+        return np.diff(
+            self.totals[chunk], prepend=self.totals[chunk.start - 1] if chunk.start else 0
+        )
 
-    def draw(self, rng: np.random.Generator) -> np.ndarray:
-        """Shuffled. Marks one apart along the summed chances hit no event twice."""
-        marks = rng.permutation(len(self)) + rng.random()
-        return np.searchsorted(self._totals, marks, "right")
+    def at(self, marks: np.ndarray) -> np.ndarray:
+        """Marks one apart along the summed chances, and below `len`, hit no event twice."""
+        return self.totals.searchsorted(marks, "right")

@@ -1,28 +1,43 @@
 """A file to be scored, read with a trained model's encoding. No row is dropped or moved."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
+from ctr_infer.data.arrays import ArrayFile, chunks, places, span
 from ctr_infer.data.attributes import join_attributes, read_attributes
+from ctr_infer.data.earlier import in_locale_of
 from ctr_infer.data.files import rereadable
 from ctr_infer.data.history_log import PAST, SCORED, find_label, refuse_own_events, refuse_strangers
 from ctr_infer.data.keys import drop_incomplete_rows, refuse_rounded_ids
 from ctr_infer.data.learn import add_items
 from ctr_infer.data.lists import history_lists, unnest_lists
 from ctr_infer.data.numbers import parse_labels
+from ctr_infer.data.options import MEMORY, check_memory
 from ctr_infer.data.padding import find_padding, strip_padding
-from ctr_infer.data.samples import LIST_FACTS, LOG_FACTS, LOG_ORDER, Samples
-from ctr_infer.data.sql import connect
+from ctr_infer.data.samples import LIST_FACTS, LOG_COUNTERS, LOG_ORDER, Samples
+from ctr_infer.data.sql import Database, connect, fill, stream
 from ctr_infer.data.stage import mark_runs, typed
 from ctr_infer.data.store import Store
 from ctr_infer.data.table import Table
 from ctr_infer.data.times import parse_times
 from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
-from ctr_infer.schema import HISTORY_LENGTH, PADDING, UNKNOWN, Column, Group, Input, Role, Schema
+from ctr_infer.limits import MAX_MEMBERS
+from ctr_infer.schema import (
+    HISTORY_LENGTH,
+    PADDING,
+    UNKNOWN,
+    Column,
+    Group,
+    Input,
+    Kind,
+    Role,
+    Schema,
+)
 
 
 @dataclass(frozen=True)
@@ -55,8 +70,10 @@ def read_for_scoring(
     history: str | Path | None = None,
     items: str | Path | None = None,
     users: str | Path | None = None,
+    memory: float = MEMORY,
 ) -> ScoringRows:
     """`inputs` names the graph's inputs; the files need only the columns behind those."""
+    check_memory(memory)
     schema, folder = encoding.schema, Path(folder)
     wanted = [each for each in schema.inputs() if each.name in inputs]
     in_history = [each.column for each in wanted if each.group == Group.HISTORY]
@@ -66,7 +83,8 @@ def read_for_scoring(
         pattern and rereadable(pattern, folder / f"piped-{name}")
         for name, pattern in (("history", history), ("items", items), ("users", users))
     )
-    with connect(folder) as db:
+    with connect(folder, memory) as db:
+        arrays = ArrayFile(folder / "arrays.bin")
         scored = rereadable(path, folder / "piped-rows")
         files = {PAST: history if is_sequential else None, SCORED: scored}
         log = Table.read(db, "log", files, folder, notes, every_row_of=SCORED)
@@ -74,9 +92,8 @@ def read_for_scoring(
             refuse_rounded_ids(log, log.require(schema.item))
         item_table = read_attributes(log, "item", schema.item, items, folder)
         user_table = read_attributes(log, "user", schema.user, users, folder)
-        if any(_in_another_locale(each, schema) for each in (log, item_table, user_table) if each):
-            schema = replace(schema, decimal=None)
-            encoding = Encoding(schema, encoding.vocabularies, encoding.catalogue)
+        schema = in_locale_of(schema, log, item_table, user_table)
+        encoding = Encoding(schema, encoding.vocabularies, encoding.catalogue)
         _require_request_columns(log, schema, wanted, user_table)
         join_attributes(log, schema, item_table, user_table)
         if item_table:
@@ -84,18 +101,12 @@ def read_for_scoring(
             encoding = add_items(encoding, typed(item_table, "typed_items", schema, columns, {}))
 
         if history is not None and is_sequential:
-            samples = _with_history_log(log, encoding, wanted, folder)
+            samples = _with_history_log(log, encoding, wanted, arrays)
         else:
             lists = _find_lists(log, schema, in_history) if is_sequential else {}
-            samples = _with_history_lists(log, encoding, wanted, lists, folder)
+            samples = _with_history_lists(log, encoding, wanted, lists, arrays)
     _report_unknown_ids(samples, wanted, path, notes)
     return ScoringRows(notes, samples.grouped(wanted), wanted, is_sequential)
-
-
-def _in_another_locale(table: Table, schema: Schema) -> bool:
-    """Semicolons go with decimal commas. Against that, training's mark cannot settle 1.382."""
-    delimiters = {each.file.text.delimiter if each.file.text else "," for each in table.sources}
-    return (";" if schema.decimal == "." else ",") in delimiters
 
 
 def _require_request_columns(
@@ -144,25 +155,32 @@ def _strip_padding(log: Table, encoding: Encoding, lists: dict[str, str]) -> Non
 
 
 def _with_history_lists(
-    log: Table, encoding: Encoding, wanted: Sequence[Input], lists: dict[str, str], folder: Path
+    log: Table,
+    encoding: Encoding,
+    wanted: Sequence[Input],
+    lists: dict[str, str],
+    arrays: ArrayFile,
 ) -> Samples:
     schema = encoding.schema
     if lists:
         _strip_padding(log, encoding, lists)
     own = _columns(schema, [each for each in wanted if each.group != Group.HISTORY])
     extra = {"who": log.get(schema.user), "starts_run": mark_runs(log, lists.values())}
-    rows = typed(log, "rows", schema, own, extra if lists else {**extra, "length": "0"})
+    rows = typed(log, "rows", schema, own, extra | {"length": "0"})
     past = None
     if lists:
         text = unnest_lists(log, rows, schema.item, lists, schema.max_history)
         events = typed(text, "past", schema, schema.columns, {"step": "step"})
-        past = Store.write(events, encoding, folder, order="row, step", facts={})
-    store = Store.write(rows, encoding, folder, order="row", facts=LIST_FACTS)
-    return Samples.from_lists(store, np.arange(len(store)), store if past is None else past)
+        past = Store.write(events, encoding, arrays, order="row, step", facts={})
+    store = Store.write(rows, encoding, arrays, order="row", facts=LIST_FACTS)
+    everyone = arrays.keep("scored", map(span, chunks(len(store))))
+    if past is None:
+        return Samples.without_history(store, everyone)
+    return Samples.from_lists(store, "scored", everyone, past)
 
 
 def _with_history_log(
-    log: Table, encoding: Encoding, wanted: Sequence[Input], folder: Path
+    log: Table, encoding: Encoding, wanted: Sequence[Input], arrays: ArrayFile
 ) -> Samples:
     """A row sees its user's events strictly before its time, or all of them if it has none."""
     schema, is_past = encoding.schema, f"part = {PAST:d}"
@@ -172,9 +190,9 @@ def _with_history_log(
     for each in wanted:
         if each.group == Group.HISTORY and each.column.role != Role.ITEM:
             log.require(each.column.name, parts=[PAST])
-    for column in schema.with_role(Role.HISTORY):
-        if log.find(column.name):  # a scored row's own rating is not needed, so not checked
-            log.db.execute(f"UPDATE {log.name} SET {log[column.name]} = NULL WHERE NOT {is_past}")
+    # A scored row's own rating is not needed, so not checked.
+    if own := [log[c.name] for c in schema.with_role(Role.HISTORY) if log.find(c.name)]:
+        log.update({cell: f"if({is_past}, {cell}, NULL)" for cell in own})
 
     order = f"if({is_past}, row, NULL)"
     time = schema.time and log.require(schema.time, parts=[PAST])
@@ -193,14 +211,23 @@ def _with_history_log(
 
     extra = {"who": log[schema.user], "t": order, "is_event": is_event}
     rows = typed(log, "rows", schema, _columns(schema, wanted), extra)
-    facts = LOG_FACTS | {name: name for name in ("row", "part", "is_event")}
-    store = Store.write(rows, encoding, folder, order=LOG_ORDER, facts=facts)
-    scored = np.flatnonzero(store.facts["part"] == SCORED)
-    in_input_order = scored[store.facts["row"][scored].argsort()]
-    samples = Samples.from_log(store, in_input_order, store.facts["is_event"])
-    if empty := int((samples.start == samples.stop).sum()):
+    log.discard()
+    facts = {name: name for name in ("row", "part", "is_event")}
+    store = Store.write(rows, encoding, arrays, order=LOG_ORDER, facts=facts, counters=LOG_COUNTERS)
+    events = Samples.find_events(store, "scored", lambda chunk: store.facts["is_event"][chunk])
+    samples = Samples.from_log(store, "scored", _in_input_order(log.db, store), events)
+    if empty := sum(np.sum(samples.start[c] == samples.stop[c]) for c in chunks(len(samples))):
         log.notes.append(f"{empty:,} of {len(samples):,} rows have an empty history.")
     return samples
+
+
+def _in_input_order(db: Database, store: Store) -> np.ndarray:
+    """Where the store has each of the rows to be scored."""
+    scored = places(len(store), lambda chunk: store.facts["part"][chunk] == SCORED)
+    batches = (pa.table({"place": each, "row": store.facts["row"][each]}) for each in scored)
+    fill(db, "scored", "place BIGINT, row BIGINT", batches)
+    ordered = stream(db, "SELECT place FROM scored ORDER BY row")
+    return store.arrays.keep("scored", (batch[0].to_numpy() for batch in ordered))
 
 
 def _columns(schema: Schema, wanted: Sequence[Input]) -> list[Column]:
@@ -212,7 +239,8 @@ def _report_unknown_ids(
     samples: Samples, wanted: Sequence[Input], path: str | Path, notes: list[str]
 ) -> None:
     rows, item = samples.rows[:, 0], samples.store.encoding.schema.item
-    if item and len(rows) and (samples.store.item_rows[rows] == UNKNOWN).all():
+    unknown = ((samples.store.item_rows[rows[c]] == UNKNOWN).all() for c in chunks(len(rows)))
+    if item and len(rows) and all(unknown):
         raise InputError(
             f"The model knows no {item} in {path}. Are the ids written as they were in "
             "training, leading zeros included?"
@@ -220,10 +248,16 @@ def _report_unknown_ids(
     shares = []
     for each in wanted:
         if each.column.kind.has_vocabulary:
-            if each.group == Group.HISTORY:
-                ids = samples.past.gather(each.column.name, samples.events)
-            else:
-                ids = samples.store.gather(each.column.name, rows)
-            share = int((ids == UNKNOWN).sum()) / max(1, int((ids != PADDING).sum()))
-            shares.append(f"{each.name} {share:.1%}")
+            counts = np.zeros(2, np.int64)
+            for ids in _all_ids(samples, each):
+                counts += [np.count_nonzero(ids == UNKNOWN), np.count_nonzero(ids != PADDING)]
+            shares.append(f"{each.name} {counts[0] / max(1, counts[1]):.1%}")
     notes.append(f"Unknown ids: {', '.join(shares) or 'none'}.")
+
+
+def _all_ids(samples: Samples, wanted: Input) -> Iterator[np.ndarray]:
+    name, width = wanted.column.name, MAX_MEMBERS if wanted.column.kind == Kind.LIST else 1
+    if wanted.group != Group.HISTORY:
+        return (samples.store.gather(name, samples.rows[c, 0]) for c in chunks(len(samples), width))
+    count = len(samples.past if samples.events is None else samples.events)
+    return (samples.past.gather(name, samples.past_rows(span(c))) for c in chunks(count, width))

@@ -7,9 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from ctr_infer.data.arrays import chunks
 from ctr_infer.data.negatives import NegativeSampler
 from ctr_infer.data.recency import RecentEvents
 from ctr_infer.data.samples import Samples
+from ctr_infer.data.shuffle import Shuffle
 from ctr_infer.schema import UNKNOWN
 
 HIDE_EVERY = 101
@@ -60,14 +62,21 @@ class Split:
         return other
 
     def mean_weight(self) -> float:
-        return float(self._targets(self._samples.rows)[1].mean(dtype=float))
+        return sum(self._total_weights()) / (len(self._samples) * self._width)
 
     def log_odds(self) -> float:
         """The logit that best fits all the rows alike. Half a row each way keeps it finite."""
-        labels, weights = self._targets(self._samples.rows)
-        positive, negative = (weights[labels == each].sum(dtype=float) for each in (1, 0))
-        half = weights.mean() / 2 or 1
+        negative, positive = self._total_weights()
+        half = (negative + positive) / (len(self._samples) * self._width) / 2 or 1
         return float(np.log((positive + half) / (negative + half)))
+
+    def _total_weights(self) -> list[float]:
+        """Of the negatives, and of the positives."""
+        totals = np.zeros(2)
+        for chunk in chunks(len(self._samples), self._width):
+            labels, weights = self._targets(self._samples.rows[chunk])
+            totals += [(weights * (labels == each)).sum(dtype=float) for each in (0, 1)]
+        return totals.tolist()
 
     def batches(self, rows: int, seed: int | None = None) -> Sequence[Rows]:
         """About `rows` labelled rows at a time. No batch depends on which others were read.
@@ -76,22 +85,26 @@ class Split:
         Without one they are the same every time, whatever `rows` is.
         """
         step = max(1, rows // self._width)
-        order = np.arange(len(self._samples))
-        if seed is not None:
-            rng = np.random.default_rng(seed)
-            order = self._recent.draw(rng) if self._recent else rng.permutation(order)
+        if seed is None:
+            return _Lazily(
+                lambda start: self._fixed(start, step), range(0, len(self._samples), step)
+            )
+        count = len(self._recent or self._samples)
+        order, offset = Shuffle(count, seed), np.random.default_rng([seed, 3]).random()
 
         def batch(start: int) -> Rows:
-            chosen = order[start : start + step]
-            if seed is None:
-                stream = np.random.PCG64(self._seed).advance(start * self._negatives)
-                return self._rows(chosen, np.random.Generator(stream))
+            chosen = order.between(start, min(start + step, count))
             rng = np.random.default_rng([seed, 1, start])
-            shuffled = self._rows(chosen, rng)
+            shuffled = self._rows(self._recent.at(chosen + offset) if self._recent else chosen, rng)
             self._hide_ids(shuffled.inputs, rng)
             return shuffled
 
-        return _Lazily(batch, range(0, len(order), step))
+        return _Lazily(batch, range(0, count, step))
+
+    def _fixed(self, start: int, step: int) -> Rows:
+        chosen = np.arange(start, min(start + step, len(self._samples)))
+        stream = np.random.PCG64(self._seed).advance(start * self._negatives)
+        return self._rows(chosen, np.random.Generator(stream))
 
     def _rows(self, chosen: np.ndarray, rng: np.random.Generator) -> Rows:
         store, own = self._samples.store, self._samples.rows[chosen]

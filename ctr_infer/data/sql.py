@@ -1,31 +1,68 @@
 """The DuckDB connection, and the one way in which a user's text enters a query."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 
 from ctr_infer.errors import InputError
 
 Database = duckdb.DuckDBPyConnection
 
+GB_PER_THREAD = 0.25  # with less, a thread's buffers leave no room for the work itself
+BATCH_ROWS = 1 << 16  # for values that become Python objects
+
+_QUIET = "SET enable_progress_bar = false"
+
 
 @contextmanager
-def connect(folder: Path) -> Iterator[Database]:
-    """A database that spills into `folder` and never fetches an extension."""
+def connect(folder: Path, memory: float) -> Iterator[Database]:
+    """A database that spills into `folder` beyond `memory` GB, and never fetches an extension.
+
+    Tables, sorts, joins and counts can spill. UPDATE, DELETE and aggregates that collect their
+    values, such as `median` and `list`, grow with the rows, so they are not used on them.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with duckdb.connect(config={**offline, "temp_directory": str(folder / "spill")}) as db:
-        db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    bounds = {"temp_directory": str(folder / "spill"), "memory_limit": f"{memory * 1000:.0f}MB"}
+    with duckdb.connect(config={**offline, **bounds}) as db:
+        (cores,) = db.execute("SELECT current_setting('threads')").fetchall()[0]
+        db.execute(f"""
+            SET threads = {max(1, min(cores, int(memory / GB_PER_THREAD)))};
+            SET TimeZone = 'UTC'; {_QUIET}""")
         try:
             yield db
+        except duckdb.OutOfMemoryException as error:
+            raise InputError(
+                f"Reading the data needs more than --memory {memory:g} GB, or more room in "
+                f"{folder}. {first_line(error)}"
+            ) from None
         except duckdb.IOException as error:
             raise InputError(f"{first_line(error)} Is there room in {folder}?") from None
         except RuntimeError as error:
             if str(error) == "Query interrupted":  # what DuckDB makes of Ctrl-C
                 raise KeyboardInterrupt from None
             raise
+
+
+def stream(db: Database, query: str, rows: int = BATCH_ROWS) -> Iterator[pa.RecordBatch]:
+    """A query's result, some rows at a time. It runs when the first are asked for."""
+    with db.cursor() as own:  # a connection takes no query while it has a result open
+        own.execute(_QUIET)
+        yield from own.sql(query).to_arrow_reader(rows)
+
+
+def stream_values(db: Database, query: str) -> Iterator[str]:
+    for batch in stream(db, query):
+        yield from batch[0].to_pylist()
+
+
+def fill(db: Database, name: str, columns: str, batches: Iterable[pa.Table]) -> None:
+    db.execute(f"CREATE OR REPLACE TABLE {name} ({columns})")
+    for batch in batches:
+        db.from_arrow(batch).insert_into(name)
 
 
 def literal(text: str) -> str:

@@ -1,26 +1,30 @@
 """A typed table, encoded and written to arrays that are mapped into memory."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from ctr_infer.data.arrays import ArrayFile, chunks
+from ctr_infer.data.sql import fill, stream
 from ctr_infer.data.table import Table
 from ctr_infer.encoding import Encoding
-from ctr_infer.encoding.values import DTYPE, FILLER, widen
-from ctr_infer.schema import PADDING, Column, Kind, Role
+from ctr_infer.encoding.values import FILLER, widen
+from ctr_infer.schema import NO_TIME, PADDING, Column, Kind, Role
 
-CHUNK_ROWS = 1 << 20
 PAD = -1
 """The index of the extra last element of each column, which holds its padding."""
+
+_USUAL_WIDTH = 8  # values in a row, above which a chunk has fewer rows
 
 
 @dataclass(frozen=True)
 class Store:
     encoding: Encoding
+    arrays: ArrayFile  # which also keeps what is worked out from the rows
     item_rows: np.ndarray  # [n + 1], into the catalogue
     columns: Mapping[str, np.ndarray]  # [n + 1, ...]; other item columns are the catalogue's
     facts: Mapping[str, np.ndarray]  # [n]: what is known of a row besides its columns
@@ -34,91 +38,123 @@ class Store:
         return self.encoding.catalogue.columns[name].take(self.item_rows.take(rows), axis=0)
 
     @classmethod
+    def open(cls, arrays: ArrayFile, name: str, encoding: Encoding) -> Self:
+        """The store of the table with this name."""
+
+        def under(prefix: str) -> dict[str, np.ndarray]:
+            own = (each for each in arrays.layout if each.startswith(prefix))
+            return {each.removeprefix(prefix): arrays[each] for each in own}
+
+        facts = {key: array[:PAD] for key, array in under(f"{name}/fact/").items()}
+        return cls(encoding, arrays, arrays[f"{name}/items"], under(f"{name}/column/"), facts)
+
+    @classmethod
     def write(
         cls,
         table: Table,
         encoding: Encoding,
-        folder: Path,
+        arrays: ArrayFile,
         *,
         order: str,
         facts: Mapping[str, str],
+        counters: Mapping[str, str] | None = None,
     ) -> Self:
-        """Stores the rows in the SQL order given, with `facts` as SQL expressions by name."""
-        schema = encoding.schema
+        """Stores the rows in the SQL order given, with `facts` as SQL expressions by name.
+
+        Each of `counters` is a fact that rises by one where its expression changes, or one
+        before it does.
+        """
+        schema, counters = encoding.schema, counters or {}
         columns = [c for c in schema.columns if c.name in table.columns and c.name != schema.item]
-        cells = [table.get(schema.item), *(table[c.name] for c in columns), *facts.values()]
-        widths = {c.name: _list_width(table, c, encoding) for c in columns if c.kind == Kind.LIST}
+        widths = [_list_width(table, c, encoding) if c.kind == Kind.LIST else 1 for c in columns]
         (count,) = table.one("count(*)")
-        paths = (folder / f"{table.name}-{i}.bin" for i in range(len(cells)))
-        arrays = [_Array(path) for path in paths]
+        item = table.get(schema.item)
+        _number_items(table, item, encoding)
+        cells = ["item_row", *(table[c.name] for c in columns), *facts.values(), *counters.values()]
+        query = f"""
+            SELECT {", ".join(cells)} FROM {table.name}
+            JOIN item_rows ON {item} IS NOT DISTINCT FROM item_id ORDER BY {order}"""
+        step = next(chunks(count + 1, -(-(len(cells) + sum(widths)) // _USUAL_WIDTH))).stop
+        empty = pa.RecordBatch.from_pylist([], table.db.sql(f"{query} LIMIT 0").arrow().schema)
 
-        query = f"SELECT {', '.join(cells)} FROM {table.name} ORDER BY {order}"
-        reader = table.db.sql(query).to_arrow_reader(CHUNK_ROWS)
-        for batch in reader if count else [pa.RecordBatch.from_pylist([], reader.schema)]:
-            chunks = _encode(batch.columns, columns, widths, encoding)
-            for array, chunk in zip(arrays, chunks, strict=True):
-                array.append(chunk)
+        def batches() -> Iterator[list[np.ndarray]]:
+            counted = _Counters(len(counters))
+            for batch in stream(table.db, query, step) if count else [empty]:
+                plain = len(cells) - len(counters)
+                parts = list(_encode(batch.columns[:plain], columns, widths, encoding))
+                yield (parts := [*parts, *counted.next(batch.columns[plain:])])
+            fillers = [
+                PADDING,
+                *(FILLER[c.kind] for c in columns),
+                *[0] * len({**facts, **counters}),
+            ]
+            yield [
+                np.full((1, *a.shape[1:]), x, a.dtype) for a, x in zip(parts, fillers, strict=True)
+            ]
 
-        items, *rest = arrays
-        items.append(np.array([PADDING]))
-        for column, array in zip(columns, rest, strict=False):
-            array.append(np.full((1, *array.shape[1:]), FILLER[column.kind], DTYPE[column.kind]))
-        mapped = iter([array.mapped() for array in rest])
-        stored = {column.name: next(mapped) for column in columns}
-        return cls(encoding, items.mapped(), stored, dict(zip(facts, mapped, strict=True)))
+        names = ["items", *(f"column/{c.name}" for c in columns)]
+        names += [f"fact/{name}" for name in (*facts, *counters)]
+        arrays.add_columns([f"{table.name}/{name}" for name in names], count + 1, batches())
+        return cls.open(arrays, table.name, encoding)
+
+
+def _number_items(table: Table, item: str, encoding: Encoding) -> None:
+    """Makes the table `item_rows`. A catalogue may be too large to look into for every chunk."""
+    ids = (batch[0] for batch in stream(table.db, f"SELECT DISTINCT {item} FROM {table.name}"))
+    numbered = (pa.table({"id": x, "row": encoding.item_rows(x.to_pylist())}) for x in ids)
+    fill(table.db, "item_rows", "item_id VARCHAR, item_row BIGINT", numbered)
 
 
 def _encode(
-    cells: list[pa.Array], columns: list[Column], widths: Mapping[str, int], encoding: Encoding
+    cells: Sequence[pa.Array], columns: list[Column], widths: list[int], encoding: Encoding
 ) -> Iterator[np.ndarray]:
     """The item rows, then each column, then the remaining cells as they are."""
-    ids, positions = _distinct(cells[0])
-    item_rows = encoding.item_rows(ids)[positions]
+    item_rows = cells[0].to_numpy()
     yield item_rows
-    for column, array in zip(columns, cells[1:], strict=False):
-        values, positions = _distinct(array)
-        encoded = encoding.encode(column.name, values)
-        if column.kind == Kind.LIST:
-            encoded = widen(encoded, widths[column.name])
-        encoded = encoded[positions]
-        if column.role == Role.ITEM:
+    for column, array, width in zip(columns, cells[1:], widths, strict=False):
+        encoded = _encode_column(column, array, width, encoding)
+        if column.role == Role.ITEM and array.null_count:
             gaps = array.is_null().to_numpy(zero_copy_only=False)
             listed = encoding.catalogue.columns[column.name][item_rows[gaps]]
-            encoded[gaps] = widen(listed, encoded.shape[1]) if listed.ndim == 2 else listed
+            encoded[gaps] = widen(listed, width) if listed.ndim == 2 else listed
         yield encoded
     for array in cells[1 + len(columns) :]:
         yield array.to_numpy(zero_copy_only=False)
 
 
-def _distinct(array: pa.Array) -> tuple[list[object], np.ndarray]:
-    """Each value is encoded once, by the very code that serves requests."""
-    encoded = array.dictionary_encode(null_encoding="encode")
-    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+def _encode_column(column: Column, array: pa.Array, width: int, encoding: Encoding) -> np.ndarray:
+    """By the very code that serves requests, which sees each id once."""
+    if column.kind == Kind.TIME:  # in seconds already
+        return array.fill_null(NO_TIME).to_numpy().copy()
+    if column.kind == Kind.NUMBER:
+        return encoding.encode(column.name, array.to_numpy(zero_copy_only=False))
+    distinct = array.dictionary_encode(null_encoding="encode")
+    encoded = encoding.encode(column.name, distinct.dictionary.to_pylist())
+    return (widen(encoded, width) if encoded.ndim == 2 else encoded)[distinct.indices.to_numpy()]
+
+
+class _Counters:
+    """`dense_rank()` of rows that come sorted, for which SQL would sort them again."""
+
+    def __init__(self, count: int) -> None:
+        self._last: list[pa.Array] = []
+        self._totals = [0] * count
+
+    def next(self, keys: Sequence[pa.Array]) -> Iterable[np.ndarray]:
+        counters, changes = [], np.False_
+        for i, key in enumerate(keys):
+            above = pa.concat_arrays([self._last[i] if self._last else key[:1], key])[: len(key)]
+            differs = pc.coalesce(pc.not_equal(key, above), pc.xor(key.is_null(), above.is_null()))
+            changes = changes | differs.to_numpy(zero_copy_only=False)
+            counters.append(self._totals[i] + 1 + changes.cumsum())
+            self._totals[i] += int(changes.sum())
+        self._last = [key[-1:] for key in keys]
+        return counters
 
 
 def _list_width(table: Table, column: Column, encoding: Encoding) -> int:
     listed = encoding.catalogue.columns.get(column.name)
     width = 1 if listed is None else listed.shape[1]
-    cells = table.db.sql(f"SELECT DISTINCT {table[column.name]} FROM {table.name}")
-    for batch in cells.to_arrow_reader(CHUNK_ROWS):
+    for batch in stream(table.db, f"SELECT DISTINCT {table[column.name]} FROM {table.name}"):
         width = max(width, encoding.encode(column.name, batch[0].to_pylist()).shape[1])
     return width
-
-
-class _Array:
-    """Written with ordinary writes: a full disk is then an error, not a bus fault."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.shape: tuple[int, ...] = (0,)
-        path.unlink(missing_ok=True)  # an earlier data set may still have it mapped
-
-    def append(self, chunk: np.ndarray) -> None:
-        self.dtype, self.shape = chunk.dtype, (self.shape[0] + len(chunk), *chunk.shape[1:])
-        with self.path.open("ab") as file:
-            file.write(np.ascontiguousarray(chunk).data)
-
-    def mapped(self) -> np.ndarray:
-        if not self.shape[0]:
-            return np.empty(self.shape, self.dtype)
-        return np.asarray(np.memmap(self.path, self.dtype, "r", shape=self.shape))

@@ -12,10 +12,11 @@ from unicodedata import normalize
 from ctr_infer.data.files import STAGED, File, expand, stage_file
 from ctr_infer.data.sql import Database, literal, matches
 from ctr_infer.errors import InputError
+from ctr_infer.limits import MAX_COLUMNS, MAX_FIELD_BYTES
 
 T = TypeVar("T")
 
-_CELL = "nullif(nfc_normalize(trim({}, ' \t\n\xa0')), '')"
+_SPACES = " \t\n\xa0"
 
 
 class Part(IntEnum):
@@ -37,6 +38,13 @@ def by_part(expressions: Mapping[Part, str]) -> str:
     if len(distinct := set(expressions.values())) == 1:
         return distinct.pop()
     return f"(CASE part {' '.join(f'WHEN {p:d} THEN {e}' for p, e in expressions.items())} END)"
+
+
+def _tidy(cell: str) -> str:
+    """Trimming takes several times longer than seeing that there is no need."""
+    ends = " OR ".join(f"suffix({cell}, '{each}')" for each in _SPACES)
+    is_padded = f"{cell} < '!' OR prefix({cell}, '\xa0') OR {ends}"
+    return f"nullif(nfc_normalize(if({is_padded}, trim({cell}, '{_SPACES}'), {cell})), '')"
 
 
 @dataclass(frozen=True)
@@ -96,7 +104,7 @@ class Table:
 
         (first_row,) = self.one("coalesce(max(row) + 1, 0)")
         self.sources.append(Source(replace(file, header=tuple(names)), part, first_row))
-        cells = [f"{_CELL.format(f's{i}')} AS {c}" for i, c in enumerate(targets)]
+        cells = [f"{_tidy(f's{i}')} AS {c}" for i, c in enumerate(targets)]
         # A spreadsheet leaves rows of empty cells. In Parquet such a row is meant.
         has_value = f"coalesce({', '.join(targets)}) IS NOT NULL"
         is_row = has_value if file.text and not file.every_row else "true"
@@ -108,23 +116,52 @@ class Table:
         if blank := self.one(f"(SELECT count(*) FROM {STAGED}) - count(*)", own)[0]:
             self.notes.append(f"{file.path}: skipped rows of empty cells: {blank:,}.")
         self.db.execute(f"DROP TABLE {STAGED}")
+        self._refuse_long_fields(names, own)
         header = " AND ".join(f"{c} = {literal(n)}" for c, n in zip(targets, names, strict=True))
         if file.every_row:
             self.refuse(names[0], f"{own} AND {header}", "repeats the header. Remove that line.")
         self.drop(f"{own} AND {header}", "repeating the header")
         self.strip_float_suffix(targets, own)
 
+    def _refuse_long_fields(self, names: list[str], where: str) -> None:
+        sizes = self.one(", ".join(f"max(strlen({self[x]}))" for x in names), where)
+        for name, size in zip(names, sizes, strict=True):
+            if (size or 0) > MAX_FIELD_BYTES:
+                problem = f"... is over the limit of {MAX_FIELD_BYTES:,} bytes for a field."
+                self.refuse(name, f"{where} AND strlen({self[name]}) > {MAX_FIELD_BYTES}", problem)
+
     def strip_float_suffix(self, columns: list[str], where: str = "true") -> None:
         """pandas writes the ids 1 and 2 as 1.0 and 2.0 when their column has a gap."""
-        tests = [f"""bool_and({matches(column, r"-?[0-9]+[.,]0")})""" for column in columns]
-        for column, floats in zip(columns, self.one(", ".join(tests), where), strict=True):
-            if floats:
-                self.db.execute(f"UPDATE {self.name} SET {column} = {column}[:-3] WHERE {where}")
+
+        def all_floats(rows: str, among: list[str]) -> dict[str, bool | None]:
+            tests = [f"""bool_and({matches(column, r"-?[0-9]+[.,]0")})""" for column in among]
+            found = replace(self, name=rows).one(", ".join(tests), where) if among else ()
+            return dict(zip(among, found, strict=True))
+
+        head = all_floats(f"(FROM {self.name} WHERE {where} LIMIT 1000)", columns)
+        whole = all_floats(self.name, [column for column in columns if head[column] is not False])
+        if floats := [column for column in whole if whole[column]]:
+            self.update({column: f"if({where}, {column}[:-3], {column})" for column in floats})
 
     def add_column(self, name: str) -> str:
+        if len(self.columns) == MAX_COLUMNS:
+            raise InputError(
+                f"The files have over {MAX_COLUMNS:,} columns in all, which is the limit."
+            )
         self.columns[name] = f"c{len(self.columns)}"
         self.db.execute(f"ALTER TABLE {self.name} ADD COLUMN {self.columns[name]} VARCHAR")
         return name
+
+    def update(self, values: Mapping[str, str], join: str = "") -> None:
+        """Sets columns, by SQL name. Unlike UPDATE, writing the table anew takes no memory."""
+        cells = ", ".join(f"cast_to_type({v}, {self.name}.{c}) AS {c}" for c, v in values.items())
+        self._rewrite(f"SELECT {self.name}.* REPLACE ({cells}) FROM {self.name} {join}")
+
+    def _rewrite(self, query: str) -> None:
+        self.db.execute(f"CREATE OR REPLACE TABLE {self.name} AS {query}")
+
+    def discard(self) -> None:
+        self.db.execute(f"DROP TABLE {self.name}")
 
     def derive(self, name: str, query: str, columns: Mapping[str, str]) -> Self:
         """A new table whose `row` and `part` mean what they do here."""
@@ -200,4 +237,4 @@ class Table:
         if count:
             rows = "1 row" if count == 1 else f"{count:,} rows"
             self.notes.append(f"Dropped {rows} {reason}, starting at {self.place(row)}.")
-            self.db.execute(f"DELETE FROM {self.name} WHERE {condition}")
+            self._rewrite(f"FROM {self.name} WHERE ({condition}) IS NOT TRUE")

@@ -5,7 +5,8 @@ import gzip
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -14,10 +15,10 @@ from typing import IO, Self, TextIO, cast
 from charset_normalizer import from_bytes
 
 from ctr_infer.errors import InputError
+from ctr_infer.limits import MAX_LINE_BYTES
 
 HEAD_BYTES = 1 << 20
 HEAD_RECORDS = 200
-MAX_LINE_BYTES = 1 << 24
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 DELIMITERS = "\t;,|"  # ties go to the first: the later ones also occur inside cells
 DIEN_HEADER = ("label", "user_id", "item_id", "category_id", "hist_item_id", "hist_category_id")
@@ -47,6 +48,21 @@ def read_text(path: Path) -> TextIO:
     return io.TextIOWrapper(open_bytes(path), match.encoding.replace("utf_8", "utf_8_sig"))
 
 
+def read_lines(path: Path) -> Generator[str, None, None]:
+    """Refuses a line that is too long before it has all been read."""
+    with read_text(path) as file:
+        count = 0
+        while block := file.read(1 << 16):
+            block += (rest := file.readline(MAX_LINE_BYTES))
+            if len(rest) == MAX_LINE_BYTES:
+                line = count + block.count("\n", 0, -1) + 1
+                raise InputError(
+                    f"{path} line {line} is over the limit of {MAX_LINE_BYTES:,} bytes."
+                )
+            count += block.count("\n")
+            yield from io.StringIO(block)
+
+
 @dataclass(frozen=True)
 class TextFile:
     path: Path
@@ -58,7 +74,7 @@ class TextFile:
     @classmethod
     def sniff(cls, path: Path) -> Self:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-        with read_text(path) as file:
+        with closing(read_lines(path)) as file:
             lines = list(islice(file, HEAD_RECORDS))
         readings = {each: list(_records(lines, each)) for each in DELIMITERS}
         delimiter = max(readings, key=lambda each: _regularity(readings[each]))
@@ -85,8 +101,8 @@ class TextFile:
 
     def copy_rows(self, target: Path) -> None:
         """Writes the rows alone, as UTF-8 with one kind of line end: what DuckDB reads strictly."""
-        with read_text(self.path) as file, target.open("w", encoding="utf-8", newline="") as copy:
-            copy.writelines(filter(self._has_cells, islice(file, self.skip, None)))
+        with target.open("w", encoding="utf-8", newline="") as copy:
+            copy.writelines(filter(self._has_cells, islice(read_lines(self.path), self.skip, None)))
 
     def _has_cells(self, line: str) -> bool:
         """Tabs are white space, but as many as the header has are a row of empty cells."""

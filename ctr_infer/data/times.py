@@ -64,12 +64,7 @@ def parse_times(table: Table, name: str, schema: Schema, is_clock: bool) -> Time
 
 
 def _times(table: Table, name: str, schema: Schema, is_clock: bool) -> Times:
-    cell = table[name]
-    dates, numbers = table.one(
-        f"count(*) FILTER ({looks_like_date(cell)}), count(*) FILTER ({looks_numeric(cell)})"
-    )
-    if numbers > dates:
-        table.refuse(name, f"NOT {looks_numeric(cell)}", "is not a number, as the other times are.")
+    if _holds_numbers(table, name):
         times = _from_numbers(table, name, schema, is_clock)
     else:
         times = _from_dates(table, name, schema.day_first)
@@ -79,19 +74,32 @@ def _times(table: Table, name: str, schema: Schema, is_clock: bool) -> Times:
     return times
 
 
+def _holds_numbers(table: Table, name: str) -> bool:
+    cell = table[name]
+    if not table.any(f"NOT {matches(cell, '[0-9]+')}"):
+        return table.any(f"{cell} IS NOT NULL")
+    dates, numbers = table.one(
+        f"count(*) FILTER ({looks_like_date(cell)}), count(*) FILTER ({looks_numeric(cell)})"
+    )
+    if numbers > dates:
+        table.refuse(name, f"NOT {looks_numeric(cell)}", "is not a number, as the other times are.")
+    return bool(numbers > dates)
+
+
 def _from_numbers(table: Table, name: str, schema: Schema, is_clock: bool) -> Times:
     cell = table[name]
     table.refuse(
         name,
-        matches(cell, r"\d([.,]\d{1,5})?[eE]\+\d+"),
+        f"contains({cell}, '+') AND " + matches(cell, r"\d([.,]\d{1,5})?[eE]\+\d+"),
         "has been rounded, as a spreadsheet does. Export the times with all their digits.",
     )
     number = parse_numbers(table, name, schema.decimal)
     table.refuse(name, f"NOT isfinite({number})", "is not a time. Leave the cell empty.")
     if not is_clock and fold(name) in ORDER_NAMES:
         return Times(number, False)
-    least, middle, most, digits = table.one(
-        f"min({number}), median({number}), max({number}), max(length({cell}))"
+    least, most, small, digits = table.one(
+        f"min({number}), max({number}), avg(({number} < {EARLIEST_UNIX_TIME})::INT), "
+        f"max(length({cell}))"
     )
     if digits in _COMPACT:
         compact = f"epoch(try_strptime({cell}, '{_COMPACT[digits]}'))"
@@ -101,7 +109,7 @@ def _from_numbers(table: Table, name: str, schema: Schema, is_clock: bool) -> Ti
     if SERIAL_DAYS[0] <= least and most < SERIAL_DAYS[1]:
         seconds = f"round(({number} - {SERIAL_1970}) * 86400)"
         return Times(seconds, True, " (read as a spreadsheet's serial dates)")
-    if middle < EARLIEST_UNIX_TIME and not is_clock:
+    if small > 0.5 and not is_clock:
         return Times(number, False)
     units = " ".join(f"WHEN abs({number}) >= {n} THEN {ticks}" for n, ticks in TICKS_PER_SECOND)
     return Times(f"({number} / CASE {units} ELSE 1 END)", True)

@@ -40,7 +40,7 @@ class Ids(Sequence[str]):
 
     def plus(self, ids: Iterable[str]) -> Self:
         """These ids, and then the new ones."""
-        texts: list[bytes | memoryview] = [self._inside()]
+        texts: list[bytes | memoryview] = [self.json_members()]
         starts, keys = [self.starts - self.starts[0]], [self._own_keys()]
         count, rest = len(self), iter(ids)
         while quoted := _quoted(islice(rest, _CHUNK)):
@@ -115,7 +115,8 @@ class Ids(Sequence[str]):
         inside = self.text[self.starts[start] : self.starts[stop] - 1]
         return json.loads(f"[{inside.decode('ascii')}]")
 
-    def _inside(self) -> memoryview:
+    def json_members(self) -> memoryview:
+        """What stands between the brackets."""
         first, end = int(self.starts[0]), int(self.starts[-1])
         return memoryview(self.text)[first : max(first, end - 1)]
 
@@ -135,7 +136,7 @@ def save_ids(lists: Mapping[str, Ids], path: Path, index_path: Path) -> None:
             index[f"first{i}"] = file.tell()
             index[f"sizes{i}"] = narrowed(np.diff(ids.starts))
             index[f"keys{i}"] = ids._own_keys()
-            file.write(ids._inside())
+            file.write(ids.json_members())
             file.write(b"]")
         file.write(b"\n}\n")
         index["bytes"] = file.tell()

@@ -4,15 +4,14 @@ import math
 import re
 from collections.abc import Sequence
 from datetime import UTC, date, datetime
+from itertools import filterfalse, islice
 from typing import Any
 
 import numpy as np
 
 from ctr_infer.encoding.vocabulary import Vocabulary, is_null
+from ctr_infer.limits import MAX_LIST_LENGTH, MAX_MEMBERS
 from ctr_infer.schema import NO_TIME, PADDING, Kind
-
-MAX_MEMBERS = 64
-"""A list keeps this many members, so that one huge list cannot widen every row."""
 
 JOINER = "\x02"
 """Separates the members of any list, whatever the column's own separator is."""
@@ -106,11 +105,13 @@ def members(value: Any, separator: str) -> list[Any]:
         text = value.strip()
         if text.startswith("[") and text.endswith("]"):
             text = text[1:-1]
-        parts = text.replace(separator, JOINER).split(JOINER)
-        value = [re.sub(QUOTED, r"\1\2", part.strip()) for part in parts]
-    elif not isinstance(value, list | tuple | np.ndarray):
-        value = [value]
-    return [member for member in value if not is_missing(member)][:MAX_MEMBERS]
+        parts: Any = text.replace(separator, JOINER).split(JOINER, MAX_LIST_LENGTH)
+        found: Any = (re.sub(QUOTED, r"\1\2", part.strip()) for part in parts)
+    else:
+        found = parts = value if isinstance(value, list | tuple | np.ndarray) else [value]
+    if len(parts) > MAX_LIST_LENGTH:
+        raise ValueError(f"a list has over {MAX_LIST_LENGTH:,} members, which is the limit")
+    return list(islice(filterfalse(is_missing, found), MAX_MEMBERS))
 
 
 def encode_lists(values: Sequence[Any], separator: str, vocabulary: Vocabulary) -> np.ndarray:

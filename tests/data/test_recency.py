@@ -2,13 +2,19 @@ import numpy as np
 import pytest
 
 from ctr_infer.data import DataOptions, prepare
+from ctr_infer.data.arrays import ArrayFile
 from ctr_infer.data.recency import RecentEvents
 
 
-def test_an_event_is_drawn_by_how_many_moments_follow_it_and_never_twice():
-    recent = RecentEvents(np.array([0] * 7 + [1] * 3), np.array([1, 2, 3, 4, 5, 6, 7, 8, 8, 9]))
+def recent_events(folder, users, moments):
+    rows = np.arange(len(users))
+    return RecentEvents.of(ArrayFile(folder / "arrays"), np.array(users), np.array(moments), rows)
+
+
+def test_an_event_is_drawn_by_how_many_moments_follow_it_and_never_twice(tmp_path):
+    recent = recent_events(tmp_path, [0] * 7 + [1] * 3, [1, 2, 3, 4, 5, 6, 7, 8, 8, 9])
     rng = np.random.default_rng(0)
-    draws = [recent.draw(rng) for _ in range(4000)]
+    draws = [recent.at(np.arange(len(recent)) + rng.random()) for _ in range(4000)]
     assert {len(set(each)) for each in draws} == {len(recent)}
     shares = np.bincount(np.concatenate(draws)) / len(draws)
     assert shares[:9] == pytest.approx(
@@ -29,5 +35,5 @@ def test_many_users_give_up_only_some_of_their_newest_events_for_validation(tmp_
     assert epoch.labels.size == len(dataset.train) == 2 * int(2000 * 1.5 + 500 * 11 / 6)
 
 
-def test_a_fifth_of_a_long_history_is_still_drawn():
-    assert len(RecentEvents(np.zeros(1000), np.arange(1000))) == pytest.approx(200, abs=2)
+def test_a_fifth_of_a_long_history_is_still_drawn(tmp_path):
+    assert len(recent_events(tmp_path, [0] * 1000, range(1000))) == pytest.approx(200, abs=2)

@@ -70,8 +70,8 @@ def test_parquet_lists_are_histories(load, rows_of, tmp_path):
 def test_neighbours_with_one_history_share_a_row(load, rows_of):
     uneven = tsv(cells(joiner("\x02"), SAMPLES[1:]))
     dataset = load(DIEN, valid=uneven, max_history=4)
-    assert next(dataset.train.batches(16)).labels.shape == (8, 2)
-    assert next(dataset.valid.batches(16)).labels.shape == (16, 1)
+    assert dataset.train.batches(16)[0].labels.shape == (8, 2)
+    assert dataset.valid.batches(16)[0].labels.shape == (16, 1)
     assert summary(rows_of(dataset, "valid")) == EXPECTED[1:]
 
 
@@ -118,7 +118,7 @@ def test_a_list_may_have_no_counterpart_and_a_file_no_user(load, rows_of):
 
 def test_every_history_may_be_empty(load):
     content = tsv(cells(joiner("\x02"), [(label, u, item, []) for label, u, item, _ in SAMPLES]))
-    inputs = next(load(content).train.batches(8)).inputs
+    inputs = load(content).train.batches(8)[0].inputs
     assert inputs["history_length"].tolist() == [0] * 4
     assert inputs["history.category_id"].tolist() == [[0]] * 4
 

@@ -1,0 +1,90 @@
+"""Arrays as long as the data: written a chunk at a time, and then mapped into memory."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+CHUNK = 1 << 19
+"""How many rows any step holds in memory at once."""
+
+_ALIGNMENT = 64
+
+Layout = dict[str, tuple[str, tuple[int, ...], int]]
+"""Each array's type, shape and first byte, by name."""
+
+
+def chunks(count: int, width: int = 1) -> Iterator[slice]:
+    """Slices that cover `count` rows, the shorter the wider a row is."""
+    step = max(1, CHUNK // width)
+    return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def span(chunk: slice) -> np.ndarray:
+    return np.arange(chunk.start, chunk.stop)
+
+
+def places(count: int, test: Callable[[slice], np.ndarray]) -> Iterator[np.ndarray]:
+    """`flatnonzero`, in chunks."""
+    return (chunk.start + np.flatnonzero(test(chunk)) for chunk in chunks(count))
+
+
+class ArrayFile:
+    """Named arrays in one file, as a mapping holds a descriptor and a table has many columns.
+
+    It is written with ordinary writes: a full disk is then an error, not a bus fault.
+    """
+
+    def __init__(self, path: Path, layout: Layout | None = None) -> None:
+        """A new file, or with `layout` one that was written before."""
+        self.path, self.layout = path, layout or {}
+        self._mapped = np.zeros(0, np.uint8)
+        if layout is None:
+            path.unlink(missing_ok=True)  # an earlier reader may still have it mapped
+            path.touch()
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        dtype, shape, first = self.layout[name]
+        if not (size := prod(shape) * np.dtype(dtype).itemsize):
+            return np.empty(shape, dtype)
+        if first + size > len(self._mapped):
+            self._mapped = np.asarray(np.memmap(self.path, np.uint8, "r"))
+        return self._mapped[first : first + size].view(dtype).reshape(shape)
+
+    def keep(self, name: str, parts: Iterable[np.ndarray], dtype: Any = np.int64) -> np.ndarray:
+        """The array of this name. Only if the file lacks it are the lazy `parts` read for it."""
+        if name not in self.layout:
+            with self.path.open("r+b") as file:
+                first, count = _aligned(file.seek(0, 2)), 0
+                file.seek(first)
+                for part in parts:
+                    file.write(np.ascontiguousarray(part, dtype).data)
+                    count += len(part)
+            self.layout[name] = (np.dtype(dtype).str, (count,), first)
+        return self[name]
+
+    def add_columns(
+        self, names: Sequence[str], count: int, batches: Iterable[Sequence[np.ndarray]]
+    ) -> None:
+        """Arrays of `count` rows, of which each batch has some rows."""
+        with self.path.open("r+b") as file:
+            end, done = file.seek(0, 2), 0
+            for batch in batches:
+                for name, part in zip(names, batch, strict=True):
+                    row_bytes = part.itemsize * prod(part.shape[1:])
+                    if name not in self.layout:
+                        self.layout[name] = (
+                            part.dtype.str,
+                            (count, *part.shape[1:]),
+                            _aligned(end),
+                        )
+                        end = _aligned(end) + count * row_bytes
+                    file.seek(self.layout[name][2] + done * row_bytes)
+                    file.write(np.ascontiguousarray(part).data)
+                done += len(batch[0])
+
+
+def _aligned(place: int) -> int:
+    return place + -place % _ALIGNMENT

@@ -1,0 +1,120 @@
+"""Prepared data as a folder, and all that decides what is in it."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
+
+from ctr_infer.data.arrays import ArrayFile
+from ctr_infer.data.cache import reuse_or_write
+from ctr_infer.data.files import expand, rereadable
+from ctr_infer.data.ingest import PAST, ROWS, Prepared, ingest
+from ctr_infer.data.options import FILES, DataOptions
+from ctr_infer.data.schema_file import SchemaFile, keys_of
+from ctr_infer.data.store import Store
+from ctr_infer.data.synthetic import write_synthetic_log
+from ctr_infer.encoding import Encoding
+from ctr_infer.schema import Schema
+
+ARRAYS = "arrays.bin"
+CONTENTS = "contents.json"
+
+
+class _Noted(Protocol):
+    notes: list[str]
+
+
+T = TypeVar("T", bound=_Noted)
+
+
+@dataclass(frozen=True)
+class Order:
+    """What is to be prepared."""
+
+    options: DataOptions
+    declared: SchemaFile
+    seed: int
+    earlier: Encoding | None
+    hold_out: bool = True
+
+    @classmethod
+    def of(cls, options: DataOptions, folder: Path, seed: int, earlier: Encoding | None) -> Self:
+        for name in FILES:
+            if (pattern := getattr(options, name)) is not None:
+                copied: dict[str, Any] = {name: rereadable(pattern, folder / f"piped-{name}")}
+                options = replace(options, **copied)
+        declared = SchemaFile() if options.schema is None else SchemaFile.read(Path(options.schema))
+        return cls(options, declared, seed, earlier)
+
+    def of_everything(self, schema: Schema) -> Self:
+        declared = replace(self.declared, keys=keys_of(schema), columns=schema.columns)
+        return replace(self, declared=declared, hold_out=False)
+
+    def fulfil(self, folder: Path, make: Callable[[Self, Prepared], T]) -> T:
+        """`make` may add to the arrays when they are new, and then finds its additions there."""
+
+        def write() -> Path:
+            folder.mkdir(parents=True, exist_ok=True)
+            work = Path(mkdtemp(dir=folder))  # several processes may have been given one folder
+            prepared = self._ingest(work)
+            make(self, prepared)
+            return _save(prepared)
+
+        def read(saved: Path) -> T:
+            return make(self, _open(saved))
+
+        if self.options.data is None or self.options.cache == "":
+            return read(write())
+        patterns = [getattr(self.options, name) for name in FILES if name != "schema"]
+        groups = [[] if pattern is None else expand(pattern) for pattern in patterns]
+        files = [path for group in groups for path in group]
+        made, note = reuse_or_write(self.options.cache, files, self._settings(groups), write, read)
+        made.notes += filter(None, [note])
+        return made
+
+    def _ingest(self, work: Path) -> Prepared:
+        options = self.options
+        if options.data is None:
+            options = replace(options, data=work / "synthetic.csv")
+            write_synthetic_log(work / "synthetic.csv")
+        (work / "prepared").mkdir()
+        arrays = ArrayFile(work / "prepared" / ARRAYS)
+        return ingest(
+            options, self.declared, self.earlier, work, arrays, self.seed, hold_out=self.hold_out
+        )
+
+    def _settings(self, files: list[list[Path]]) -> Iterator[bytes | memoryview]:
+        """Names of files count, because notes give them."""
+        unimportant: dict[str, Any] = dict.fromkeys(FILES, "") | {"cache": None, "memory": 1}
+        options = replace(self.options, **unimportant)
+        yield ascii((options, files, self.declared, self.seed, self.hold_out)).encode()
+        if self.earlier:
+            catalogue = self.earlier.catalogue
+            yield ascii(self.earlier.schema).encode()
+            for vocabulary in (*self.earlier.vocabularies.values(), catalogue.rows):
+                yield vocabulary.ids.json_members()
+            yield from (np.ascontiguousarray(each).data for each in catalogue.columns.values())
+
+
+def _save(prepared: Prepared) -> Path:
+    arrays, encoding = prepared.store.arrays, prepared.store.encoding
+    contents = {
+        "schema": encoding.schema.to_dict(),
+        "notes": prepared.notes,
+        "arrays": arrays.layout,
+    }
+    encoding.save(arrays.path.parent)
+    arrays.path.with_name(CONTENTS).write_text(json.dumps(contents), "ascii")
+    return arrays.path.parent
+
+
+def _open(folder: Path) -> Prepared:
+    contents = json.loads((folder / CONTENTS).read_bytes())
+    encoding = Encoding.load(folder, Schema.from_dict(contents["schema"]))
+    arrays = ArrayFile(folder / ARRAYS, contents["arrays"])
+    past = Store.open(arrays, PAST, encoding) if f"{PAST}/items" in arrays.layout else None
+    return Prepared(Store.open(arrays, ROWS, encoding), past, contents["notes"])
