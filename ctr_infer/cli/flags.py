@@ -4,6 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from typer import Option
@@ -12,6 +13,7 @@ from ctr_infer.data import DataOptions
 from ctr_infer.data.options import TABLE_MIN_COUNT
 from ctr_infer.errors import InputError
 from ctr_infer.models import MODELS, describe_settings
+from ctr_infer.storage.manifest import RUN
 from ctr_infer.training.options import DEMO_EPOCHS, TrainingOptions
 
 Options = TypeVar("Options", DataOptions, TrainingOptions)
@@ -54,6 +56,8 @@ class TrainingFlags:
     learning_rate: Annotated[float | None, _flag("RATE", "For AdamW.")] = None
     seed: Annotated[int, _flag("N", "For splits, weights and batches.")] = TrainingOptions.seed
     refit: Annotated[bool, Option("--refit", help="Then train afresh on all rows.")] = False
+    resume: Annotated[bool, Option("--resume", help="Continue after an interruption.")] = False
+    init_from: Annotated[str | None, _flag("RUN", "Start from its model and weights.")] = None
     threads: Annotated[int | None, _flag("N", "By default, one per core.")] = None
     device: Annotated[str, _flag("NAME", "cpu, cuda, cuda:N; auto prefers a GPU.")] = (
         TrainingOptions.device
@@ -69,7 +73,8 @@ class TrainingFlags:
 
     def job(self) -> dict[str, Any]:
         """Keyword arguments for `train` and `train_and_export`."""
-        if self.model is None:
+        model = self.model or (self.init_from and RUN.read(Path(self.init_from))["model"])
+        if not model:
             raise InputError(f"choose a model with --model: {', '.join(MODELS)}")
         lists = {
             "categories": comma_separated(self.categories or ""),
@@ -77,7 +82,7 @@ class TrainingFlags:
             "missing": self.missing or (),
         }
         return {
-            "model": self.model,
+            "model": model,
             "data": self._as(DataOptions, **lists),
             "options": self._as(TrainingOptions),
             "settings": self._settings(),

@@ -22,8 +22,15 @@ def print_summary(manifest: Manifest) -> None:
     titles = [METRIC_TITLES[key] for key in metrics["valid"]]
     print_table(["rows", "model", *titles], rows, text_columns=2)
 
-    best, trained = metrics["best_epoch"], len(metrics["epochs"])
-    print(f"Best epoch: {best} of {trained}, at {metrics['samples_per_second']:,.0f} samples/s.")
+    best, trained = metrics["best_epoch"], metrics["epochs"][-1]["number"]
+    if trained:
+        print(
+            f"Best epoch: {best} of {trained}, at {metrics['samples_per_second']:,.0f} samples/s."
+        )
+    if not best:
+        print(
+            f"The weights are those of {manifest['training']['init_from']}, with room for new ids."
+        )
     if manifest["training"]["refit"]:
         print("The model was then refitted on all rows; the figures are from before that.")
     if manifest["scores"] == "ranking":

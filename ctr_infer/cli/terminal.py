@@ -34,9 +34,11 @@ class Terminal(Reporter):
             self._progress.start()
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if self._watched:
             self._progress.stop()
+        for advice in getattr(error, "__notes__", ()):
+            self.note(advice)
 
     def schema(self, schema: Schema) -> None:
         rows = [

@@ -1,8 +1,9 @@
 """`ctr-train`."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -16,8 +17,11 @@ from ctr_infer.cli.flags import (
 )
 from ctr_infer.cli.summary import print_comparison, print_summary
 from ctr_infer.cli.terminal import Terminal
+from ctr_infer.reporter import SILENT
+from ctr_infer.storage.manifest import RUN
+from ctr_infer.training import team
 from ctr_infer.training.comparison import ALL, compare
-from ctr_infer.training.job import train
+from ctr_infer.training.job import Job
 
 
 @with_training_flags
@@ -30,25 +34,28 @@ def command(
     """Train a model and keep its best epoch.
 
     With --model A,B,C or --model all, train each on the same rows and compare them. Their runs
-    go into one folder, by default ./runs.
+    go into one folder, by default ./runs. Under torchrun, the processes train each model together.
     """
     if list_models:
         print("\n\n".join(describe_models()))
         return
-    job = flags.job()
-    model = job.pop("model")
-    if model == ALL or "," in model:
-        models, out = ALL if model == ALL else comma_separated(model), out or Path("runs")
-        with Terminal() as terminal:
-            manifests = compare(models, out, **job, overwrite=overwrite, reporter=terminal)
+    with team.together(), Terminal() if team.is_writer() else nullcontext(SILENT) as reporter:
+        job: dict[str, Any] = flags.job() | {"overwrite": overwrite, "reporter": reporter}
+        model = job.pop("model")
+        if several := model == ALL or "," in model:
+            out = out or Path("runs")
+            manifests = compare(ALL if model == ALL else comma_separated(model), out, **job)
+        else:
+            out, data = out or Path(f"{model}-run"), job.pop("data")
+            Job(model, out, **job).run(data)
+        if not team.is_writer():
+            return
+    if several:
         print(f"Wrote each model's run to {out / 'MODEL'}")
         print_comparison(list(manifests.values()))
     else:
-        out = out or Path(f"{model}-run")
-        with Terminal() as terminal:
-            run = train(model, out, **job, overwrite=overwrite, reporter=terminal)
-        print_summary(run.manifest)
-        print(f"Wrote the run {run.folder}")
+        print_summary(RUN.read(out))
+        print(f"Wrote the run {out}")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

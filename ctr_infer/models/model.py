@@ -40,6 +40,15 @@ class Recipe:
             learning_rate=self.learning_rate * (batch_size / self.batch_size) ** 0.5,
         )
 
+    def slowed(self, factor: float) -> Self:
+        """Learns, and forgets, that much as fast."""
+        most = self.most_decay_per_epoch
+        return replace(
+            self,
+            learning_rate=self.learning_rate * factor,
+            most_decay_per_epoch=most and most * factor,
+        )
+
 
 class Model(nn.Module):
     """Subclasses take `(schema, settings)`, name their `Settings` and implement `forward`."""

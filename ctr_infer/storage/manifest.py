@@ -27,7 +27,7 @@ class Format:
 
     def seal(self, folder: Path, fields: Mapping[str, Any], editable: Collection[str] = ()) -> None:
         """Writes the manifest of a finished folder. `editable` files get no checksum."""
-        files = {name: None if name in editable else _sha256(folder / name) for name in _in(folder)}
+        files = {name: None if name in editable else sha256(folder / name) for name in _in(folder)}
         manifest = {"format": self.name, "format_version": self.version, **fields, "files": files}
         text = json.dumps({**manifest, "checksum": _own_checksum(manifest)}, indent=2)
         (folder / MANIFEST).write_text(text + "\n", encoding="utf-8")
@@ -62,7 +62,7 @@ class Format:
             path = folder / name
             if checksum and not path.is_file():
                 raise InputError(f"{path} is missing; copy or write the whole {self.kind} again")
-            if checksum and _sha256(path) != checksum:
+            if checksum and sha256(path) != checksum:
                 raise self._damaged(path)
         return manifest
 
@@ -82,7 +82,7 @@ def _in(folder: Path) -> list[str]:
     return sorted(path.relative_to(folder).as_posix() for path in files)
 
 
-def _sha256(path: Path) -> str:
+def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

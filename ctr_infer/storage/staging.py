@@ -4,6 +4,7 @@ OUT.partial/
   ctr-infer.lock   held while a process works here; marks the folder as ours to clear
   new/             becomes OUT by one rename
   scratch/         thrown away
+  checkpoints/     outlives a failure, for the next attempt to carry on from
   old/             the previous OUT, from just before that rename until the user's own
                    files have moved across
 """
@@ -21,12 +22,19 @@ from ctr_infer.errors import InputError
 from ctr_infer.storage.manifest import MANIFEST, Format
 
 LOCK = "ctr-infer.lock"
+CHECKPOINTS = "checkpoints"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Stage:
     folder: Path  # what is written here, and sealed, becomes the result
     scratch: Path  # on the same disk, because /tmp may be too small for a log
+    is_resumable: bool = False
+
+    def checkpoints(self) -> Path:
+        """Asking for it makes the folder this job's, to be deleted once the job has succeeded."""
+        self.is_resumable = True
+        return self.folder.with_name(CHECKPOINTS)
 
 
 @contextmanager
@@ -34,7 +42,7 @@ def staged(out: Path, form: Format, *, overwrite: bool, synthetic: bool) -> Iter
     """Checks that `out` may be written, and puts the stage's folder there if the block succeeds.
 
     One `synthetic` demo replaces another without `overwrite`. Files that the user added to the
-    previous folder are kept.
+    previous folder are kept. A block that writes nothing replaces nothing.
     """
     out = out.resolve()
     if Path.cwd().is_relative_to(out) or out.is_mount():
@@ -44,14 +52,23 @@ def staged(out: Path, form: Format, *, overwrite: bool, synthetic: bool) -> Iter
         stage = Stage(work / "new", work / "scratch")
         stage.folder.mkdir()
         stage.scratch.mkdir()
-        yield stage
-        check_replaceable(out, form, overwrite, synthetic)  # hours may have passed
-        _swap(stage.folder, out, work / "old", form)
+        try:
+            yield stage
+            if _is_occupied(stage.folder):
+                check_replaceable(out, form, overwrite, synthetic)  # hours may have passed
+                _swap(stage.folder, out, work / "old", form)
+        except BaseException as error:
+            is_mishap = not isinstance(error, InputError)
+            if is_mishap and stage.is_resumable and _is_occupied(stage.checkpoints()):
+                error.add_note(f"To continue from {work}, repeat the command with --resume.")
+            raise
+        if stage.is_resumable and stage.checkpoints().exists():
+            stage.checkpoints().rename(stage.scratch / CHECKPOINTS)  # at once, not file by file
 
 
 @contextmanager
 def _workplace(out: Path, form: Format) -> Iterator[Path]:
-    """An empty `OUT.partial` that no other process is using."""
+    """An `OUT.partial` that no other process is using, with nothing in it but checkpoints."""
     work = out.with_name(out.name + ".partial")
     if _is_occupied(work) and not (work / LOCK).exists():
         raise InputError(f"{work} was not written by ctr-infer; move it or choose another --out")
@@ -66,7 +83,8 @@ def _workplace(out: Path, form: Format) -> Iterator[Path]:
             yield work
         finally:
             _clear(work, out, form)
-            shutil.rmtree(work)
+            if not _is_occupied(work / CHECKPOINTS):
+                shutil.rmtree(work)
 
 
 def check_replaceable(out: Path, form: Format, overwrite: bool, synthetic: bool) -> None:

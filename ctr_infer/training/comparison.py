@@ -7,14 +7,16 @@ from tempfile import TemporaryDirectory
 
 from ctr_infer.data import DataOptions
 from ctr_infer.errors import InputError
-from ctr_infer.models import MODELS, Settings, model_class, parse_settings
+from ctr_infer.models import MODELS, model_class
 from ctr_infer.models.settings import setting_name
 from ctr_infer.reporter import SILENT, Reporter
 from ctr_infer.schema import Schema, Task
 from ctr_infer.storage.manifest import MANIFEST, RUN, Manifest
-from ctr_infer.storage.staging import check_replaceable, staged
+from ctr_infer.storage.staging import check_replaceable
+from ctr_infer.training import team
 from ctr_infer.training.device import find_device, repeatable
-from ctr_infer.training.job import read, write_run
+from ctr_infer.training.identity import identify_data
+from ctr_infer.training.job import Job, read, without_pipes
 from ctr_infer.training.options import TrainingOptions
 
 ALL = "all"
@@ -39,35 +41,39 @@ def compare(
     names = rankers if models == ALL else [models] if isinstance(models, str) else models
     chosen = _share_out(names, settings or {})
     device, synthetic = find_device(options.device), data.data is None
-    if (out / MANIFEST).exists():
-        raise InputError(f"{out} holds one model; choose another --out for several")
-    for name in chosen:
-        check_replaceable(out / name, RUN, overwrite, synthetic)
+    if options.init_from:
+        raise InputError("--init-from continues one run; name its model alone, or none")
+    jobs = {n: Job(n, out / n, chosen[n], options, overwrite, reporter) for n in chosen}
+    if team.is_writer():
+        if (out / MANIFEST).exists():
+            raise InputError(f"{out} holds one model; choose another --out for several")
+        for job in jobs.values():
+            check_replaceable(job.out, RUN, overwrite or options.resume, synthetic)
+        out.mkdir(parents=True, exist_ok=True)
 
-    out.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(".partial", "data.", out) as scratch:
-        dataset = read(data, Path(scratch), options.seed, reporter)
+    with TemporaryDirectory(".partial", "data.", out if team.is_writer() else None) as scratch:
+        data = without_pipes(data, Path(scratch))
+        dataset, identity = read(data, Path(scratch), options.seed, reporter), identify_data(data)
         with repeatable(options.seed, options.threads, device):
-            objections = {name: _objection(name, chosen[name], dataset.schema) for name in chosen}
+            objections = {name: _objection(job, dataset.schema) for name, job in jobs.items()}
         for name, objection in objections.items():
             if objection and models != ALL:
                 raise objection
             if objection:
                 reporter.note(f"Left out {name}: {objection}")
-                del chosen[name]
-        for number, name in enumerate(chosen, 1):
-            reporter.milestone(f"Training {name}, {number} of {len(chosen)}")
+                del jobs[name]
+        for number, (name, job) in enumerate(jobs.items(), 1):
+            reporter.milestone(f"Training {name}, {number} of {len(jobs)}")
             if dataset.schema.weight and getattr(MODELS[name], "scores_expected_weight", False):
                 reporter.note(f"{name} weighs only positives, in its metrics too.")
-            with (
-                staged(out / name, RUN, overwrite=overwrite, synthetic=synthetic) as stage,
-                repeatable(options.seed, options.threads, device),
-            ):
-                write_run(stage, name, chosen[name], dataset, options, reporter)
-    return {name: RUN.read(out / name) for name in chosen}
+            with job.staged(synthetic=synthetic) as stage:
+                job.write(stage, identity, lambda: dataset)
+    return {name: RUN.read(job.out) for name, job in jobs.items() if team.is_writer()}
 
 
-def _share_out(names: Sequence[str], settings: Mapping[str, object]) -> dict[str, Settings]:
+def _share_out(
+    names: Sequence[str], settings: Mapping[str, object]
+) -> dict[str, dict[str, object]]:
     if not names:
         raise InputError(f"choose models with --model: {', '.join(MODELS)}")
     if len({model_class(name).task for name in names}) > 1:
@@ -76,16 +82,13 @@ def _share_out(names: Sequence[str], settings: Mapping[str, object]) -> dict[str
     known = {name: {each.name for each in fields(model_class(name).Settings)} for name in names}
     if stray := given.keys() - set().union(*known.values()):
         raise InputError(f"None of the models has a setting {min(stray)!r}. See ctr-train --list.")
-    return {
-        name: parse_settings(MODELS[name], {key: given[key] for key in keys & given.keys()})
-        for name, keys in known.items()
-    }
+    return {name: {key: given[key] for key in keys & given.keys()} for name, keys in known.items()}
 
 
-def _objection(name: str, settings: Settings, schema: Schema) -> InputError | None:
+def _objection(job: Job, schema: Schema) -> InputError | None:
     """Why a model cannot work on the data. It is better heard before the others have trained."""
     try:
-        MODELS[name](schema, settings)
+        MODELS[job.model](schema, job.settings)
     except InputError as error:
         return error
     return None

@@ -1,6 +1,7 @@
 """Where torch computes, and the process-wide state that makes it repeat itself."""
 
 import functools
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,10 +10,21 @@ from typing import Any
 import torch
 
 from ctr_infer.errors import InputError
+from ctr_infer.training import team
 
 
 def find_device(name: str) -> torch.device:
-    """`auto` is the GPU, if there is one that this torch can use."""
+    """`auto` is the GPU, if there is one that this torch can use. A team has one GPU each."""
+    if team.size() > 1 and name.startswith("cuda:"):
+        raise InputError(f"each process needs a GPU of its own; pass --device cuda, not {name}")
+    if team.size() > 1 and (name == "cuda" or (name == "auto" and torch.cuda.is_available())):
+        if (index := int(os.environ["LOCAL_RANK"])) >= (count := torch.cuda.device_count()):
+            raise InputError(
+                f"each process needs a GPU of its own, and torch finds {count} here; "
+                "lower --nproc-per-node, or pass --device cpu"
+            )
+        torch.cuda.set_device(index)
+        return torch.device("cuda", index)
     if name == "auto":
         return torch.device("cuda" if _gpu_works() else "cpu")
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
@@ -55,3 +67,16 @@ def repeatable(seed: int, threads: int | None, device: torch.device) -> Iterator
             torch.set_num_threads(previous_threads)
             torch.set_deterministic_debug_mode(previous_mode)
             deterministic.fill_uninitialized_memory = previous_fill
+
+
+def random_state(device: torch.device) -> list[str]:
+    """Of torch's generators, as text."""
+    on_gpu = [torch.cuda.get_rng_state(device)] if device.type == "cuda" else []
+    return [each.numpy().tobytes().hex() for each in (torch.get_rng_state(), *on_gpu)]
+
+
+def set_random_state(state: list[str], device: torch.device) -> None:
+    on_cpu, *on_gpu = (torch.frombuffer(bytearray.fromhex(s), dtype=torch.uint8) for s in state)
+    torch.set_rng_state(on_cpu)
+    for each in on_gpu:
+        torch.cuda.set_rng_state(each, device)

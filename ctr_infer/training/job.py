@@ -1,28 +1,29 @@
 """From files to a run: prepare the data, fit a model, measure it, and write it all down."""
 
-import json
-import time
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict
-from importlib.metadata import version
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
+from shutil import copyfile
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from ctr_infer.data import DataOptions, Dataset, prepare
-from ctr_infer.models import Settings, model_class, parse_settings
+from ctr_infer.data.files import rereadable
+from ctr_infer.data.options import FILES
+from ctr_infer.errors import InputError
+from ctr_infer.models import model_class, parse_settings
 from ctr_infer.models.model import Model
 from ctr_infer.reporter import SILENT, Reporter
-from ctr_infer.schema import input_names
-from ctr_infer.storage.arrays import Arrays, save_arrays
-from ctr_infer.storage.manifest import RUN
-from ctr_infer.storage.staging import Stage, staged
-from ctr_infer.training import run
+from ctr_infer.storage.manifest import MANIFEST, RUN
+from ctr_infer.storage.staging import Stage, check_replaceable, staged
+from ctr_infer.training import report, run, team
+from ctr_infer.training.checkpoints import Checkpoints, Keeper
 from ctr_infer.training.device import find_device, repeatable
-from ctr_infer.training.loop import Epoch, Trainer
+from ctr_infer.training.identity import DATA, Identity, differences, identify, identify_data
+from ctr_infer.training.loop import Trainer
 from ctr_infer.training.options import TrainingOptions
-from ctr_infer.training.plot import draw_training
-
-SAMPLE_BATCHES, SAMPLE_ROWS = 16, 128
+from ctr_infer.training.warm_start import EarlierRun
 
 
 def train(
@@ -34,117 +35,150 @@ def train(
     options: TrainingOptions | None = None,
     overwrite: bool = False,
     reporter: Reporter = SILENT,
+    checkpoints: Path | None = None,
 ) -> run.Run:
     """Trains the registered `model` and keeps its best epoch in the folder `out`.
 
-    Without `data` it trains on the synthetic log. `settings` are the model's own.
+    Without `data` it trains on the synthetic log. `settings` are the model's own. A caller with
+    more to do before the work is safe gives `checkpoints` a folder, and deletes it afterwards.
     """
-    data, options = data or DataOptions(), options or TrainingOptions()
-    cls = model_class(model)
-    parsed = parse_settings(cls, settings or {})
-    device = find_device(options.device)
-    with (
-        staged(Path(out), RUN, overwrite=overwrite, synthetic=data.data is None) as stage,
-        repeatable(options.seed, options.threads, device),
-    ):
-        dataset = read(data, stage.scratch / "data", options.seed, reporter)
-        write_run(stage, model, parsed, dataset, options, reporter)
+    job = Job(model, Path(out), settings or {}, options or TrainingOptions(), overwrite, reporter)
+    job.run(data or DataOptions(), checkpoints)
     return run.load_run(out)
 
 
-def read(data: DataOptions, scratch: Path, seed: int, reporter: Reporter) -> Dataset:
+def trainers(
+    model: Model,
+    dataset: Dataset,
+    options: TrainingOptions,
+    reporter: Reporter,
+    keeper: Keeper | None = None,
+    finished: int = 0,
+) -> Iterator[Trainer]:
+    """What is left to fit, in order: any pre-training, and then the model."""
+    first = None if options.init_from else model.pretraining()
+    for each in [*filter(None, [first]), model][finished:]:
+        yield Trainer(each, dataset, options, reporter, keeper, whole=model)
+
+
+def without_pipes(data: DataOptions, scratch: Path) -> DataOptions:
+    """A pipe is copied, so that it can be both identified and read."""
+    given = {name: path for name in FILES if (path := getattr(data, name)) is not None}
+    files: dict[str, Any] = {name: rereadable(given[name], scratch / name) for name in given}
+    return replace(data, **files)
+
+
+def read(data: DataOptions, scratch: Path, seed: int, reporter: Reporter, **known: Any) -> Dataset:
     """Prepares the data, and reports how it was understood."""
     reporter.begin("Reading the data")
-    dataset = prepare(data, scratch, seed=seed)
+    dataset = prepare(data, scratch / "prepared", seed=seed, **known)
     reporter.schema(dataset.schema)
     for note in dataset.notes:
         reporter.note(note)
     return dataset
 
 
-def trainers(
-    model: Model, dataset: Dataset, options: TrainingOptions, reporter: Reporter
-) -> Iterator[Trainer]:
-    """What to fit, in order: any pre-training, and then the model."""
-    for each in filter(None, (model.pretraining(), model)):
-        yield Trainer(each, dataset, options, reporter)
+class Job:
+    """One run to be written. Every process of a team has the same job."""
 
+    def __init__(
+        self,
+        model: str,
+        out: Path,
+        settings: Mapping[str, object],
+        options: TrainingOptions,
+        overwrite: bool,
+        reporter: Reporter,
+    ) -> None:
+        self.model, self.out, self.options = model, out, options
+        self.overwrite, self.reporter = overwrite, reporter
+        self.settings = parse_settings(model_class(model), settings)
+        self.device = find_device(options.device)
+        self.earlier = EarlierRun(options.init_from) if options.init_from else None
+        if self.earlier:
+            self.settings = self.earlier.settings(model, settings)
 
-def write_run(
-    stage: Stage,
-    name: str,
-    settings: Settings,
-    dataset: Dataset,
-    options: TrainingOptions,
-    reporter: Reporter,
-) -> None:
-    """Fits and measures a model, and fills the stage's folder."""
-    cls, start, best_epochs = model_class(name), time.perf_counter(), []
-    for trainer in trainers(cls(dataset.schema, settings), dataset, options, reporter):
-        trainer.objective.check_held_out()
-        best, epochs = trainer.fit()
-        best_epochs.append(best.number)
-    seconds = time.perf_counter() - start
-    metrics = _measure(trainer, best, epochs, name, stage.folder / run.PLOT) | {"seconds": seconds}
-    if options.refit:
-        reporter.begin("Reading the data to refit")
-        everything = dataset.refit(stage.scratch / "refit")
-        afresh = trainers(cls(everything.schema, settings), everything, options, reporter)
-        for trainer, count in zip(afresh, best_epochs, strict=True):
-            trainer.refit(count)
-    _save(stage.folder, trainer, name, metrics)
+    def run(self, data: DataOptions, checkpoints: Path | None = None) -> None:
+        if self.earlier and data.data is None:
+            raise InputError("--init-from needs --data: name the new rows to train on")
+        with self.staged(synthetic=data.data is None) as stage:
+            data = without_pipes(data, stage.scratch)
 
+            def dataset() -> Dataset:
+                known = {"earlier": self.earlier.encoding()} if self.earlier else {}
+                return read(data, stage.scratch, self.options.seed, self.reporter, **known)
 
-def _measure(
-    trainer: Trainer, best: Epoch, epochs: list[Epoch], name: str, plot: Path
-) -> dict[str, Any]:
-    """What `metrics.json` holds."""
-    trainer.reporter.begin("Evaluating")
-    dataset, objective = trainer.dataset, trainer.objective
-    splits, headline = objective.held_out, objective.headline
-    outcomes = {key: objective.evaluate(trainer.model, splits[key]) for key in splits}
-    popularity = {key: objective.popularity(splits[key]) for key in splits if dataset.schema.item}
-    title = f"{name}, on a synthetic log" if dataset.synthetic else name
-    baseline = popularity["valid"][headline] if popularity else None
-    draw_training(plot, title, epochs, best, headline, baseline, outcomes["valid"])
-    return {
-        **{key: outcomes[key].metrics() for key in splits},
-        "popularity": popularity,
-        "parameters": sum(each.numel() for each in trainer.model.parameters()),
-        "samples_per_second": len(objective.train) * len(epochs) / sum(e.seconds for e in epochs),
-        "best_epoch": best.number,
-        "epochs": [asdict(epoch) for epoch in epochs],
-    }
+            self.write(stage, identify_data(data), dataset, checkpoints)
 
+    @contextmanager
+    def staged(self, *, synthetic: bool) -> Iterator[Stage]:
+        """Only the writer's stage becomes the run."""
+        if not team.is_writer():
+            with TemporaryDirectory() as folder:
+                yield Stage(Path(folder, "new"), Path(folder))
+            return
+        # A run that was stopped at the very end is there already, which `write` will see.
+        overwrite = self.overwrite or self.options.resume
+        with staged(self.out, RUN, overwrite=overwrite, synthetic=synthetic) as stage:
+            yield stage
 
-def _save(folder: Path, trainer: Trainer, name: str, metrics: dict[str, Any]) -> None:
-    model, dataset = trainer.model, trainer.dataset
-    run.save_weights(model, folder)
-    dataset.encoding.save(folder)
-    save_arrays(folder / run.VALIDATION_SAMPLE, _validation_sample(trainer))
-    (folder / run.SCHEMA).write_text(dataset.schema_toml(), encoding="utf-8")
-    (folder / run.METRICS).write_text(json.dumps(metrics, indent=2) + "\n", encoding="utf-8")
-    description = {
-        "ctr_infer": version("ctr-infer"),
-        "model": name,
-        "task": model.task,
-        "settings": asdict(model.settings),
-        "training": asdict(trainer.options) | asdict(trainer.recipe),
-        "synthetic": dataset.synthetic,
-        "scores": trainer.objective.scores,
-        "schema": dataset.schema.to_dict(),
-        "metrics": metrics,
-    }
-    RUN.seal(folder, description, editable=run.REPORTS)
+    def write(
+        self, stage: Stage, data: Identity, read: Callable[[], Dataset], folder: Path | None = None
+    ) -> None:
+        """Fills the stage, unless the run to be resumed has finished. Checkpoints go in `folder`."""
+        options = self.options
+        identity = identify(self.model, self.settings, options, data)
+        for rank, theirs in enumerate(team.gather(identity)):
+            if changed := differences(identity, theirs):
+                raise InputError(
+                    f"every process needs the same job, but in number {rank} {changed}"
+                )
+        folder = folder or stage.checkpoints()
+        with closing(Checkpoints(folder, identity, options.resume, self.reporter)) as checkpoints:
+            if options.resume and team.gather(team.is_writer() and self._is_done(identity))[0]:
+                self.reporter.note(f"{self.out} has finished, so there is nothing to resume.")
+                return
+            checkpoints.announce()
+            dataset = read()
+            with repeatable(options.seed, options.threads, self.device):
+                trainer = self._fit(dataset, stage.scratch, checkpoints)
+            if team.is_writer():
+                copyfile(folder / run.PLOT, stage.folder / run.PLOT)
+                report.save(
+                    stage.folder, trainer, self.model, checkpoints.notes["metrics"], identity
+                )
 
+    def _is_done(self, identity: Identity) -> bool:
+        if (self.out / MANIFEST).exists() and RUN.read(self.out).get("identity") == identity:
+            return True
+        check_replaceable(self.out, RUN, self.overwrite, synthetic=not identity[DATA])
+        return False
 
-def _validation_sample(trainer: Trainer) -> dict[str, Arrays]:
-    """Real rows on which to check an export, long after the data has gone."""
-    names, objective = input_names(trainer.model.inputs), trainer.objective
-    split = objective.held_out["valid"] or objective.train  # a refit holds nothing out
-    batches = split.batches(SAMPLE_ROWS, trainer.options.seed)[:SAMPLE_BATCHES]
-    return {
-        f"{index:02}": {name: rows.inputs[name] for name in names}
-        | {"labels": rows.labels, "weights": rows.weights}
-        for index, rows in enumerate(batches)
-    }
+    def _fit(self, dataset: Dataset, scratch: Path, checkpoints: Checkpoints) -> Trainer:
+        """Each checkpoint's notes say which of these steps were over before it was taken."""
+        notes = checkpoints.notes
+        best_epochs, refitted = (
+            notes.setdefault("best_epochs", []),
+            notes.setdefault("refitted", []),
+        )
+        if "metrics" not in notes:
+            checkpoints.start_clock()
+            for trainer in self._trainers(dataset, checkpoints, len(best_epochs)):
+                trainer.objective.check_held_out()
+                best_epochs.append(trainer.fit()[0].number)
+            seconds, plot = checkpoints.seconds, checkpoints.folder / run.PLOT
+            notes["metrics"] = report.measure(trainer, self.model, plot) | {"seconds": seconds}
+            if not self.options.refit:
+                return trainer
+            del trainer  # its tables, before there are new ones
+        self.reporter.begin("Reading the data to refit")
+        for trainer in self._trainers(dataset.refit(scratch / "refit"), checkpoints, len(refitted)):
+            trainer.refit(best_epochs[len(refitted)])
+            refitted.append(len(trainer.epochs))
+        return trainer
+
+    def _trainers(self, dataset: Dataset, keeper: Keeper, finished: int) -> Iterator[Trainer]:
+        model = model_class(self.model)(dataset.schema, self.settings)
+        if self.earlier:
+            self.earlier.copy_into(model)
+        return trainers(model, dataset, self.options, self.reporter, keeper, finished)

@@ -1,135 +1,207 @@
 """The training loop, and when to stop it."""
 
-import copy
 import time
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, field
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ctr_infer.data import Dataset, Rows
-from ctr_infer.models.model import Model, Recipe
+from ctr_infer.models.model import Model
 from ctr_infer.reporter import Reporter
-from ctr_infer.training.device import find_device
+from ctr_infer.training import team
+from ctr_infer.training.checkpoints import Keeper, Progress
+from ctr_infer.training.device import find_device, random_state, set_random_state
 from ctr_infer.training.metrics import METRIC_TITLES, Metrics
+from ctr_infer.training.optimiser import Optimiser
 from ctr_infer.training.options import TrainingOptions
-from ctr_infer.training.tasks import objective_of
+from ctr_infer.training.tasks import Objective, objective_of
 from ctr_infer.training.tasks.objective import check_finite
+from ctr_infer.training.weights import Tensors, state_of
+
+MEETING_STEPS = 64  # how often the processes ask whether a checkpoint is due
 
 
 @dataclass(frozen=True)
 class Epoch:
-    number: int  # from 1
-    train_logloss: float  # without the model's own extra loss, so comparable with validation
+    number: int  # from 1; 0 is an earlier run's model, before any step
+    train_logloss: float | None  # without the model's own loss, so comparable with validation
     seconds: float  # of training, batching included
-    valid: Metrics
+    valid: Metrics = field(default_factory=dict)  # a refit has none
+
+
+@dataclass
+class _Place:
+    """How far the epoch under way has come."""
+
+    seed: int  # of its batches
+    steps: int = 0
+    loss: float = 0.0  # summed over the rows of this process
+    seconds: float = 0.0
 
 
 class Trainer:
-    """One model, one optimiser and one stream of batches."""
+    """One model, one optimiser and one stream of batches, which the team's processes share out.
+
+    Where `model` only pre-trains a part of `whole`, checkpoints hold both.
+    """
 
     def __init__(
-        self, model: Model, dataset: Dataset, options: TrainingOptions, reporter: Reporter
+        self,
+        model: Model,
+        dataset: Dataset,
+        options: TrainingOptions,
+        reporter: Reporter,
+        keeper: Keeper | None = None,
+        whole: Model | None = None,
     ) -> None:
         self.device = find_device(options.device)
-        self.model = model.to(self.device)
+        self.model, self._whole = model.to(self.device), (whole or model).to(self.device)
         self.dataset, self.options, self.reporter = dataset, options, reporter
         self.objective = objective_of(model, dataset, self.device)
-        self.objective.initialise(model)
+        (self.objective.adapt if options.init_from else self.objective.initialise)(model)
+        team.follow_writer(state_of(model).values())
         usual = model.recipe.scaled_to(len(self.objective.train))
-        self.recipe = recipe = options.overrule(usual, demo=dataset.synthetic)
-        self._steps_per_epoch = len(self.objective.train) / recipe.batch_size
-        self.optimiser = _optimiser(model, recipe, self._steps_per_epoch)
-        # What is validated and kept: the model itself, or a moving average of its weights.
-        self._kept = copy.deepcopy(model) if recipe.averaging else model
-        self._averaged = _learnt(self._kept), _learnt(model)
-        self._steps = 0
-        self.rng = np.random.default_rng(options.seed)
+        self.recipe = options.overrule(usual, demo=dataset.synthetic)
+        self._steps_per_epoch = len(self.objective.train) / self.recipe.batch_size
+        self.optimiser = Optimiser(model, self.recipe, self._steps_per_epoch)
+        self._losses = team.averaging_gradients(
+            partial(_losses, self.objective, model), self.optimiser.dense
+        )
+        self.rng = np.random.default_rng([options.seed, team.rank()])
+        if not team.is_writer():
+            torch.manual_seed(self.rng.integers(2**63))  # for dropout of its own
+        self.epochs: list[Epoch] = []
+        self._place: _Place | None = None
+        self._keeper = keeper or Keeper()
+        if progress := self._keeper.restore(self._state()):
+            self._carry_on(progress)
 
     def fit(self) -> tuple[Epoch, list[Epoch]]:
         """Trains until validation stops improving, and leaves the model as it was at its best.
 
         Returns that epoch, and all of them.
         """
-        epochs: list[Epoch] = []
-        for number in range(1, self.recipe.epochs + 1):
-            epochs.append(self._validated_epoch(number))
-            best = max(epochs, key=self._merit)
-            if best.number == number:
-                best_weights = copy.deepcopy(self._kept.state_dict())
-            earlier = [self._merit(each) for each in epochs[: -self.recipe.patience]]
-            has_stalled = earlier and self._merit(best) - max(earlier) <= self.recipe.least_gain
-            if has_stalled and number * self._steps_per_epoch >= self.recipe.least_steps:
-                break
-        self.model.load_state_dict(best_weights)
-        return best, epochs
+        if self.options.init_from and not self.epochs:
+            self._record(Epoch(0, None, 0, self._validate("As it was:")))
+        while self._trained < self.recipe.epochs and not self._has_stalled():
+            self._record(self._validated_epoch(self._trained + 1))
+            self._offer_checkpoint()
+        self._keeper.load_best(state_of(self.model))
+        return self.best, self.epochs
 
     def refit(self, epochs: int) -> None:
         """Trains for that many epochs, with nothing held out."""
-        for number in range(1, epochs + 1):
-            self.train_epoch(f"Refit, epoch {number} of {epochs}")
-        self.model.load_state_dict(self._kept.state_dict())
+        for number in range(self._trained + 1, epochs + 1):
+            loss, seconds = self.train_epoch(f"Refit, epoch {number} of {epochs}")
+            self.epochs.append(Epoch(number, loss, seconds))
+            self._offer_checkpoint()
+        self.model.load_state_dict(self.optimiser.kept.state_dict())
 
-    def train_epoch(self, title: str) -> float:
-        """One pass over the training rows. Returns their mean log loss."""
-        self.reporter.begin(title, len(self.objective.train))
+    def train_epoch(self, title: str) -> tuple[float, float]:
+        """One pass over the training rows, or the rest of one: their mean log loss, and seconds."""
+        rows, members = len(self.objective.train), team.size()
+        place = self._place or _Place(team.gather(int(self.rng.integers(2**63)))[0])
+        self._place, start = place, time.perf_counter() - place.seconds
+        batches = self.objective.train.batches(-(-self.recipe.batch_size // members), place.seed)
+        own, steps = team.share(batches), -(-len(batches) // members)
+        self.reporter.begin(title, rows)
+        self.reporter.advance(rows * place.steps // steps)
         self.model.train()
-        total, seed = 0.0, int(self.rng.integers(2**63))
-        for rows in self.objective.train.batches(self.recipe.batch_size, seed):
-            total += self._step(rows) * rows.labels.size
-            self.reporter.advance(rows.labels.size)
-        return total / len(self.objective.train)
+        with self.optimiser.epoch():
+            while place.steps < steps:
+                # A process that has run out of batches must still take part in the step.
+                is_own = place.steps < len(own)
+                batch = own[place.steps] if is_own else batches[0]
+                place.loss += self.step(batch, counts=is_own) * batch.labels.size * is_own
+                place.steps += 1
+                self.reporter.advance(batch.labels.size * members)
+                if place.steps % MEETING_STEPS == 0:
+                    place.seconds = time.perf_counter() - start
+                    self._share_statistics()
+                    self._offer_checkpoint()
+        self._share_statistics()
+        self._place = None
+        return sum(team.gather(place.loss)) / rows, time.perf_counter() - start
+
+    def step(self, rows: Rows, *, counts: bool = True) -> float:
+        """Within `optimiser.epoch()`. Returns the rows' log loss."""
+        loss, log_loss = self._losses(rows, self.rng)
+        check_finite(loss.item(), "the training loss")
+        (loss if counts else loss * 0).backward()
+        self.optimiser.step()
+        return log_loss
+
+    def _share_statistics(self) -> None:
+        """Gradients keep the processes' parameters equal, but not their running statistics."""
+        for model in (self.model, self.optimiser.kept):
+            team.follow_writer(each for each in model.buffers() if each.is_floating_point())
+
+    @property
+    def best(self) -> Epoch:
+        return max(self.epochs, key=self._merit)
+
+    @property
+    def _trained(self) -> int:
+        return self.epochs[-1].number if self.epochs else 0
 
     def _merit(self, epoch: Epoch) -> float:
         value = epoch.valid[self.recipe.best_by] or 0
         return -value if self.recipe.best_by == "logloss" else value
 
+    def _has_stalled(self) -> bool:
+        merits, recipe = list(map(self._merit, self.epochs)), self.recipe
+        earlier = merits[: -recipe.patience]
+        if not earlier or self._trained * self._steps_per_epoch < recipe.least_steps:
+            return False
+        return max(merits) - max(earlier) <= recipe.least_gain
+
     def _validated_epoch(self, number: int) -> Epoch:
-        start = time.perf_counter()
-        loss = self.train_epoch(f"Epoch {number}")
-        seconds = time.perf_counter() - start
-        valid = self.objective.evaluate(self._kept, self.objective.held_out["valid"]).metrics()
+        loss, seconds = self.train_epoch(f"Epoch {number}")
+        return Epoch(number, loss, seconds, self._validate(f"Epoch {number}: log loss {loss:.4f},"))
+
+    def _validate(self, lead: str) -> Metrics:
+        outcome = self.objective.evaluate(self.optimiser.kept, self.objective.held_out["valid"])
+        # The writer's figures, so that all agree on when to stop.
+        valid = team.gather(outcome.metrics() if team.is_writer() else {})[0]
         headline = self.objective.headline
         self.reporter.milestone(
-            f"Epoch {number}: log loss {loss:.4f}, "
-            f"validation {METRIC_TITLES[headline]} {valid[headline]:.4f}"
+            f"{lead} validation {METRIC_TITLES[headline]} {valid[headline]:.4f}"
         )
-        return Epoch(number, loss, seconds, valid)
+        return valid
 
-    def _step(self, rows: Rows) -> float:
-        log_loss, own_loss = self.objective.losses(self.model, rows, self.rng)
-        loss = log_loss + own_loss
-        check_finite(loss.item(), "the training loss")
-        self.optimiser.zero_grad()
-        loss.backward()
-        self.optimiser.step()
-        if self.recipe.averaging:
-            self._average()
-        return log_loss.item()
+    def _record(self, epoch: Epoch) -> None:
+        self.epochs.append(epoch)
+        if self.best is epoch:
+            self._keeper.keep_best(state_of(self.optimiser.kept))
 
-    @torch.no_grad()
-    def _average(self) -> None:
-        """The window grows from one step, so that the random start is soon forgotten."""
-        self._steps += 1
-        full = self.recipe.averaging * self._steps_per_epoch
-        share = 1 / max(1, min(full, self._steps / 4))
-        torch._foreach_lerp_(*self._averaged, share)
+    def _state(self) -> Tensors:
+        weights = state_of(self._whole, self.model, self.optimiser.kept)
+        return weights | {f"optimiser.{key}": each for key, each in self.optimiser.state().items()}
+
+    def _offer_checkpoint(self) -> None:
+        if self._keeper.is_due(between_epochs=self._place is None):
+            own = {
+                "place": self._place and asdict(self._place),
+                "numpy": self.rng.bit_generator.state,
+                "torch": random_state(self.device),
+            }
+            progress = {"epochs": list(map(asdict, self.epochs)), "members": team.gather(own)}
+            self._keeper.save(self._state(), progress)
+
+    def _carry_on(self, progress: Progress) -> None:
+        own = progress["members"][team.rank()]
+        self.epochs = [Epoch(**each) for each in progress["epochs"]]
+        self._place = own["place"] and _Place(**own["place"])
+        self.rng.bit_generator.state = own["numpy"]
+        set_random_state(own["torch"], self.device)
 
 
-def _learnt(model: Model) -> list[Tensor]:
-    """Parameters, and running statistics."""
-    return [each for each in (*model.parameters(), *model.buffers()) if each.is_floating_point()]
-
-
-def _optimiser(model: Model, recipe: Recipe, steps_per_epoch: float) -> torch.optim.AdamW:
-    """AdamW, which leaves undecayed a lone number such as the bias that holds the click rate."""
-    decay = recipe.weight_decay
-    if recipe.most_decay_per_epoch is not None:
-        decay = min(decay, recipe.most_decay_per_epoch / (recipe.learning_rate * steps_per_epoch))
-    groups: list[dict[str, Any]] = [
-        {"params": [each for each in model.parameters() if each.dim()]},
-        {"params": [each for each in model.parameters() if not each.dim()], "weight_decay": 0},
-    ]
-    return torch.optim.AdamW(groups, recipe.learning_rate, weight_decay=decay, fused=True)
+def _losses(
+    objective: Objective, model: Model, rows: Rows, rng: np.random.Generator
+) -> tuple[Tensor, float]:
+    """What is minimised, and the log loss alone."""
+    log_loss, own_loss = objective.losses(model, rows, rng)
+    return log_loss + own_loss, log_loss.item()

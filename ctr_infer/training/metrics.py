@@ -1,10 +1,13 @@
 """How good a set of predictions is. A row of weight `w` counts as `w` rows throughout."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 Metrics = dict[str, float | None]
+ROWS_AT_ONCE = 1 << 18
 
 SPLIT_TITLES = {"valid": "validation", "test": "test"}
 METRIC_TITLES = {
@@ -21,59 +24,79 @@ METRIC_TITLES = {
 
 @dataclass(frozen=True)
 class Predictions:
-    """One entry per labelled row."""
+    """One entry per labelled row. There may be many millions, so most work goes piece by piece."""
 
     logits: np.ndarray
     labels: np.ndarray  # 0 or 1
     weights: np.ndarray
-    users: np.ndarray
+    users: np.ndarray  # numbered from 0
+
+    DTYPES: ClassVar[tuple[Any, ...]] = np.float32, bool, np.float32, np.uint32  # the least
 
     def metrics(self) -> Metrics:
         return {"auc": self.auc(), "gauc": self.per_user_auc(), "logloss": self.log_loss()}
 
     def auc(self) -> float | None:
         """The chance that a positive outscores a negative; `None` unless there are both."""
-        return self._auc_within(np.zeros_like(self.users))
+        return replace(self, users=np.broadcast_to(0, self.users.shape)).per_user_auc()
 
     def per_user_auc(self) -> float | None:
         """The mean AUC of the users who have both labels, each weighed by their rows."""
-        return self._auc_within(self.users)
+        keys, before = self._negatives()
+        users = np.arange(int(self.users.max(initial=0)) + 2, dtype=np.uint64)
+        in_earlier_users = before[keys.searchsorted(users << 32)]
+        negatives = np.diff(in_earlier_users)
+        positives, wins = np.zeros((2, len(negatives)))
+        for piece in self._pieces():
+            piece = piece._only(piece.labels > 0)
+            own = piece._keys()
+            order = own.argsort()  # searches that go in order stay in the cache
+            piece, own = piece._only(order), own[order]
+            below, up_to = (before[keys.searchsorted(own, side)] for side in ("left", "right"))
+            beaten = (below + up_to) / 2 - in_earlier_users[piece.users]  # a tie is half a win
+            np.add.at(wins, piece.users, piece.weights * beaten)
+            np.add.at(positives, piece.users, piece.weights.astype(np.float64))
+        if not (both := (pairs := positives * negatives) > 0).any():
+            return None
+        return float(np.average(wins[both] / pairs[both], weights=(positives + negatives)[both]))
 
     def log_loss(self) -> float:
-        against = np.where(self.labels > 0, -self.logits, self.logits).astype(np.float64)
-        return float(np.average(np.logaddexp(0, against), weights=self.weights))
+        total = 0.0
+        for piece in self._pieces():
+            against = np.where(piece.labels > 0, -piece.logits, piece.logits).astype(np.float64)
+            total += (np.logaddexp(0, against) * piece.weights).sum()
+        return float(total / self.weights.sum(dtype=float))
 
     def calibration(self, bins: int = 10) -> tuple[np.ndarray, np.ndarray]:
         """The mean probability and the share of positives, in equal bins from low to high."""
-        counted = np.flatnonzero(self.weights)
-        rows = counted[np.argsort(self.logits[counted], kind="stable")]
-        probabilities = np.exp(-np.logaddexp(0, -self.logits))
-        pairs = np.stack([probabilities, self.labels], axis=1)
-        parts = np.array_split(rows, min(bins, len(rows)))
-        means = np.array([np.average(pairs[part], 0, self.weights[part]) for part in parts])
-        return means[:, 0], means[:, 1]
+        rows = self.logits.argsort(kind="stable")
+        rows = rows[(self.weights > 0)[rows]]
+        means = []
+        for part in map(self._only, np.array_split(rows, min(bins, len(rows)))):
+            pairs = np.stack([np.exp(-np.logaddexp(0, -part.logits)), part.labels], dtype=float)
+            means.append(np.average(pairs, 1, part.weights))
+        predicted, observed = np.transpose(means)
+        return predicted, observed
 
-    def _auc_within(self, groups: np.ndarray) -> float | None:
-        """Every group's AUC from one sort, since a call per user would outlast the epoch."""
-        order = np.lexsort((self.logits, groups))
-        groups, logits = groups[order], self.logits[order]
-        weights = self.weights[order].astype(np.float64)
-        positive = self.labels[order] > 0
+    def _negatives(self) -> tuple[np.ndarray, np.ndarray]:
+        """Their keys in order `[K]`, and the weight before each, and then of all, `[K + 1]`."""
+        keys = np.concatenate([piece._keys()[piece.labels == 0] for piece in self._pieces()])
+        weights = self.weights[self.labels == 0][keys.argsort()]
+        keys.sort()
+        before = np.zeros(len(keys) + 1)
+        before[1:] = weights
+        return keys, before.cumsum(out=before)
 
-        # A tie is a run of equal scores within a group; most have one row.
-        starts_group = np.r_[True, groups[1:] != groups[:-1]]
-        ties = np.flatnonzero(starts_group | np.r_[True, logits[1:] != logits[:-1]])
-        positives = np.add.reduceat(weights * positive, ties)
-        negatives = np.add.reduceat(weights * ~positive, ties)
-        group = starts_group[ties].cumsum() - 1
+    def _keys(self) -> np.ndarray:
+        """Integers that sort by user and then by logit, so that one sort serves every user."""
+        bits = (self.logits.astype(np.float32) + 0).view(np.uint32)  # -0.0 + 0 is 0.0
+        return self.users.astype(np.uint64) << 32 | np.where(bits >> 31, ~bits, bits | 1 << 31)
 
-        group_positives = np.bincount(group, positives)
-        group_negatives = np.bincount(group, negatives)
-        in_earlier_groups = group_negatives.cumsum() - group_negatives
-        beaten = negatives.cumsum() - negatives / 2 - in_earlier_groups[group]
-        wins, pairs = np.bincount(group, positives * beaten), group_positives * group_negatives
-        both = pairs > 0
-        if not both.any():
-            return None
-        rows = group_positives + group_negatives
-        return float(np.average(wins[both] / pairs[both], weights=rows[both]))
+    def _pieces(self) -> Iterator[Self]:
+        for start in range(0, len(self.logits), ROWS_AT_ONCE):
+            yield self._only(slice(start, start + ROWS_AT_ONCE))
+
+    def _only(self, rows: slice | np.ndarray) -> Self:
+        return type(self)(
+            self.logits[rows], self.labels[rows], self.weights[rows], self.users[rows]
+        )

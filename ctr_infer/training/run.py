@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.torch
 import torch
 
 from ctr_infer.encoding import Encoding
@@ -15,6 +14,7 @@ from ctr_infer.models.model import Model
 from ctr_infer.schema import Schema
 from ctr_infer.storage.arrays import Arrays, load_arrays
 from ctr_infer.storage.manifest import RUN, Manifest
+from ctr_infer.training.weights import load_tensors, state_of
 
 WEIGHTS = "weights.safetensors"
 VALIDATION_SAMPLE = "validation_sample"
@@ -54,16 +54,14 @@ def load_run(folder: str | Path) -> Run:
     with torch.random.fork_rng([]):  # initial weights are random, and about to be replaced
         model = cls(schema, parse_settings(cls, manifest["settings"]))
     try:
-        model.load_state_dict(safetensors.torch.load((folder / WEIGHTS).read_bytes()))
-    except RuntimeError as error:
-        raise InputError(
-            f"{folder / WEIGHTS} does not fit {manifest['model']} as it is now defined; "
-            f"load it with the code that trained it (ctr-infer {manifest['ctr_infer']})"
-        ) from error
+        load_tensors(folder / WEIGHTS, state_of(model))
+    except ValueError as error:
+        raise misfit(folder, manifest) from error
     return Run(folder, manifest, model.eval(), Encoding.load(folder, schema))
 
 
-def save_weights(model: Model, folder: Path) -> None:
-    # Copies, because safetensors refuses tensors that two layers share.
-    state = {name: value.cpu().contiguous().clone() for name, value in model.state_dict().items()}
-    (folder / WEIGHTS).write_bytes(safetensors.torch.save(state))
+def misfit(folder: Path, manifest: Manifest) -> InputError:
+    return InputError(
+        f"{folder / WEIGHTS} does not fit {manifest['model']} as it is now defined; "
+        f"load it with the code that trained it (ctr-infer {manifest['ctr_infer']})"
+    )

@@ -38,6 +38,10 @@ class Objective(ABC):
     def initialise(self, model: Any) -> None:
         """Tells an untrained model what it can use of the training rows as a whole."""
 
+    def adapt(self, model: Any) -> None:
+        """The same for a trained model, whose scores must not change."""
+        self.initialise(model)
+
     @abstractmethod
     def losses(self, model: Any, rows: Rows, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         """The task's log loss, and whatever the model adds to it on its own account."""

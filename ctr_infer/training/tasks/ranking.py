@@ -13,6 +13,7 @@ from ctr_infer.layers.batch import Batch, Columns
 from ctr_infer.models import RankingModel
 from ctr_infer.schema import Group
 from ctr_infer.storage.arrays import Arrays
+from ctr_infer.training import team
 from ctr_infer.training.metrics import SPLIT_TITLES, Metrics, Predictions
 from ctr_infer.training.tasks.objective import Objective, check_finite
 
@@ -44,6 +45,9 @@ class Ranking(Objective):
     def initialise(self, model: RankingModel) -> None:
         model.start_from(self.train.log_odds())
 
+    def adapt(self, model: RankingModel) -> None:
+        """It has learnt the click rate."""
+
     def losses(
         self, model: RankingModel, rows: Rows, rng: np.random.Generator
     ) -> tuple[Tensor, Tensor]:
@@ -58,7 +62,7 @@ class Ranking(Objective):
 
     def evaluate(self, model: RankingModel, split: Split) -> Predictions:
         predictions = predict(model, split, self.device)
-        check_finite(predictions.logits.sum(), "a validation score")
+        check_finite(predictions.logits.sum(dtype=float), "a validation score")
         return predictions
 
     def popularity(self, split: Split) -> Metrics:
@@ -84,8 +88,11 @@ def _check_both_labels(split: Split, name: str) -> None:
 
 
 def _collect(split: Split, logits_of: Callable[[Arrays], np.ndarray]) -> Predictions:
-    batches = [
-        np.broadcast_arrays(logits_of(rows.inputs), rows.labels, rows.weights, rows.users[:, None])
-        for rows in split.batches(BATCH_ROWS)
-    ]
-    return Predictions(*(np.concatenate(field, axis=None) for field in zip(*batches, strict=True)))
+    """The team shares out the batches, and each process gets all the predictions."""
+    fields = [bytearray() for _ in Predictions.DTYPES]  # which grow in place
+    for rows in team.share(split.batches(BATCH_ROWS)):
+        values = logits_of(rows.inputs), rows.labels, rows.weights, rows.users[:, None]
+        for field, each, dtype in zip(fields, values, Predictions.DTYPES, strict=True):
+            field += np.broadcast_to(each, rows.labels.shape).astype(dtype).tobytes()
+    whole = (b"".join(team.gather(fields.pop(0))) for _ in Predictions.DTYPES)
+    return Predictions(*map(np.frombuffer, whole, Predictions.DTYPES))

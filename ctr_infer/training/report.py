@@ -1,0 +1,82 @@
+"""Measures a fitted model, and writes the files of its run."""
+
+import json
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from ctr_infer.schema import input_names
+from ctr_infer.storage.arrays import Arrays, save_arrays
+from ctr_infer.storage.manifest import RUN
+from ctr_infer.training import run, team
+from ctr_infer.training.identity import Identity
+from ctr_infer.training.loop import Trainer
+from ctr_infer.training.plot import draw_training
+from ctr_infer.training.weights import save_tensors, state_of
+
+SAMPLE_BATCHES, SAMPLE_ROWS = 16, 128
+
+
+def measure(trainer: Trainer, name: str, plot: Path) -> dict[str, Any]:
+    """What `metrics.json` holds. One split's scores are in memory at a time."""
+    trainer.reporter.begin("Evaluating")
+    dataset, objective, epochs = trainer.dataset, trainer.objective, trainer.epochs
+    splits, headline = objective.held_out, objective.headline
+    popularity = {key: objective.popularity(splits[key]) for key in splits if dataset.schema.item}
+    title = f"{name}, on a synthetic log" if dataset.synthetic else name
+    baseline = popularity["valid"][headline] if popularity else None
+
+    def metrics_of(key: str) -> dict[str, Any]:
+        outcome = objective.evaluate(trainer.model, splits[key])
+        if key == "valid" and team.is_writer():
+            draw_training(plot, title, epochs, trainer.best, headline, baseline, outcome)
+        return outcome.metrics()
+
+    rows, seconds = len(objective.train) * epochs[-1].number, sum(e.seconds for e in epochs)
+    return {
+        **{key: metrics_of(key) for key in splits},
+        "popularity": popularity,
+        "parameters": sum(each.numel() for each in trainer.model.parameters()),
+        "samples_per_second": rows and rows / seconds,
+        "best_epoch": trainer.best.number,
+        "epochs": [asdict(epoch) for epoch in epochs],
+    }
+
+
+def save(
+    folder: Path, trainer: Trainer, name: str, metrics: dict[str, Any], identity: Identity
+) -> None:
+    model, dataset, options = trainer.model, trainer.dataset, trainer.options
+    save_tensors(folder / run.WEIGHTS, state_of(model))
+    dataset.encoding.save(folder)
+    save_arrays(folder / run.VALIDATION_SAMPLE, _validation_sample(trainer))
+    (folder / run.SCHEMA).write_text(dataset.schema_toml(), encoding="utf-8")
+    (folder / run.METRICS).write_text(json.dumps(metrics, indent=2) + "\n", encoding="utf-8")
+    # Only the earlier run's name, since a bundle takes this further than a path should go.
+    origin = {"init_from": options.init_from and Path(options.init_from).resolve().name}
+    description = {
+        "ctr_infer": version("ctr-infer"),
+        "model": name,
+        "task": model.task,
+        "settings": asdict(model.settings),
+        "training": asdict(options) | asdict(trainer.recipe) | origin | {"processes": team.size()},
+        "identity": identity,
+        "synthetic": dataset.synthetic,
+        "scores": trainer.objective.scores,
+        "schema": dataset.schema.to_dict(),
+        "metrics": metrics,
+    }
+    RUN.seal(folder, description, editable=run.REPORTS)
+
+
+def _validation_sample(trainer: Trainer) -> dict[str, Arrays]:
+    """Real rows on which to check an export, long after the data has gone."""
+    names, objective = input_names(trainer.model.inputs), trainer.objective
+    split = objective.held_out["valid"] or objective.train  # a refit holds nothing out
+    batches = split.batches(SAMPLE_ROWS, trainer.options.seed)[:SAMPLE_BATCHES]
+    return {
+        f"{index:02}": {name: rows.inputs[name] for name in names}
+        | {"labels": rows.labels, "weights": rows.weights}
+        for index, rows in enumerate(batches)
+    }

@@ -1,0 +1,101 @@
+"""The processes that torchrun starts for one run. Outside `together`, a team has one member."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, distributed, nn
+
+from ctr_infer.errors import InputError
+
+# One member may prepare a log for hours while the others wait. A dead one is noticed at once.
+PATIENCE = timedelta(days=1)
+
+T = TypeVar("T")
+_rank, _size = 0, 1
+
+
+@contextmanager
+def together() -> Iterator[None]:
+    """Joins the others, if torchrun started any. Only the first to fail gets its error."""
+    global _rank, _size
+    if not distributed.is_torchelastic_launched() or os.environ["WORLD_SIZE"] == "1":
+        yield
+        return
+    has_nccl = torch.cuda.is_available() and distributed.is_nccl_available()
+    distributed.init_process_group("cpu:gloo,cuda:nccl" if has_nccl else "gloo", timeout=PATIENCE)
+    _rank, _size = distributed.get_rank(), distributed.get_world_size()
+    assert distributed.group.WORLD
+    store = distributed.group.WORLD.get_group_store()
+    try:
+        yield
+        gather(None)  # so that nobody succeeds unless the writer does
+        distributed.destroy_process_group()
+    except (InputError, OSError, RuntimeError) as error:
+        is_lost = isinstance(error, RuntimeError) and _is_lost_connection(error)
+        if store.add(f"failures{os.environ['TORCHELASTIC_RESTART_COUNT']}", 1) > 1:
+            time.sleep(1)  # torchrun stops the first, too, as soon as one has ended
+            raise SystemExit(1) from error
+        if is_lost:
+            raise ConnectionError("another process of this run has ended") from error
+        raise
+    finally:
+        _rank, _size = 0, 1
+
+
+def rank() -> int:
+    return _rank
+
+
+def size() -> int:
+    return _size
+
+
+def is_writer() -> bool:
+    """One member writes the run and speaks to the user."""
+    return _rank == 0
+
+
+def share(items: Sequence[T]) -> Sequence[T]:
+    return items[_rank::_size]
+
+
+def gather(value: T) -> list[T]:
+    """Every member's value, the writer's first."""
+    values = [value] * _size
+    if _size > 1:
+        distributed.all_gather_object(values, value)
+    return values
+
+
+def concatenate(part: Tensor, lengths: Sequence[int]) -> Tensor:
+    """Every member's part, given how long each is."""
+    padded = torch.cat([part, part.new_empty(max(lengths) - len(part), *part.shape[1:])])
+    parts = [torch.empty_like(padded) for _ in lengths]
+    distributed.all_gather(parts, padded)
+    return torch.cat([each[:length] for each, length in zip(parts, lengths, strict=True)])
+
+
+def follow_writer(tensors: Iterable[Tensor]) -> None:
+    """Overwrites the other members' tensors with the writer's."""
+    if _size > 1:
+        for each in tensors:
+            distributed.broadcast(each.detach(), 0)
+
+
+def averaging_gradients(loss: Callable[..., T], parameters: Sequence[Tensor]) -> Callable[..., T]:
+    """`loss`, whose backward pass leaves in `parameters` the mean of the members' gradients."""
+    if _size == 1:
+        return loss
+    module: Any = nn.Module()
+    module.shared, module.forward = nn.ParameterList(parameters), loss
+    # A batch may leave a layer unused, as one without histories does.
+    return nn.parallel.DistributedDataParallel(module, find_unused_parameters=True, init_sync=False)
+
+
+def _is_lost_connection(error: RuntimeError) -> bool:
+    return isinstance(error, distributed.DistError) or "gloo/transport" in str(error)

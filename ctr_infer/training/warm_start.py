@@ -1,0 +1,68 @@
+"""Carries a finished run's weights over to a model whose vocabularies have grown."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import safetensors.torch
+from torch import Tensor
+
+from ctr_infer.encoding import Encoding
+from ctr_infer.errors import InputError
+from ctr_infer.models import Model, Settings, model_class, parse_settings
+from ctr_infer.schema import UNKNOWN, Schema
+from ctr_infer.storage.manifest import RUN
+from ctr_infer.training.run import WEIGHTS, misfit
+from ctr_infer.training.weights import state_of
+
+
+class EarlierRun:
+    """The run that `--init-from` names. Its weights stay on disk until they are copied."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+        self.manifest = RUN.open(self.folder)
+        self.schema = Schema.from_dict(self.manifest["schema"])
+
+    def encoding(self) -> Encoding:
+        return Encoding.load(self.folder, self.schema)
+
+    def settings(self, model: str, given: Mapping[str, object]) -> Settings:
+        """The run's own, which the user may repeat but not change."""
+        if model != self.manifest["model"]:
+            raise InputError(f"{self.folder} is a run of {self.manifest['model']}, not of {model}")
+        own = self.manifest["settings"]
+        settings = parse_settings(model_class(model), {**own, **given})
+        for name, value in asdict(settings).items():
+            if value != own.get(name, value):
+                raise InputError(
+                    f"{self.folder} was trained with {name}={own[name]}, which --init-from "
+                    f"keeps; leave out {name}={value}"
+                )
+        return settings
+
+    def copy_into(self, model: Model) -> None:
+        stored, state = safetensors.torch.load_file(self.folder / WEIGHTS), state_of(model)
+        if stored.keys() != state.keys():
+            raise misfit(self.folder, self.manifest)
+        sizes = {column.name: column.size for column in self.schema.columns}
+        for name, new in state.items():
+            old = stored[name]
+            if old.shape == new.shape:
+                new.copy_(old)
+                continue
+            # A layer says which columns share its rows. One that does not has a single column.
+            columns = getattr(model.get_submodule(name.rpartition(".")[0]), "columns", None)
+            before = [sizes[each.name] for each in columns] if columns else [len(old)]
+            after = [each.size for each in columns] if columns else [len(new)]
+            if old.shape[1:] != new.shape[1:] or (sum(before), sum(after)) != (len(old), len(new)):
+                raise misfit(self.folder, self.manifest)
+            _grow(old.split(before), new.split(after))
+
+
+def _grow(before: Sequence[Tensor], after: Sequence[Tensor]) -> None:
+    """New ids follow a column's known ones, and start where "unknown" has got to."""
+    for old, new in zip(before, after, strict=True):
+        new[: len(old)] = old
+        if new.is_floating_point():  # a cross's random codes stay, or new ids would all be one
+            new[len(old) :] = old[UNKNOWN]
