@@ -28,9 +28,7 @@ def print_summary(manifest: Manifest) -> None:
             f"Best epoch: {best} of {trained}, at {metrics['samples_per_second']:,.0f} samples/s."
         )
     if not best:
-        print(
-            f"The weights are those of {manifest['training']['init_from']}, with room for new ids."
-        )
+        print(f"The weights are {manifest['training']['init_from']}'s, with room for new ids.")
     if manifest["training"]["refit"]:
         print("The model was then refitted on all rows; the figures are from before that.")
     if manifest["scores"] == "ranking":

@@ -24,6 +24,7 @@ DATA = f"{_CONTENTS}--data"
 def identify_data(data: DataOptions) -> Identity:
     """Files count by their content, so they may move."""
     options = asdict(data)
+    del options["memory"], options["cache"]
     digests = {f"{_CONTENTS}--{name}": _digest(options.pop(name)) for name in FILES}
     return digests | _flags(options)
 
@@ -45,7 +46,7 @@ def identify(model: str, settings: Settings, options: TrainingOptions, data: Ide
 
 
 def differences(first: Identity, second: Identity) -> str:
-    """In words; empty if there are none. Two models have different settings as a matter of course."""
+    """In words; empty if there are none. Of two models, the settings go without saying."""
     changed = [name for name in first | second if first.get(name) != second.get(name)]
     return ", and ".join(
         f"{name} differs"

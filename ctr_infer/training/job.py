@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from shutil import copyfile
 from tempfile import TemporaryDirectory
@@ -68,10 +69,18 @@ def without_pipes(data: DataOptions, scratch: Path) -> DataOptions:
     return replace(data, **files)
 
 
-def read(data: DataOptions, scratch: Path, seed: int, reporter: Reporter, **known: Any) -> Dataset:
+def read(
+    data: DataOptions,
+    scratch: Path,
+    seed: int,
+    reporter: Reporter,
+    earlier: EarlierRun | None = None,
+) -> Dataset:
     """Prepares the data, and reports how it was understood."""
     reporter.begin("Reading the data")
-    dataset = prepare(data, scratch / "prepared", seed=seed, **known)
+    dataset = prepare(
+        data, scratch / "prepared", seed=seed, earlier=earlier.encoding() if earlier else None
+    )
     reporter.schema(dataset.schema)
     for note in dataset.notes:
         reporter.note(note)
@@ -103,11 +112,9 @@ class Job:
             raise InputError("--init-from needs --data: name the new rows to train on")
         with self.staged(synthetic=data.data is None) as stage:
             data = without_pipes(data, stage.scratch)
-
-            def dataset() -> Dataset:
-                known = {"earlier": self.earlier.encoding()} if self.earlier else {}
-                return read(data, stage.scratch, self.options.seed, self.reporter, **known)
-
+            dataset = partial(
+                read, data, stage.scratch, self.options.seed, self.reporter, self.earlier
+            )
             self.write(stage, identify_data(data), dataset, checkpoints)
 
     @contextmanager
@@ -125,7 +132,7 @@ class Job:
     def write(
         self, stage: Stage, data: Identity, read: Callable[[], Dataset], folder: Path | None = None
     ) -> None:
-        """Fills the stage, unless the run to be resumed has finished. Checkpoints go in `folder`."""
+        """Fills the stage, unless the run to resume has finished. Checkpoints go in `folder`."""
         options = self.options
         identity = identify(self.model, self.settings, options, data)
         for rank, theirs in enumerate(team.gather(identity)):
