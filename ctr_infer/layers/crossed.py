@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.fields import CategoryRows, as_one_candidate
+from ctr_infer.layers.table import Table
 from ctr_infer.schema import Column
 
 
@@ -24,14 +24,14 @@ class CrossedFeatures(nn.Module):
     def __init__(self, crosses: Sequence[Sequence[Column]], buckets: int) -> None:
         super().__init__()
         columns = list(dict.fromkeys(each for cross in crosses for each in cross))
-        self.rows = CategoryRows(columns)
+        self.columns, self.rows, self.buckets = columns, CategoryRows(columns), buckets
         self.register_buffer("codes", torch.randint(buckets, (self.rows.count,)))
         # A cross that is shorter than the longest repeats its last member.
         order = max(map(len, crosses))
         places = [[columns.index(each) for each in cross] for cross in crosses]
         members = torch.tensor([each + each[-1:] * (order - len(each)) for each in places])
         self.register_buffer("members", members, persistent=False)
-        self.weight = nn.Parameter(torch.zeros(buckets, 1))
+        self.weights = Table(nn.Parameter(torch.zeros(buckets, 1)))
 
     def forward(self, batch: Batch) -> Tensor:
         codes = self.codes[self.rows(self._side_by_side(batch))]
@@ -39,11 +39,11 @@ class CrossedFeatures(nn.Module):
         buckets, *others = (codes.gather(2, place) for place in places)
         for code in others:  # OpenVINO rounds a sum along an axis, and a remainder, to 24 bits
             buckets = buckets + code
-            buckets = buckets - (buckets >= len(self.weight)) * len(self.weight)
+            buckets = buckets - (buckets >= self.buckets) * self.buckets
         # Scaled so that hundreds of crosses do not learn hundreds of times faster than one.
-        return functional.embedding(buckets, self.weight).sum((2, 3)) / len(self.members) ** 0.5
+        return self.weights.lookup(buckets).sum((2, 3)) / len(self.members) ** 0.5
 
     def _side_by_side(self, batch: Batch) -> dict[str, Tensor]:
         shape = next(iter(batch.candidate.values())).shape[:2]
         values = {**as_one_candidate({**batch.user, **batch.context}), **batch.candidate}
-        return {each.name: values[each.name].expand(shape) for each in self.rows.columns}
+        return {each.name: values[each.name].expand(shape) for each in self.columns}

@@ -4,29 +4,21 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from ctr_infer.layers.batch import Columns
 from ctr_infer.layers.numbers import signed_log
-from ctr_infer.schema import NO_TIME, PADDING, UNKNOWN, Column, Kind
-
-INITIAL_STD = 0.01
-
-
-def _table(rows: int, width: int) -> nn.Parameter:
-    return nn.Parameter(torch.randn(rows, width) * INITIAL_STD)
+from ctr_infer.layers.table import Table, or_unknown, random_vectors
+from ctr_infer.schema import NO_TIME, PADDING, Column, Kind
 
 
-class CategoryEmbedding(nn.Module):
+class CategoryEmbedding(Table):
     """A table lookup in which any index outside the table means "unknown"."""
 
     def __init__(self, column: Column, width: int) -> None:
-        super().__init__()
-        self.table = _table(column.size, width)
+        super().__init__(random_vectors(column.size, width), [column])
 
     def forward(self, indices: Tensor) -> Tensor:
-        inside = indices.clamp(0, len(self.table) - 1) == indices
-        return functional.embedding(indices.where(inside, UNKNOWN), self.table)
+        return self.lookup(or_unknown(indices, len(self.table) - 1))
 
 
 class ListEmbedding(CategoryEmbedding):
@@ -49,7 +41,7 @@ class NumberEmbedding(nn.Module):
     def __init__(self, column: Column, width: int) -> None:
         super().__init__()
         self.center, self.scale = column.center, column.scale
-        self.slope, self.missing = _table(1, width), _table(1, width)
+        self.slope, self.missing = random_vectors(1, width), random_vectors(1, width)
 
     def forward(self, numbers: Tensor) -> Tensor:
         numbers = numbers.unsqueeze(-1)
@@ -63,7 +55,7 @@ class TimeEmbedding(nn.Module):
 
     def __init__(self, column: Column, width: int) -> None:
         super().__init__()
-        self.hours, self.days = _table(24, width), _table(7, width)
+        self.hours, self.days = random_vectors(24, width), random_vectors(7, width)
 
     def forward(self, seconds: Tensor) -> Tensor:
         known = seconds != NO_TIME

@@ -7,11 +7,12 @@ from torch import Tensor, nn
 
 from ctr_infer.layers.batch import Batch, Columns
 from ctr_infer.layers.dropout import Dropout
-from ctr_infer.layers.embedding import INITIAL_STD, ListEmbedding, TimeEmbedding
+from ctr_infer.layers.embedding import ListEmbedding, TimeEmbedding
 from ctr_infer.layers.groups import Groups, per_field, total
 from ctr_infer.layers.numbers import NumberFeatures, Scaling
+from ctr_infer.layers.table import Table, or_unknown, random_vectors
 from ctr_infer.ops.masking import real_steps
-from ctr_infer.schema import UNKNOWN, Column, Group, Input, Kind, Role
+from ctr_infer.schema import Column, Group, Input, Kind, Role
 
 
 def stacked(values: Columns, columns: Sequence[Column]) -> Tensor:
@@ -37,18 +38,18 @@ class CategoryRows(nn.Module):
         self.register_buffer("offset", sizes.cumsum(0) - sizes, persistent=False)
 
     def forward(self, values: Columns) -> Tensor:
-        indices = stacked(values, self.columns)
-        return indices.where((indices >= 0) & (indices <= self.last), UNKNOWN) + self.offset
+        return or_unknown(stacked(values, self.columns), self.last) + self.offset
 
 
-class _Categories(nn.Module):
+class _Categories(Table):
     def __init__(self, columns: Sequence[Column], width: int) -> None:
-        super().__init__()
+        super().__init__(random_vectors(sum(each.size for each in columns), width), columns)
         self.rows = CategoryRows(columns)
-        self.table = nn.Parameter(torch.randn(self.rows.count, width) * INITIAL_STD)
 
     def forward(self, values: Columns) -> Tensor:
-        rows = self.rows(values)
+        return self.lookup(self.rows(values))
+
+    def _gather(self, rows: Tensor) -> Tensor:
         if self.table.shape[1] == 1:  # onnxruntime copies single numbers far faster this way
             return self.table.flatten().gather(0, rows.flatten()).view(*rows.shape, 1)
         return self.table[rows]
@@ -58,8 +59,7 @@ class _Numbers(nn.Module):
     def __init__(self, columns: Sequence[Column], width: int, scaling: Scaling) -> None:
         super().__init__()
         self.columns, self.features = columns, NumberFeatures(columns, scaling)
-        shape = (len(columns), self.features.width, width)
-        self.table = nn.Parameter(torch.randn(shape) * INITIAL_STD)
+        self.table = random_vectors(len(columns), self.features.width, width)
 
     def forward(self, values: Columns) -> Tensor:
         return per_field(self.features(stacked(values, self.columns)), self.table)

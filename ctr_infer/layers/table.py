@@ -6,13 +6,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ctr_infer.schema import Column
+from ctr_infer.schema import UNKNOWN, Column
 
 INITIAL_STD = 0.01
 
 
 def random_vectors(*shape: int) -> nn.Parameter:
     return nn.Parameter(torch.randn(shape).mul_(INITIAL_STD))
+
+
+def or_unknown(indices: Tensor, last: Tensor | int) -> Tensor:
+    """Any index outside its table means "unknown"."""
+    return indices.where((indices >= 0) & (indices <= last), UNKNOWN)
 
 
 class Table(nn.Module):

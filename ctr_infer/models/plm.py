@@ -7,6 +7,7 @@ from torch.nn.functional import logsigmoid
 from ctr_infer.layers.batch import Batch, ItemSampler
 from ctr_infer.layers.fields import Fields
 from ctr_infer.layers.groups import total
+from ctr_infer.layers.table import tables_of
 from ctr_infer.models.lr import LinearSettings
 from ctr_infer.models.settings import setting
 from ctr_infer.models.table import TableModel
@@ -29,6 +30,8 @@ class PLM(TableModel):
     def __init__(self, schema: Schema, settings: PLMSettings) -> None:
         super().__init__(schema, settings)
         self.weights = Fields(self.inputs, 2 * settings.regions, settings.numbers)
+        for table in tables_of(self):
+            table.l1, table.l21 = settings.l1, settings.l21
 
     def score(self, batch: Batch) -> Tensor:
         divide, fit = self._linear(batch)
@@ -40,7 +43,12 @@ class PLM(TableModel):
         return (divide + logsigmoid(fit)).logsumexp(2) - (divide + logsigmoid(-fit)).logsumexp(2)
 
     def training_step(self, batch: Batch, sample_items: ItemSampler) -> tuple[Tensor, Tensor]:
-        theta = torch.cat([each.flatten(0, -2) for each in self.weights.parameters()])
+        # An optimiser that works row by row applies a table's penalties itself.
+        exempt = {each.table for each in tables_of(self) if each.reads is not None}
+        parts = (
+            each.detach()[:0] if each in exempt else each for each in self.weights.parameters()
+        )
+        theta = torch.cat([each.flatten(0, -2) for each in parts])
         l1, l21 = theta.abs().sum(), theta.norm(dim=1).sum()  # a row for each feature
         return self(batch), self.settings.l1 * l1 + self.settings.l21 * l21
 
