@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -13,6 +13,9 @@ from ctr_infer.cli.terminal import Terminal
 from ctr_infer.errors import InputError
 from ctr_infer.export.bundle import export_run, train_and_export
 from ctr_infer.export.precision import Precision
+from ctr_infer.export.rounding import EmbeddingPrecision
+from ctr_infer.export.triton import USUAL_ROOT
+from ctr_infer.storage.manifest import Manifest
 from ctr_infer.training.run import Run, load_run
 
 
@@ -23,36 +26,63 @@ def command(
     out: Annotated[Path | None, Option(metavar="BUNDLE", help="By default ./MODEL.")] = None,
     portable: Annotated[bool, Option("--portable", help="Standard operators only.")] = False,
     precision: Annotated[Precision, Option(help="int16 is faster, if exact to 1e-4.")] = "fp32",
+    embedding_precision: Annotated[
+        EmbeddingPrecision, Option(help="Store the tables in a half or under a third of the bytes.")
+    ] = "fp32",
+    raw_ids: Annotated[bool, Option("--raw-ids", help="model.onnx takes ids as strings.")] = False,
+    triton: Annotated[
+        Path | None, Option(metavar="DIR", help="Also add the model to this Triton repository.")
+    ] = None,
+    triton_root: Annotated[
+        str | None, Option(metavar="PATH", help=f"DIR inside the server. By default {USUAL_ROOT}.")
+    ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier bundle.")] = False,
 ) -> None:
     """Train a model, or take a finished run, and export it as a verified ONNX bundle."""
+    how: dict[str, Any] = {
+        "portable": portable,
+        "precision": precision,
+        "embedding_precision": embedding_precision,
+        "raw_ids": raw_ids,
+        "triton": triton,
+        "triton_root": triton_root,
+        "overwrite": overwrite,
+    }
     with Terminal() as terminal:
         if checkpoint:
             run = _finished_run(checkpoint, flags)
-            out = out or Path(run.manifest["model"])
-            bundle = export_run(
-                run,
-                out,
-                portable=portable,
-                precision=precision,
-                overwrite=overwrite,
-                reporter=terminal,
-            )
+            bundle = export_run(run, out or run.manifest["model"], reporter=terminal, **how)
         else:
             job = flags.job()
-            out = out or Path(job["model"])
-            bundle = train_and_export(
-                **job,
-                out=out,
-                portable=portable,
-                precision=precision,
-                overwrite=overwrite,
-                reporter=terminal,
-            )
+            bundle = train_and_export(**job, out=out or job["model"], reporter=terminal, **how)
     print_summary(bundle.manifest)
+    if embedding_precision != "fp32":
+        print(_rounding(bundle.manifest))
     errors = ", ".join(f"{way} {e:.1e}" for way, e in bundle.manifest["export_error"].items())
     print(f"Verified against PyTorch. Largest difference: {errors}.")
     print(f"Wrote the bundle {bundle.folder}")
+    if triton:
+        print(
+            f"Wrote the Triton model {triton / bundle.folder.resolve().name}. "
+            f"The server must find {triton} at {triton_root or USUAL_ROOT}."
+        )
+
+
+def _rounding(manifest: Manifest) -> str:
+    if not (tables := manifest.get("embeddings")):
+        return "The model has no embedding table, so nothing was rounded."
+    if "users" in tables:
+        kept = tables["overlap@10"]
+        effect = f"{tables['users']:,} validation users keep {kept:.1%} of their ten best items"
+    elif tables["auc"] is None:
+        effect = "The validation sample has only one label, and so no AUC"
+    else:
+        aucs = f"{tables['fp32_auc']:.5f} to {tables['auc']:.5f}"
+        effect = f"On {tables['rows']:,} validation rows, AUC goes from {aucs}"
+    return (
+        f"The {manifest['embedding_precision']} tables take {tables['bytes']:,} bytes, "
+        f"{tables['fp32_bytes'] / tables['bytes']:.1f}x less than in fp32. {effect}."
+    )
 
 
 def _finished_run(folder: Path, flags: TrainingFlags) -> Run:

@@ -2,29 +2,31 @@
 
 import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
-
-import onnx
+from typing import Any
 
 from ctr_infer.data import DataOptions
 from ctr_infer.errors import InputError
 from ctr_infer.export.cases import synthetic_cases
+from ctr_infer.export.effect import rounding_effect
 from ctr_infer.export.graph import fused_operators, to_onnx
+from ctr_infer.export.options import ExportOptions
 from ctr_infer.export.portable import inlined
-from ctr_infer.export.precision import (
-    TOLERANCES,
-    Precision,
-    check_precision,
-    fixed_point_cases,
-    use_fixed_point,
-)
-from ctr_infer.export.retrieval import write_items
+from ctr_infer.export.precision import TOLERANCES, fixed_point_cases, use_fixed_point
+from ctr_infer.export.raw_cases import raw_cases
+from ctr_infer.export.raw_ids import with_raw_ids
+from ctr_infer.export.retrieval import write_item_graph, write_items
+from ctr_infer.export.tables import round_tables, with_tables
+from ctr_infer.export.triton import triton_writer
 from ctr_infer.export.verify import verify, with_scores
+from ctr_infer.export.weights import Weights
+from ctr_infer.models.model import Model
 from ctr_infer.reporter import SILENT, Reporter
-from ctr_infer.runtime.bundle import MODEL, TEST_VECTORS, Bundle
-from ctr_infer.schema import Task
+from ctr_infer.runtime.bundle import ENCODED_MODEL, MODEL, TEST_VECTORS, Bundle
+from ctr_infer.schema import Task, input_names
 from ctr_infer.storage.arrays import save_arrays
 from ctr_infer.storage.manifest import BUNDLE
 from ctr_infer.storage.staging import Stage, staged
@@ -39,20 +41,18 @@ def export_run(
     run: Run,
     out: str | Path,
     *,
-    portable: bool = False,
-    precision: Precision = "fp32",
     overwrite: bool = False,
     reporter: Reporter = SILENT,
+    **export: Any,
 ) -> Bundle:
-    """Exports a run to the folder `out`. A `portable` graph has standard operators only.
-
-    `precision` is that of the kernels: `int16` is refused if it moves a score by more than 1e-4.
-    """
-    check_precision(precision, portable=portable)
-    synthetic = run.manifest["synthetic"]
-    with staged(Path(out), BUNDLE, overwrite=overwrite, synthetic=synthetic) as stage:
-        _write(run, stage, portable, precision, reporter)
-    return Bundle(out)
+    """Exports a run to the folder `out`. The other keywords are the fields of `ExportOptions`."""
+    how = ExportOptions(**export)
+    replacing = {"overwrite": overwrite, "synthetic": run.manifest["synthetic"]}
+    with triton_writer(Path(out), how, **replacing) as write_triton:
+        with staged(Path(out), BUNDLE, **replacing) as stage:
+            _write(run, stage, how, reporter)
+        write_triton(bundle := Bundle(out))
+    return bundle
 
 
 def train_and_export(
@@ -62,24 +62,25 @@ def train_and_export(
     *,
     settings: Mapping[str, object] | None = None,
     options: TrainingOptions | None = None,
-    portable: bool = False,
-    precision: Precision = "fp32",
     overwrite: bool = False,
     reporter: Reporter = SILENT,
+    **export: Any,
 ) -> Bundle:
     """`train` and `export_run` in one step, keeping only the bundle, unless that is refused."""
-    check_precision(precision, portable=portable)
-    synthetic = data is None or data.data is None
-    with staged(Path(out), BUNDLE, overwrite=overwrite, synthetic=synthetic) as stage:
-        folder = stage.scratch / "run"
-        run = train(model, folder, data, settings=settings, options=options, reporter=reporter)
-        try:
-            _write(run, stage, portable, precision, reporter)
-        except InputError as error:
-            raise InputError(
-                f"{error}. The training is kept: use --checkpoint {_keep(run, out)}"
-            ) from error
-    return Bundle(out)
+    how = ExportOptions(**export)
+    replacing = {"overwrite": overwrite, "synthetic": data is None or data.data is None}
+    with triton_writer(Path(out), how, **replacing) as write_triton:
+        with staged(Path(out), BUNDLE, **replacing) as stage:
+            folder = stage.scratch / "run"
+            run = train(model, folder, data, settings=settings, options=options, reporter=reporter)
+            try:
+                _write(run, stage, how, reporter)
+            except InputError as error:
+                raise InputError(
+                    f"{error}. The training is kept: use --checkpoint {_keep(run, out)}"
+                ) from error
+        write_triton(bundle := Bundle(out))
+    return bundle
 
 
 def _keep(run: Run, out: str | Path) -> Path:
@@ -88,42 +89,73 @@ def _keep(run: Run, out: str | Path) -> Path:
     return run.folder.rename(next(name for name in names if not Path(name).exists()))
 
 
-def _write(
-    run: Run, stage: Stage, portable: bool, precision: Precision, reporter: Reporter
-) -> None:
+def _write(run: Run, stage: Stage, how: ExportOptions, reporter: Reporter) -> None:
     reporter.begin("Exporting")
-    proto = inlined(to_onnx(run.model)) if portable else to_onnx(run.model)
-    if precision == "int16":
-        use_fixed_point(proto)
-    onnx.checker.check_model(proto, full_check=True)
-    onnx.save_model(proto, stage.folder / MODEL)
-    operators = fused_operators(proto)
+    description = {"ctr_infer": version("ctr-infer")} | {key: run.manifest[key] for key in FROM_RUN}
+    model, graphs = _write_graphs(run, stage.folder, how)
+    description |= graphs
+    if model is not run.model:
+        reporter.begin("Measuring what the rounding costs")
+        description["embeddings"] |= rounding_effect(run, model)
+        run = replace(run, model=model)
 
     reporter.begin("Verifying")
-    model = run.model
-    vectors = with_scores(model, synthetic_cases(model.inputs, model.schema.max_history))
-    # Real rows take part in the check, but stay out of the bundle: it travels further than a run.
-    real = {f"validation-{index}": rows for index, rows in enumerate(run.validation_sample())}
-    if precision == "int16":
-        real |= fixed_point_cases(model.inputs, model.schema.max_history, real)
-    cases = vectors | with_scores(model, real)
-    errors = verify(stage.folder / MODEL, operators, cases, stage.scratch, precision)
-
-    save_arrays(stage.folder / TEST_VECTORS, vectors)
+    description["tolerance"] = TOLERANCES[how.precision]
+    description["export_error"] = _verify(run, stage, description["operators"], how)
     run.encoding.for_inputs(model.inputs).save(stage.folder)
     for report in filter(Path.exists, (run.folder / name for name in REPORTS)):
         shutil.copyfile(report, stage.folder / report.name)
-    description = {
-        "ctr_infer": version("ctr-infer"),
-        **{key: run.manifest[key] for key in FROM_RUN},
-        "inputs": [each.name for each in proto.graph.input],
-        "output": model.output,
-        "operators": operators,
-        "precision": precision,
-        "tolerance": TOLERANCES[precision],
-        "export_error": errors,
-    }
     if model.task == Task.RETRIEVAL:
         reporter.begin("Indexing the items")
         description |= write_items(run, stage)
     BUNDLE.seal(stage.folder, description, editable=REPORTS)
+
+
+def _write_graphs(run: Run, folder: Path, how: ExportOptions) -> tuple[Model, dict[str, Any]]:
+    """Returns the model that they must agree with, and what the manifest says of them."""
+    model, weights = run.model, Weights()
+    proto = to_onnx(model, weights)
+    if how.precision == "int16":
+        use_fixed_point(proto)
+    tables = round_tables(proto, model, weights, how.embedding_precision)
+    graphs = {MODEL: inlined(proto) if how.portable else proto}
+    if how.raw_ids:
+        raw = with_raw_ids(proto, model.inputs, run.encoding, weights)
+        graphs = {MODEL: raw, ENCODED_MODEL: proto}
+    weights.save({folder / name: graph for name, graph in graphs.items()})
+    tables |= write_item_graph(model, folder, how)
+
+    description = {
+        "inputs": [each.name for each in graphs[MODEL].graph.input],
+        "output": model.output,
+        "operators": fused_operators(graphs[MODEL]),
+        "precision": how.precision,
+        "embedding_precision": how.embedding_precision,
+    }
+    if how.raw_ids:
+        description["encoded_inputs"] = input_names(model.inputs)
+    if tables:
+        description["embeddings"] = {
+            "fp32_bytes": sum(each.nbytes for each in tables),
+            "bytes": sum(each.nbytes for each in tables.values()),
+        }
+    return with_tables(model, tables), description
+
+
+def _verify(run: Run, stage: Stage, operators: list[str], how: ExportOptions) -> dict[str, float]:
+    """Also writes the test vectors of model.onnx. Returns the largest errors."""
+    model = run.model
+    vectors = with_scores(model, synthetic_cases(model.inputs, model.schema.max_history))
+    # Real rows take part in the check, but stay out of the bundle: it travels further than a run.
+    real = {f"validation-{index}": rows for index, rows in enumerate(run.validation_sample())}
+    if how.precision == "int16":
+        real |= fixed_point_cases(model.inputs, model.schema.max_history, real)
+    cases = {ENCODED_MODEL if how.raw_ids else MODEL: vectors | with_scores(model, real)}
+    if how.raw_ids:
+        cases[MODEL] = vectors = raw_cases(model, run.encoding)
+    errors = [
+        verify(stage.folder / name, operators, cases[name], stage.scratch, how.precision)
+        for name in cases
+    ]
+    save_arrays(stage.folder / TEST_VECTORS, vectors)
+    return {way: max(each[way] for each in errors) for way in errors[0]}

@@ -10,14 +10,16 @@ import numpy as np
 import onnx
 import onnxscript.optimizer
 import torch
+from onnxscript import ir
 from torch import Tensor, nn
 
 from ctr_infer.export.functions import OPSET, standard_function
+from ctr_infer.export.weights import Weights
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models.model import Model
 from ctr_infer.ops.backend import DOMAIN
 from ctr_infer.runtime.random_inputs import random_inputs
-from ctr_infer.schema import HISTORY_LENGTH, Group, Kind
+from ctr_infer.schema import HISTORY_LENGTH, Group, Input, Kind
 
 _AXES = {Group.USER: "U", Group.CONTEXT: "U", Group.HISTORY: "UT", Group.CANDIDATE: "UN"}
 _IR_VERSION = 8  # the oldest that has local functions, so that the most runtimes accept it
@@ -30,11 +32,13 @@ def module_to_onnx(
     example: Mapping[str, Tensor],
     axes: Mapping[str, Sequence[str]],
     outputs: Sequence[str] = ("output",),
+    weights: Weights | None = None,
 ) -> onnx.ModelProto:
     """Exports any module in evaluation mode, with the functions of the fused layers in it.
 
     `example` names the arguments of `forward`, in order. `axes` names the leading axes of each
-    that may vary; in the example they must be longer than 1.
+    that may vary; in the example they must be longer than 1. Given `weights`, large arrays stay
+    there and the graph only refers to them.
     """
     names = {name for each in axes.values() for name in each}
     dimensions = {name: torch.export.Dim(name, min=0) for name in names}
@@ -54,7 +58,10 @@ def module_to_onnx(
             verbose=False,
         )
         assert program is not None
+        _flatten_columns(program.model.graph)
         onnxscript.optimizer.optimize(program.model, **FOLD_LIMITS)
+    if weights:
+        _set_apart(program.model.graph, weights)
     proto = program.model_proto
     proto.ir_version = _IR_VERSION
     forget_origins(proto)
@@ -63,14 +70,49 @@ def module_to_onnx(
     return proto
 
 
-def to_onnx(model: Model) -> onnx.ModelProto:
+def _flatten_columns(graph: ir.Graph) -> None:
+    """A table of one column that is only read flat is stored flat, under its own name.
+
+    The optimiser would rename a small one, and leave a large one for the runtime to copy.
+    """
+    for value in graph.initializers.values():
+        assert value.const_value is not None
+        users, shape = value.consumers(), value.const_value.shape
+        flattened = (n.op_type == "Reshape" and n.outputs[0].shape == shape[:1] for n in users)
+        if shape[1:] == (1,) and all(flattened):
+            value.const_value = ir.Tensor(value.const_value.numpy().ravel(), name=value.name)
+            value.shape = ir.Shape(shape[:1])
+            for node in users:
+                node.outputs[0].replace_all_uses_with(value)
+            graph.remove(users, safe=True)
+
+
+def _set_apart(graph: ir.Graph, weights: Weights) -> None:
+    """But for the fused operators' weights, which a portable graph has yet to fold."""
+    for name, value in graph.initializers.items():
+        assert value.const_value is not None
+        if all(node.domain != DOMAIN for node in value.consumers()):
+            value.const_value = weights.tensor(name, value.const_value.numpy())
+
+
+def to_onnx(model: Model, weights: Weights | None = None) -> onnx.ModelProto:
     """The graph that answers encoded requests, for any `U`, `N` and `T`."""
     arrays = random_inputs(model.inputs, 2, 7, 13, np.random.default_rng(0))
-    axes = {HISTORY_LENGTH: ["U"]}
-    for index, each in enumerate(model.inputs):
-        axes[each.name] = [*_AXES[each.group], *[f"L{index}"] * (each.column.kind == Kind.LIST)]
     example = {name: torch.from_numpy(array) for name, array in arrays.items()}
-    return module_to_onnx(_Served(model, list(example)), example, axes, [model.output])
+    served = _Served(model, list(example))
+    return module_to_onnx(served, example, input_axes(model.inputs), [model.output], weights)
+
+
+def input_axes(inputs: Sequence[Input]) -> dict[str, list[str]]:
+    axes = {HISTORY_LENGTH: ["U"]}
+    for index, each in enumerate(inputs):
+        axes[each.name] = [*_AXES[each.group], *[f"L{index}"] * (each.column.kind == Kind.LIST)]
+    return axes
+
+
+def parameters_by_initializer(model: Model) -> dict[str, nn.Parameter]:
+    """Under the names that they have in `to_onnx(model)`, unless they were folded away."""
+    return dict(_Served(model, ()).named_parameters(remove_duplicate=False))
 
 
 def fused_operators(proto: onnx.ModelProto) -> list[str]:

@@ -20,13 +20,6 @@ _ATTENDING = {operator_name(cell, attention) for cell, attention in FORMS if att
 _WIDEST_VECTOR = 16
 
 
-def check_precision(precision: str, *, portable: bool) -> None:
-    if precision not in TOLERANCES:
-        raise InputError(f"--precision is {' or '.join(TOLERANCES)}, not {precision!r}")
-    if precision == "int16" and portable:
-        raise InputError("--precision int16 needs the kernel library, which --portable leaves out")
-
-
 def use_fixed_point(proto: onnx.ModelProto) -> None:
     """Marks the recurrences that run once for each candidate. Their functions stay in fp32."""
     nodes = [n for n in proto.graph.node if n.domain == DOMAIN and n.op_type in _ATTENDING]

@@ -1,16 +1,20 @@
 """What a retrieval bundle has besides the user's graph: item vectors, and any item tower."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import torch
 from torch import Tensor
 
 from ctr_infer.export.cases import synthetic_cases
 from ctr_infer.export.graph import evaluating, to_onnx
 from ctr_infer.export.index import write_index
+from ctr_infer.export.options import ExportOptions
+from ctr_infer.export.portable import inlined
+from ctr_infer.export.tables import Tables, round_tables
 from ctr_infer.export.verify import verify, with_scores
+from ctr_infer.export.weights import Weights
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models import Model, RetrievalModel
 from ctr_infer.runtime.bundle import ITEM_MODEL, ITEM_TEST_VECTORS
@@ -42,8 +46,19 @@ class ItemTower(Model):
         return self.model.item_vectors(batch.candidate)
 
 
+def write_item_graph(model: Model, folder: Path, options: ExportOptions) -> Tables:
+    """If the model has an item tower. Returns the tables that were rounded."""
+    if not (isinstance(model, RetrievalModel) and model.has_item_tower):
+        return {}
+    tower, weights = ItemTower(model), Weights()
+    proto = to_onnx(tower, weights)
+    tables = round_tables(proto, tower, weights, options.embedding_precision)
+    weights.save({folder / ITEM_MODEL: inlined(proto) if options.portable else proto})
+    return tables
+
+
 def write_items(run: Run, stage: Stage) -> dict[str, Any]:
-    """Returns what the manifest says of them."""
+    """Indexes them, verifies any item graph, and returns what the manifest says of both."""
     model = run.model
     assert isinstance(model, RetrievalModel)
     with evaluating(model), torch.no_grad():
@@ -53,12 +68,11 @@ def write_items(run: Run, stage: Stage) -> dict[str, Any]:
     rows = np.asarray(retrievable(model, run.encoding))
     description = {"index": write_index(stage.folder, vectors, rows, users) | {"users": "real"}}
     if model.has_item_tower:
-        description["item_model"] = _write_tower(ItemTower(model), run, rows[-REAL_ITEMS:], stage)
+        description["item_model"] = _verify_tower(ItemTower(model), run, rows[-REAL_ITEMS:], stage)
     return description
 
 
-def _write_tower(tower: ItemTower, run: Run, rows: np.ndarray, stage: Stage) -> dict[str, Any]:
-    onnx.save_model(to_onnx(tower), stage.folder / ITEM_MODEL)
+def _verify_tower(tower: ItemTower, run: Run, rows: np.ndarray, stage: Stage) -> dict[str, Any]:
     vectors = with_scores(tower, synthetic_cases(tower.inputs, 0))
     catalogue = run.encoding.catalogue.columns
     real = {each.name: catalogue[each.column.name][rows][None] for each in tower.inputs}

@@ -43,8 +43,9 @@ def verify(
     precision: Precision = "fp32",
 ) -> dict[str, float]:
     """The largest error of each way to run `graph`, whose fused nodes are `operators`."""
-    unfused = open_session(graph, threads=1, fused=False)
-    errors = {"unfused": _largest_error(unfused, cases, "without the kernel library", "fp32")}
+    session = open_session(graph, threads=1, fused=False)
+    errors = {"unfused": _largest_error(session, cases, "without the kernel library", "fp32")}
+    del session  # and its copy of the tables
     if operators:
         fused = open_session(graph, threads=1, fused=True, profile=scratch / "profile")
         errors["fused"] = _largest_error(fused, cases, "with the kernel library", precision)

@@ -9,6 +9,8 @@ from ctr_infer.storage.arrays import Arrays, load_arrays
 from ctr_infer.storage.manifest import BUNDLE
 
 MODEL = "model.onnx"
+ENCODED_MODEL = "encoded_model.onnx"  # takes indices, where MODEL takes raw ids
+EXTERNAL_DATA = ".data"  # after the name of a graph that is too large to hold its weights
 TEST_VECTORS = "test_vectors"
 ITEM_MODEL = "item_model.onnx"
 ITEM_TEST_VECTORS = "item_test_vectors"
@@ -25,7 +27,11 @@ class Bundle:
         self.model_path = self.folder / MODEL
         self.schema = Schema.from_dict(self.manifest["schema"])
         self.encoding = Encoding.load(self.folder, self.schema)
-        self.input_names: tuple[str, ...] = tuple(self.manifest["inputs"])  # with history_length
+        self.takes_raw_ids = "encoded_inputs" in self.manifest
+        # The graph that takes what `encoding` makes, and its inputs, history_length among them.
+        self.encoded_path = self.folder / (ENCODED_MODEL if self.takes_raw_ids else MODEL)
+        names = self.manifest["encoded_inputs" if self.takes_raw_ids else "inputs"]
+        self.input_names: tuple[str, ...] = tuple(names)
         self.inputs = tuple(each for each in self.schema.inputs() if each.name in self.input_names)
 
     @property
@@ -43,5 +49,5 @@ class Bundle:
             )
 
     def test_vectors(self) -> dict[str, Arrays]:
-        """Synthetic cases by name: the graph's inputs, and under `output` what PyTorch gave."""
+        """Synthetic cases by name: model.onnx's inputs, and under `output` what PyTorch gave."""
         return load_arrays(self.folder / TEST_VECTORS)

@@ -8,12 +8,17 @@ import numpy as np
 from ctr_infer.encoding import Encoding, Vocabulary
 from ctr_infer.errors import InputError
 from ctr_infer.limits import MAX_CANDIDATES
-from ctr_infer.schema import HISTORY_LENGTH, UNKNOWN, Group, Role
+from ctr_infer.schema import HISTORY_LENGTH, UNKNOWN, Group, Role, Schema
 from ctr_infer.storage.arrays import Arrays
 
 Values = Mapping[str, Any]
 
 ARGUMENT = {**{group: group.value for group in Group}, Group.CANDIDATE: "candidates"}
+
+
+def padding_ids(schema: Schema) -> Vocabulary:
+    """The ids with which the training file padded its histories."""
+    return Vocabulary(each for c in schema.columns if c.name == schema.item for each in c.missing)
 
 
 class RequestEncoder:
@@ -22,9 +27,7 @@ class RequestEncoder:
     def __init__(self, encoding: Encoding, input_names: Collection[str]) -> None:
         self._encoding = encoding
         self._schema = schema = encoding.schema
-        self._padding = Vocabulary(
-            each for c in schema.columns if c.name == schema.item for each in c.missing
-        )
+        self._padding = padding_ids(schema)
         used = [each for each in schema.inputs() if each.name in input_names]
         # By group: the graph's input for each column, and the keys that may be passed.
         self._inputs: dict[Group, dict[str, str]] = {}

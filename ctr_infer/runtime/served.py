@@ -1,7 +1,10 @@
 """A bundle's graph, ready to answer requests."""
 
+from functools import cached_property, partial
 from pathlib import Path
 from typing import ClassVar
+
+from onnxruntime import InferenceSession
 
 from ctr_infer.runtime.bundle import Bundle
 from ctr_infer.runtime.request import RequestEncoder
@@ -30,8 +33,14 @@ class Served:
         self.bundle = Bundle(bundle)
         self.bundle.require(self.task)
         fused = fused and self.bundle.fused
-        self.session = open_session(
-            self.bundle.model_path, threads=threads, fused=fused, device=device
-        )
-        self.score_encoded = scorer(self.session)
+        self._open = partial(open_session, threads=threads, fused=fused, device=device)
+        self._encoded_session = self._open(self.bundle.encoded_path)
+        self.score_encoded = scorer(self._encoded_session)
         self._requests = RequestEncoder(self.bundle.encoding, self.bundle.input_names)
+
+    @cached_property
+    def session(self) -> InferenceSession:
+        """That of model.onnx. One that takes raw ids is opened only if it is asked for."""
+        if self.bundle.takes_raw_ids:
+            return self._open(self.bundle.model_path)
+        return self._encoded_session

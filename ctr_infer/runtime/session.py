@@ -12,6 +12,7 @@ from ctr_infer.runtime.library import ort_library
 from ctr_infer.storage.arrays import Arrays
 
 ERRORS_ONLY = 3
+DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 
 
 def open_session(
@@ -21,11 +22,13 @@ def open_session(
     fused: bool,
     device: str = "cpu",
     profile: Path | None = None,
+    data_folder: Path | None = None,
 ) -> onnxruntime.InferenceSession:
     """A session on `device`, with `threads` threads, or one for every core for `None`.
 
     `fused` registers our kernels, which then take the place of the graph's local functions.
     `profile` starts the name of the file that the session's `end_profiling()` writes.
+    `data_folder` holds the external data of a model that is given as bytes.
     """
     if threads is not None and threads < 1:
         raise InputError(f"threads must be 1 or more, not {threads}")
@@ -37,13 +40,15 @@ def open_session(
     if profile:
         options.enable_profiling = True
         options.profile_file_prefix = str(profile)
+    if data_folder:
+        options.add_session_config_entry(DATA_FOLDER, str(data_folder))
     if device != "cpu":
         return open_on_gpu(model, options, device, fused=fused)
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
 def scorer(session: onnxruntime.InferenceSession) -> Callable[[Arrays], np.ndarray]:
-    """From encoded inputs to the graph's output, both in the host's memory, on any thread."""
+    """From the graph's inputs to its output, both in the host's memory, on any thread."""
     output = session.get_outputs()[0].name
 
     def through_binding(inputs: Arrays) -> np.ndarray:
@@ -54,6 +59,7 @@ def scorer(session: onnxruntime.InferenceSession) -> Callable[[Arrays], np.ndarr
         session.run_with_iobinding(binding)
         return binding.copy_outputs_to_cpu()[0]
 
-    if CUDA in session.get_providers():
+    has_strings = any(each.type == "tensor(string)" for each in session.get_inputs())
+    if CUDA in session.get_providers() and not has_strings:  # which cannot be bound
         return through_binding
     return lambda inputs: session.run([output], inputs)[0]
