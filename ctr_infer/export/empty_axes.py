@@ -5,58 +5,37 @@ tensor it then fails or, on one thread, silently returns the previous request's 
 """
 
 import onnx
-from onnx import NodeProto, ValueInfoProto, helper
 
-from ctr_infer.schema import HISTORY_LENGTH, Group
+from ctr_infer.export.nodes import Nodes
+from ctr_infer.export.weights import Weights
+from ctr_infer.schema import HISTORY_LENGTH
 
 
-def guard_empty_axes(proto: onnx.ModelProto) -> None:
+def guard_empty_axes(graph: onnx.GraphProto) -> None:
     """Gives each empty axis of a bundle's inputs one entry of padding, and trims the output."""
-    graph, (output,) = proto.graph, proto.graph.output
-    axes = {each.name: _axes(each) for each in graph.input}
-    renamed = {name: f"filled/{name}" for name in [*axes, output.name]}
+    nodes, (output,) = Nodes(graph, Weights(), "axes"), graph.output
+    axes = {each.name: _varying_axes(each) for each in graph.input}
+    places = {axis: (name, i) for name, own in axes.items() for i, axis in enumerate(own)}
+    size = {axis: nodes("Shape", name, start=i, end=i + 1) for axis, (name, i) in places.items()}
+    added = {axis: nodes("Max", nodes("Sub", [1], size[axis]), [0]) for axis in size}
+
+    renamed = {output.name: "axes/untrimmed"}
+    for name, own in axes.items():
+        # A length above 0 would otherwise take in the added step.
+        value = nodes("Min", name, size["T"]) if name == HISTORY_LENGTH else name
+        pads = nodes("Concat", [0] * len(own), *(added[axis] for axis in own), axis=0)
+        renamed[name] = nodes("Pad", value, pads)
     for node in graph.node:
         node.input[:] = [renamed.get(name, name) for name in node.input]
         node.output[:] = [renamed.get(name, name) for name in node.output]
+        nodes.made.append(node)
 
-    before = [_integers("filled/0", [0]), _integers("filled/1", [1])]
-    places = {axis: (name, i) for name in axes for i, axis in enumerate(axes[name])}
-    for axis, (name, i) in places.items():
-        before += [
-            helper.make_node("Shape", [name], [f"size/{axis}"], start=i, end=i + 1),
-            helper.make_node("Sub", ["filled/1", f"size/{axis}"], [f"short/{axis}"]),
-            helper.make_node("Max", [f"short/{axis}", "filled/0"], [f"pad/{axis}"]),
-        ]
-    for name, own in axes.items():
-        source = name
-        if name == HISTORY_LENGTH:  # or a length above 0 would take in the added step
-            steps = next(axes[each][1] for each in axes if each.startswith(f"{Group.HISTORY}."))
-            source = f"clamped/{name}"
-            before.append(helper.make_node("Min", [name, f"size/{steps}"], [source]))
-        pads = ["filled/0"] * len(own) + [f"pad/{axis}" for axis in own]
-        before += [
-            helper.make_node("Concat", pads, [f"pads/{name}"], axis=0),
-            helper.make_node("Pad", [source, f"pads/{name}"], [renamed[name]]),
-        ]
-
-    sizes = [f"size/{axis}" for axis in _axes(output) if axis]
-    after = [
-        _integers("trim/starts", [0] * len(sizes)),
-        helper.make_node("Concat", sizes, ["trim/ends"], axis=0),
-        helper.make_node(
-            "Slice", [renamed[output.name], "trim/starts", "trim/ends"], [output.name]
-        ),
-    ]
-    nodes = [*before, *graph.node, *after]
-    graph.ClearField("node")
-    graph.node.extend(nodes)
-    graph.ClearField("value_info")  # its shapes are named after the axes before padding
+    leading = [size[axis] for axis in _varying_axes(output)]
+    ends = nodes("Concat", *leading, axis=0)
+    nodes.rename(nodes("Slice", renamed[output.name], [0] * len(leading), ends), output.name)
+    nodes.replace_all()
+    graph.ClearField("value_info")  # its shapes are those from before the padding
 
 
-def _axes(value: ValueInfoProto) -> list[str]:
-    """A name for each axis that varies, and "" for those that do not, which come last."""
-    return [axis.dim_param for axis in value.type.tensor_type.shape.dim]
-
-
-def _integers(name: str, values: list[int]) -> NodeProto:
-    return helper.make_node("Constant", [], [name], value_ints=values)
+def _varying_axes(value: onnx.ValueInfoProto) -> list[str]:
+    return [axis.dim_param for axis in value.type.tensor_type.shape.dim if axis.dim_param]

@@ -13,9 +13,8 @@ from ctr_infer.export.integers import guard_integers
 def inlined(proto: onnx.ModelProto) -> onnx.ModelProto:
     """A copy of a bundle's graph in standard operators only, with the same inputs and results."""
     copy = onnx.inliner.inline_local_functions(proto)
-    guard_empty_axes(copy)
-    guard_integers(copy)
-    copy = onnx.inliner.inline_local_functions(copy)
+    guard_empty_axes(copy.graph)
+    guard_integers(copy.graph)
     del copy.opset_import[:]
     copy.opset_import.append(onnx.helper.make_opsetid("", OPSET))
     # OpenVINO lets a Scan's body read an outer value only if that is a constant.

@@ -1,6 +1,6 @@
 // Replays bundles' test vectors on onnxruntime-web, the WebAssembly build that browsers also run.
 import { existsSync, readFileSync, readdirSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import * as ort from "onnxruntime-web";
 
 const readJson = (path) => JSON.parse(readFileSync(path, "utf8"));
@@ -18,9 +18,16 @@ function largestError(actual, expected) {
   return expected.data.reduce((largest, want, i) => Math.max(largest, error(want, i)), 0);
 }
 
-async function* replay(model, vectors, tolerance) {
+// WebAssembly sees no files, so it is also handed any weights that lie beside a large graph.
+function load(model) {
+  const beside = [`${model}.data`].filter(existsSync);
+  const externalData = beside.map((path) => ({ path: basename(path), data: readFileSync(path) }));
   ort.env.wasm.numThreads = 1;
-  const session = await ort.InferenceSession.create(readFileSync(model));
+  return ort.InferenceSession.create(readFileSync(model), { externalData });
+}
+
+async function* replay(model, vectors, tolerance) {
+  const session = await load(model);
   const [output] = session.outputNames;
   for (const path of readdirSync(vectors).map((name) => join(vectors, name))) {
     const tensors = readJson(path);
