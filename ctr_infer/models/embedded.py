@@ -23,12 +23,15 @@ class EmbeddingSettings(Settings):
     dropout: float = setting(0.5, "share of embedding values dropped in training", below=1)
     user_id: bool = setting(False, "embed the user's id as well as their history")
     side_fields: bool = setting(True, "embed the attributes of items and events, not only ids")
+    residual: bool = setting(True, "add embeddings to the output of the layers that read them")
 
 
 class EmbeddingModel(RetrievalModel):
-    """`profile` is the user's and the request's fields, and `past` a history's."""
+    """Embeds the history and, if it is `personal`, the user's and the request's fields."""
 
-    def __init__(self, schema: Schema, settings: EmbeddingSettings) -> None:
+    def __init__(
+        self, schema: Schema, settings: EmbeddingSettings, *, personal: bool = True
+    ) -> None:
         super().__init__(schema, settings)
         self.width = width = settings.embedding_dim
 
@@ -37,7 +40,9 @@ class EmbeddingModel(RetrievalModel):
 
         # With no history, the id is all that tells two users of one profile apart.
         optional = {schema.user: settings.user_id or not schema.has_history, schema.time: False}
-        self.who = fields(Role.USER, Role.CONTEXT, wanted=lambda name: optional.get(name, True))
+        self.who = fields(
+            Role.USER, Role.CONTEXT, wanted=lambda name: personal and optional.get(name, True)
+        )
         self.item = fields(
             Role.ITEM, wanted=lambda name: settings.side_fields or name == schema.item
         )
@@ -76,8 +81,10 @@ class NextItemSettings(EmbeddingSettings):
 class NextItemModel(EmbeddingModel):
     """Classifies a history by its next item, so an item's vector is a row of a table."""
 
-    def __init__(self, schema: Schema, settings: NextItemSettings) -> None:
-        super().__init__(schema, settings)
+    def __init__(
+        self, schema: Schema, settings: NextItemSettings, *, personal: bool = True
+    ) -> None:
+        super().__init__(schema, settings, personal=personal)
         if not schema.has_history:
             raise InputError(
                 f"{type(self).__name__} reads each user's history, and a table has none. Name "

@@ -17,13 +17,14 @@ class RetrievalModel(Model):
     task = Task.RETRIEVAL
     output = USER_VECTOR
     recipe = Recipe(
-        epochs=60,
-        patience=6,
+        epochs=25,
+        patience=3,
         batch_size=512,
         learning_rate=5e-3,
         weight_decay=0.1,
         most_decay_per_epoch=0.12,
         best_by="ndcg@50",
+        least_gain=5e-4,
         averaging=2,
         epoch_steps=60,
     )

@@ -8,10 +8,13 @@ from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.sessions import starts_after_pauses
 from ctr_infer.layers.short_term import SelfAttention, SessionLSTM
 from ctr_infer.layers.steps import PaddedSteps
+from ctr_infer.layers.tower import sum_of_fields
 from ctr_infer.models.embedded import NextItemModel, NextItemSettings
 from ctr_infer.models.settings import setting
 from ctr_infer.ops.masking import masked_softmax
 from ctr_infer.schema import Input, Schema
+
+DROPOUT = 0.2
 
 
 @dataclass(frozen=True)
@@ -30,19 +33,20 @@ class SDM(NextItemModel):
     Settings = SDMSettings
 
     def __init__(self, schema: Schema, settings: SDMSettings) -> None:
-        super().__init__(schema, settings)
+        personal = settings.user_attention or settings.long_term
+        super().__init__(schema, settings, personal=personal)
         if settings.targets > 1 and not schema.layout.is_log:
             raise InputError("targets above 1 needs a log: samples do not say what came later.")
         width, self.horizon = self.width, settings.targets
-        is_personal = settings.user_attention or settings.long_term
         self.describe = nn.Linear(self.who.width, width, bias=False) if self.who.width else None
-        self.anyone = nn.Parameter(torch.zeros(1, width))
+        self.anyone = nn.Parameter(torch.zeros(1, width), requires_grad=personal)
         self.norm = nn.LayerNorm(self.past_width)
         self.lstm = SessionLSTM(self.past_width, width)
+        # By which attention can tell the newest step, even for a user with no profile.
         self.position = nn.Parameter(torch.zeros(settings.session_size, width))
-        self.relate = SelfAttention(width, settings.heads, 0.2)
-        self.combine = nn.Linear(self.past_width, width)
-        self.gate = nn.Linear(3 * width, width)
+        self.relate = SelfAttention(width, settings.heads, DROPOUT)
+        if settings.long_term:
+            self.combine, self.gate = nn.Linear(self.past_width, width), nn.Linear(3 * width, width)
 
     @property
     def inputs(self) -> tuple[Input, ...]:
@@ -50,19 +54,15 @@ class SDM(NextItemModel):
 
     def forward(self, batch: Batch) -> Tensor:
         steps, fields = self.past(batch)
+        events = self.norm(torch.cat(fields, fields[0].dim() - 1))
         user = self.anyone.expand(steps.lengths.shape[0], -1)
         if self.describe:
             user = user + self.describe(torch.cat(self.profile(batch), 1))
-        fields = self.norm(torch.cat(fields, fields[0].dim() - 1))
         recent = self._session_length(batch, steps)
-        short = self._short_term(steps.newest(fields, self.settings.session_size), recent, user)
+        short = self._short_term(steps.newest(events, self.settings.session_size), recent, user)
         if not self.settings.long_term:
             return short
-        older = steps.lengths - recent
-        pooled = [
-            steps.attend(field, user, older) for field in fields.split(self.width, fields.dim() - 1)
-        ]
-        long = self.combine(torch.cat(pooled, 1)).tanh()
+        long = self._long_term(steps, events, steps.lengths - recent, user)
         gate = self.gate(torch.cat([user, short, long], 1)).sigmoid()
         return gate * short + (1 - gate) * long
 
@@ -76,9 +76,19 @@ class SDM(NextItemModel):
         return within.long().sum(1).clamp(max=self.settings.session_size)
 
     def _short_term(self, events: Tensor, length: Tensor, user: Tensor) -> Tensor:
+        """An empty session is one event of zeros, so that it too has a learnt result."""
         size = self.settings.session_size
-        present = torch.arange(size, device=length.device) >= size - length.unsqueeze(1)
-        states = self.relate(self.lstm(events, present) + self.position, present)
+        present = torch.arange(size, device=length.device) >= size - length.clamp(min=1)[:, None]
+        states = self.lstm(events, present) + self.position
+        if self.settings.residual:
+            states = states + sum_of_fields(events, self.width) / 2
+        states = self.relate(states, present)
         if not self.settings.user_attention:
             return states[:, -1]
         return (masked_softmax(user.unsqueeze(1) @ states.mT, present.unsqueeze(1)) @ states)[:, 0]
+
+    def _long_term(self, steps: PaddedSteps, events: Tensor, older: Tensor, user: Tensor) -> Tensor:
+        fields = events.split(self.width, events.dim() - 1)
+        pooled = torch.cat([steps.attend(field, user, older) for field in fields], 1)
+        long = self.combine(pooled)
+        return (long + sum_of_fields(pooled, self.width) if self.settings.residual else long).tanh()

@@ -1,11 +1,11 @@
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 from ctr_infer.errors import InputError
 from ctr_infer.layers.batch import Batch, Columns
-from ctr_infer.layers.groups import total
 from ctr_infer.layers.tower import Tower
 from ctr_infer.models.embedded import EmbeddingModel, EmbeddingSettings
 from ctr_infer.models.settings import setting
@@ -16,7 +16,6 @@ DROPOUT = 0.4
 
 @dataclass(frozen=True)
 class TwoTowerSettings(EmbeddingSettings):
-    residual: bool = setting(True, "add each side's embeddings to its tower's output")
     hidden_ids: float = setting(0.1, "share of items trained as if new, by attributes", below=1)
 
 
@@ -37,16 +36,14 @@ class TwoTower(EmbeddingModel):
                 "their columns with --user-columns."
             )
         self.norm = nn.LayerNorm(fields)
-        self.user_tower = Tower([fields, 4 * width, 2 * width, width], nn.LeakyReLU, DROPOUT)
-        self.item_tower = Tower([self.item.width, 2 * width, width], nn.LeakyReLU, DROPOUT)
+        tower = partial(Tower, activation=nn.LeakyReLU, dropout=DROPOUT, residual=settings.residual)
+        self.user_tower = tower([fields, 4 * width, 2 * width, width])
+        self.item_tower = tower([self.item.width, 2 * width, width])
         self.finish = nn.LayerNorm(width)
 
     def forward(self, batch: Batch) -> Tensor:
-        fields = self.norm(torch.cat(self.means(batch) + self.profile(batch), 1))
-        vectors = self.user_tower([fields])
-        if self.settings.residual:
-            vectors = vectors + total(fields.split(self.width, 1))
-        return self.finish(vectors)
+        fields = torch.cat(self.means(batch) + self.profile(batch), 1)
+        return self.finish(self.user_tower(self.norm(fields)))
 
     def item_vectors(self, items: Columns) -> Tensor:
         if self.training and len(self.item.columns) > 1:
@@ -54,5 +51,4 @@ class TwoTower(EmbeddingModel):
             shown = torch.rand(ids.shape, device=ids.device) >= self.settings.hidden_ids
             items = {**items, self.schema.item: ids.where(shown, UNKNOWN)}
         fields = self.item.separately(items)
-        vectors = self.item_tower(fields)
-        return vectors + total(fields) if self.settings.residual else vectors
+        return self.item_tower(torch.cat(fields, fields[0].dim() - 1))

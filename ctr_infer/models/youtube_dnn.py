@@ -1,33 +1,26 @@
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor, nn
 
 from ctr_infer.layers.batch import Batch
-from ctr_infer.layers.groups import total
 from ctr_infer.layers.tower import Tower
 from ctr_infer.models.embedded import NextItemModel, NextItemSettings
-from ctr_infer.models.settings import setting
 from ctr_infer.schema import Schema
 
-
-@dataclass(frozen=True)
-class YouTubeDNNSettings(NextItemSettings):
-    residual: bool = setting(True, "add the history's mean item to the user's vector")
+DROPOUT = 0.2
 
 
 class YouTubeDNN(NextItemModel):
     """Mean-pooled histories and an example's age, into ReLU layers (Covington et al., 2016)."""
 
-    Settings = YouTubeDNNSettings
+    Settings = NextItemSettings
     period: Tensor
 
-    def __init__(self, schema: Schema, settings: YouTubeDNNSettings) -> None:
+    def __init__(self, schema: Schema, settings: NextItemSettings) -> None:
         super().__init__(schema, settings)
         fields, width = self.past_width + self.who.width, self.width
         self.norm = nn.LayerNorm(fields)
-        ages = 2 if schema.clock else 0
-        self.tower = Tower([fields + ages, 4 * width, 2 * width, width, width], nn.ReLU, 0.2)
+        widths, ages = [fields, 4 * width, 2 * width, width, width], 2 if schema.clock else 0
+        self.tower = Tower(widths, nn.ReLU, DROPOUT, residual=settings.residual, extras=ages)
         self.finish = nn.LayerNorm(width)
         self.register_buffer("period", torch.tensor([0, 1]))
 
@@ -35,12 +28,8 @@ class YouTubeDNN(NextItemModel):
         self.period.copy_(torch.tensor([oldest, max(newest, oldest + 1)]))
 
     def forward(self, batch: Batch) -> Tensor:
-        means = self.means(batch)
-        fields = self.norm(torch.cat(means + self.profile(batch), 1))
-        vectors = self.tower([fields, *self._age(batch, fields)])
-        if self.settings.residual:
-            vectors = vectors + total(fields.split(self.width, 1)[: len(self.item.columns)])
-        return self.finish(vectors)
+        fields = self.norm(torch.cat(self.means(batch) + self.profile(batch), 1))
+        return self.finish(self.tower(fields, *self._age(batch, fields)))
 
     def _age(self, batch: Batch, fields: Tensor) -> list[Tensor]:
         """From 1 for the oldest example to 0 for the newest, which stands for now in serving."""

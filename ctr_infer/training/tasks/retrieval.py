@@ -82,13 +82,8 @@ class Retrieval(Objective):
         wanted, sampled = vectors.index_select(0, self._tensor(places)).split(
             [len(targets), len(sample)]
         )
-        owned = rows.items
-        import os
-
-        if os.environ.get("MASK"):
-            owned = np.hstack([owned, rows.inputs[f"history.{self.dataset.schema.item}"]])
         return sampled_softmax(
-            (users * wanted).sum(1), users @ sampled.T, weights, places_of(owned, sample)
+            (users * wanted).sum(1), users @ sampled.T, weights, places_of(rows.items, sample)
         )
 
     @torch.no_grad()
