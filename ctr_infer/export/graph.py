@@ -58,7 +58,7 @@ def module_to_onnx(
             verbose=False,
         )
         assert program is not None
-        _flatten_columns(program.model.graph)
+        _read_tables_directly(program.model.graph)
         onnxscript.optimizer.optimize(program.model, **FOLD_LIMITS)
     if weights:
         _set_apart(program.model.graph, weights)
@@ -70,21 +70,27 @@ def module_to_onnx(
     return proto
 
 
-def _flatten_columns(graph: ir.Graph) -> None:
-    """A table of one column that is only read flat is stored flat, under its own name.
+def _read_tables_directly(graph: ir.Graph) -> None:
+    """Drops the nodes between a table and its lookups, which move none of its values.
 
-    The optimiser would rename a small one, and leave a large one for the runtime to copy.
+    The optimiser would fold them into a copy that no longer has its parameter's name.
     """
     for value in graph.initializers.values():
         assert value.const_value is not None
         users, shape = value.consumers(), value.const_value.shape
+        views = [n for n in users if n.op_type == "Transpose" and _keeps_order(n)]
         flattened = (n.op_type == "Reshape" and n.outputs[0].shape == shape[:1] for n in users)
         if shape[1:] == (1,) and all(flattened):
             value.const_value = ir.Tensor(value.const_value.numpy().ravel(), name=value.name)
-            value.shape = ir.Shape(shape[:1])
-            for node in users:
-                node.outputs[0].replace_all_uses_with(value)
-            graph.remove(users, safe=True)
+            value.shape, views = ir.Shape(shape[:1]), list(users)
+        for node in views:
+            node.outputs[0].replace_all_uses_with(value)
+        graph.remove(views, safe=True)
+
+
+def _keeps_order(transpose: ir.Node) -> bool:
+    axes = transpose.attributes.get_ints("perm")
+    return axes is not None and list(axes) == sorted(axes)
 
 
 def _set_apart(graph: ir.Graph, weights: Weights) -> None:

@@ -12,23 +12,11 @@ import pytest
 import torch
 from variety import SEQUENCE_MODELS
 
-from ctr_infer import Bundle, InputError, Ranker, export_run, load_run, ort_library
+from ctr_infer import Bundle, InputError, Ranker, export_run, ort_library
 from ctr_infer.export import bundle as writer
 from ctr_infer.export import verify
 from ctr_infer.layers.batch import Batch
 from ctr_infer.runtime.random_inputs import random_inputs
-
-
-@pytest.fixture
-def dien(bundle_of):
-    return bundle_of("dien")
-
-
-@pytest.fixture
-def run(run_of, dien, monkeypatch):
-    """A private DIEN run whose tracing, the slow part of an export, is already done."""
-    monkeypatch.setattr(writer, "to_onnx", lambda model: onnx.load(dien.model_path))
-    return load_run(run_of("dien").folder)
 
 
 def plain_session(bundle, library=False):
@@ -57,7 +45,8 @@ def test_the_test_vectors_replay_with_numpy_and_onnxruntime(model, bundle_of):
     manifest = json.loads((bundle.folder / "manifest.json").read_text())
     session, shapes = plain_session(bundle), set()
     for path in (bundle.folder / "test_vectors").iterdir():
-        inputs = dict(np.load(path))
+        tensors = json.loads(path.read_text()).items()
+        inputs = {name: np.array(t["data"], t["type"]).reshape(t["shape"]) for name, t in tensors}
         expected = inputs.pop("score")
         (scores,) = session.run(None, inputs)
         np.testing.assert_allclose(scores, expected, rtol=0, atol=manifest["tolerance"])
