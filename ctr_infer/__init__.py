@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from ctr_infer.estimator import CTRClassifier as CTRClassifier
     from ctr_infer.export.bundle import export_run as export_run
     from ctr_infer.export.bundle import train_and_export as train_and_export
+    from ctr_infer.export.reindex import reindex as reindex
     from ctr_infer.models import register_model as register_model
     from ctr_infer.reporter import Reporter as Reporter
+    from ctr_infer.retrieving import retrieve_file as retrieve_file
     from ctr_infer.runtime.bundle import Bundle as Bundle
     from ctr_infer.runtime.library import ort_library as ort_library
     from ctr_infer.runtime.ranker import Ranker as Ranker
@@ -47,6 +49,8 @@ _HOMES = {
     "load_run": "training.run",
     "ort_library": "runtime.library",
     "register_model": "models",
+    "reindex": "export.reindex",
+    "retrieve_file": "retrieving",
     "score_file": "scoring",
     "train": "training.job",
     "train_and_export": "export.bundle",

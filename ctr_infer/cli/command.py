@@ -41,6 +41,10 @@ def run_command(
         raise
 
 
+def comma_separated(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
 def _fail(message: str, status: int = 1) -> NoReturn:
     print(message, file=sys.stderr)
     sys.exit(status)

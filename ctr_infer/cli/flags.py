@@ -9,6 +9,7 @@ from typing import Annotated, Any, TypeVar
 
 from typer import Option
 
+from ctr_infer.cli.command import comma_separated
 from ctr_infer.data import DataOptions
 from ctr_infer.data.options import TABLE_MIN_COUNT
 from ctr_infer.errors import InputError
@@ -103,10 +104,6 @@ class TrainingFlags:
             if settings.setdefault(key, value) != value:
                 raise InputError(f"the setting {key} is given as both {settings[key]} and {value}")
         return settings
-
-
-def comma_separated(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
 
 
 def with_training_flags(command: Callable[..., None]) -> Callable[..., None]:

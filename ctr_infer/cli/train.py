@@ -7,10 +7,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from ctr_infer.cli.command import run_command
+from ctr_infer.cli.command import comma_separated, run_command
 from ctr_infer.cli.flags import (
     TrainingFlags,
-    comma_separated,
     describe_models,
     settings_help,
     with_training_flags,

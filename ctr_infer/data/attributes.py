@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ctr_infer.data.keys import USUAL_NAMES, drop_incomplete_rows, refuse_rounded_ids
+from ctr_infer.data.sql import Database
 from ctr_infer.data.table import Part, Table
 from ctr_infer.errors import InputError
 from ctr_infer.schema import Role, Schema
@@ -12,12 +13,31 @@ from ctr_infer.schema import Role, Schema
 def read_attributes(
     log: Table, subject: str, key: str | None, pattern: str | Path | None, scratch: Path
 ) -> Table | None:
-    """Reads the file about "item"s or "user"s. Its key column takes the name `key`."""
+    """Reads the file about "item"s or "user"s. It has to be about those of the log."""
     if pattern is None:
         return None
     if not key or not log.find(key):
         raise InputError(f"--{subject}s needs a {subject} column in {log.path} to join on.")
-    table = Table.read(log.db, f"{subject}s", {Part.TRAIN: pattern}, scratch, log.notes)
+    table = read_by_key(log.db, subject, key, pattern, scratch, log.notes)
+    ids, listed = log[key], f"(SELECT {table[key]} FROM {table.name})"
+    total, found = log.one(
+        f"count(DISTINCT {ids}), count(DISTINCT {ids}) FILTER ({ids} IN {listed})"
+    )
+    if total and not found:
+        raise InputError(
+            f"No {key} of {log.path} is in {table.path}. Write the ids alike in both, "
+            "leading zeros included."
+        )
+    if found < total:
+        log.notes.append(f"{total - found:,} of {total:,} {subject}s are not in {table.path}.")
+    return table
+
+
+def read_by_key(
+    db: Database, subject: str, key: str, pattern: str | Path, scratch: Path, notes: list[str]
+) -> Table:
+    """One row for each id, in a column that takes the name `key`."""
+    table = Table.read(db, f"{subject}s", {Part.TRAIN: pattern}, scratch, notes)
     own_key = table.require(table.find(key, *USUAL_NAMES[subject], "id") or key)
     drop_incomplete_rows(table, [own_key])
     refuse_rounded_ids(table, own_key)
@@ -29,17 +49,6 @@ def read_attributes(
         f"row NOT IN ({firsts} {table[own_key]})",
         f"is listed twice, with different attributes. Keep one row for each {subject}.",
     )
-    ids, listed = log[key], f"(SELECT {table[own_key]} FROM {table.name})"
-    total, found = log.one(
-        f"count(DISTINCT {ids}), count(DISTINCT {ids}) FILTER ({ids} IN {listed})"
-    )
-    if total and not found:
-        raise InputError(
-            f"No {key} of {log.path} is in {table.path}. Write the ids alike in both, "
-            "leading zeros included."
-        )
-    if found < total:
-        log.notes.append(f"{total - found:,} of {total:,} {subject}s are not in {table.path}.")
     columns = {key if name == own_key else name: sql for name, sql in table.columns.items()}
     return replace(table, columns=columns)
 

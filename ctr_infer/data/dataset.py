@@ -121,16 +121,18 @@ class Dataset:
             return None
         facts, rows = self._store.facts, self._positives[Part.TRAIN].rows[:, 0]
         recent = RecentEvents.of(self._store.arrays, facts["user"], facts["moment"], rows)
-        self.notes.append(f"Each epoch draws {len(recent):,} events, favouring each user's newest.")
+        self.notes.append(
+            f"A ranker's epoch draws {len(recent):,} events, favouring users' newest."
+        )
         return recent
 
     def next_items(self, horizon: int = 1) -> tuple[NextItems, NextItems, NextItems | None]:
         """The positives of training, validation and test. Only training looks to the `horizon`."""
         train, valid, test = self._positives.values()
         return (
-            NextItems(train, self._recent, horizon),
-            NextItems(valid, None, 1),
-            None if self.test is None else NextItems(test, None, 1),
+            NextItems(train, horizon),
+            NextItems(valid),
+            None if self.test is None else NextItems(test),
         )
 
     def schema_toml(self) -> str:

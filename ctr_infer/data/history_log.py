@@ -10,16 +10,16 @@ from ctr_infer.schema import Schema
 PAST, SCORED = Part.TRAIN, Part.TEST
 
 
-def find_label(log: Table, schema: Schema) -> str | None:
+def find_label(log: Table, schema: Schema, past: Part = PAST) -> str | None:
     """Training's label, or one of a usual name that training had no other use for."""
     ignored = set(map(fold, schema.ignored))
     unused = unused_columns(log, schema, schema.columns)
     new = {fold(name): name for name in unused if fold(name) not in ignored}
     usual = (new.get(fold(name)) for name in USUAL_NAMES["label"])
-    if label := next((x for x in (schema.label, *usual) if x and log.has(x, PAST)), None):
+    if label := next((x for x in (schema.label, *usual) if x and log.has(x, past)), None):
         return label
     outcomes = filter(is_named_as_outcome, new.values()) if schema.label else ()
-    if names := binary_columns(log.only(PAST), schema, outcomes):
+    if names := binary_columns(log.only(past), schema, outcomes):
         raise InputError(
             f"{log.path} has two classes in {names[0]!r}. Call it {schema.label!r} if only its "
             "positives are history, or else remove it."

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from ctr_infer.data.arrays import chunks
-from ctr_infer.data.recency import RecentEvents
 from ctr_infer.data.samples import Samples
 from ctr_infer.data.split import Rows, Split
 
@@ -14,8 +13,8 @@ from ctr_infer.data.split import Rows, Split
 class NextItems(Split):
     """With a `horizon` above 1, a row's item is any of its user's next so many events."""
 
-    def __init__(self, samples: Samples, recent: RecentEvents | None, horizon: int) -> None:
-        super().__init__(samples, recent=recent)
+    def __init__(self, samples: Samples, horizon: int = 1) -> None:
+        super().__init__(samples)
         self._horizon = horizon
 
     def item_frequencies(self) -> np.ndarray:
@@ -23,8 +22,7 @@ class NextItems(Split):
         store = self._samples.store
         counts = np.zeros(len(store.encoding.catalogue.rows))
         for chunk in chunks(len(self._samples)):
-            chances = self._recent.chances(chunk) if self._recent else 1.0
-            np.add.at(counts, store.item_rows[self._samples.rows[chunk, 0]], chances)
+            np.add.at(counts, store.item_rows[self._samples.rows[chunk, 0]], 1.0)
         return counts
 
     def period(self, clock: str) -> tuple[int, int]:

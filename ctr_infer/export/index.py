@@ -1,6 +1,7 @@
 """Writes item vectors. A large catalogue's are clustered, and what that loses is measured."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,16 @@ def write_index(
     # By score, because an item that ties with one of the best is as good as it.
     needed = scores[1::2, -1:] - 1e-6 * np.abs(scores[1::2]).max(1, keepdims=True)
     return description | {"recall": float((found >= needed).mean())}
+
+
+def describe_index(index: Mapping[str, Any]) -> str:
+    items = f"Indexed {index['items']:,} items"
+    if index["search"] == "exact":
+        return f"{items}, for exact search."
+    return (
+        f"{items}. Searching {index['probes']:,} of {index['clusters']:,} clusters has a "
+        f"recall@{RECALL_DEPTH} of {index['recall']:.3f}, for {index['users']} users."
+    )
 
 
 def _cluster(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,12 +1,14 @@
 """Retrieval and then ranking: from the whole catalogue to a short list."""
 
+from typing import Any
+
 import numpy as np
 
 from ctr_infer.errors import InputError
 from ctr_infer.runtime.ranker import Ranker
 from ctr_infer.runtime.request import Values
 from ctr_infer.runtime.retriever import Retriever, check_count
-from ctr_infer.schema import FIRST_ID
+from ctr_infer.schema import FIRST_ID, Schema
 
 CANDIDATES = 200
 
@@ -18,17 +20,20 @@ class Recommender:
         check_count("candidates", candidates)
         self.retriever, self.ranker, self.candidates = retriever, ranker, candidates
         finds, ranks = retriever.bundle, ranker.bundle
-        self._item = finds.schema.item
-        if ranks.schema.item.casefold() != self._item.casefold():
+        if ranks.schema.item.casefold() != finds.schema.item.casefold():
             raise InputError(
-                f"{finds.folder} retrieves {self._item!r}, but the items of {ranks.folder} are "
-                f"{ranks.schema.item or 'not named'!r}; train both with the same --item"
+                f"the items of {finds.folder} are {finds.schema.item!r}, and those of "
+                f"{ranks.folder} are not; train both with the same --item"
             )
         if (ranks.encoding.item_rows(finds.encoding.catalogue.rows.ids[:1000]) < FIRST_ID).all():
             raise InputError(
                 f"{ranks.folder} knows none of the commonest items of {finds.folder}; "
                 "train both on the same log"
             )
+        self.bundle = finds
+        self.inputs = tuple({each.name: each for each in ranks.inputs + finds.inputs}.values())
+        self._rankers_own = _keys(ranks.schema) - _keys(finds.schema)
+        self._retrievers_own = _keys(finds.schema) - _keys(ranks.schema)
 
     def top(
         self,
@@ -41,15 +46,25 @@ class Recommender:
     ) -> tuple[list[str], np.ndarray]:
         """As `Retriever.top`, with the ranker's order and scores."""
         check_count("k", k)
+        request = {"history": history, "user": user, "context": context}
         ids, _ = self.retriever.top(
-            history=history,
-            user=user,
-            context=context,
-            k=max(k, self.candidates),
-            keep_seen=keep_seen,
+            **_without(request, self._rankers_own), k=max(k, self.candidates), keep_seen=keep_seen
         )
-        scores = self.ranker.score(
-            history=history, user=user, context=context, candidates={self._item: ids}
-        )
+        candidates = {self.bundle.schema.item: ids}
+        scores = self.ranker.score(**_without(request, self._retrievers_own), candidates=candidates)
         best = np.argsort(-scores, kind="stable")[:k]
         return [ids[index] for index in best.tolist()], scores[best]
+
+
+def _keys(schema: Schema) -> set[str]:
+    return {name.casefold() for name in (*(each.name for each in schema.columns), *schema.ignored)}
+
+
+def _without(request: dict[str, Any], keys: set[str]) -> dict[str, Any]:
+    """A column that only one of the models was trained with is no mistake to the other."""
+    return {
+        group: {key: values[key] for key in values if str(key).casefold() not in keys}
+        if keys and hasattr(values, "items")
+        else values
+        for group, values in request.items()
+    }

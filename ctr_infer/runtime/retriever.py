@@ -29,6 +29,7 @@ class Retriever(Served):
         super().__init__(bundle, threads=threads, fused=fused, device=device)
         self._index = open_index(self.bundle.folder, self.bundle.manifest["index"])
         self._rows = np.load(self.bundle.folder / ITEM_ROWS)
+        self.inputs = self.bundle.inputs
 
     def top(
         self,

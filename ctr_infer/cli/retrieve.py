@@ -1,0 +1,111 @@
+"""`ctr-retrieve`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from ctr_infer.cli.command import comma_separated, run_command
+from ctr_infer.cli.terminal import Terminal, print_table
+from ctr_infer.errors import InputError
+from ctr_infer.retrieving import retrieve_file
+from ctr_infer.runtime.ranker import Ranker
+from ctr_infer.runtime.recommender import CANDIDATES, Recommender
+from ctr_infer.runtime.retriever import Retriever
+from ctr_infer.schema import UNKNOWN, Group, Role
+
+
+def command(
+    bundle: Annotated[Path, Argument(metavar="BUNDLE", help="A retrieval model's bundle.")],
+    file: Annotated[
+        str | None, Argument(metavar="[FILE]", help="A log, or a row for each user.")
+    ] = None,
+    history: Annotated[
+        str | None, Option(metavar="A,B", help="Items, oldest first; with FILE, its users' log.")
+    ] = None,
+    user: Annotated[
+        list[str] | None, Option(metavar="[COLUMN=]VALUE", help="The user's id, or another column.")
+    ] = None,
+    top: Annotated[int, Option(metavar="K", min=1, help="Items for each user.")] = 10,
+    keep_seen: Annotated[bool, Option("--keep-seen", help="The history's items too.")] = False,
+    rank_with: Annotated[Path | None, Option(metavar="BUNDLE", help="A ranker.")] = None,
+    candidates: Annotated[int, Option(metavar="N", min=1, help="For the ranker.")] = CANDIDATES,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="The CSV to write; by default retrieved.csv.")
+    ] = None,
+    users: Annotated[str | None, Option(metavar="FILE", help="Attributes to join by user.")] = None,
+    threads: Annotated[int, Option(metavar="N", help="For each model.")] = 1,
+    device: Annotated[str, Option(metavar="NAME", help="cpu, cuda or cuda:N.")] = "cpu",
+) -> None:
+    """Find the best items of the whole catalogue, for one user or for each user of a file."""
+    if file is None and (out or users):
+        raise InputError("--out and --users go with a FILE of users")
+    if file is not None and user:
+        raise InputError(f"--user describes one user; put its columns in {file}")
+    if rank_with is None and candidates != CANDIDATES:
+        raise InputError("--candidates goes with --rank-with; use --top for a longer list")
+    retriever = Retriever(bundle, threads=threads, device=device)
+    ranker = rank_with and Ranker(rank_with, threads=threads, device=device)
+    source = Recommender(retriever, ranker, candidates) if ranker else retriever
+    with Terminal() as terminal:
+        if file is not None:
+            out = out or Path("retrieved.csv")
+            count = retrieve_file(
+                source,
+                file,
+                out,
+                k=top,
+                keep_seen=keep_seen,
+                history=history,
+                users=users,
+                reporter=terminal,
+            )
+            print(f"Wrote the best {top:,} items of {count:,} users to {out}")
+            return
+        request = _request(source, comma_separated(history or ""), user or [], terminal)
+        ids, scores = source.top(**request, k=top, keep_seen=keep_seen)
+    rows = [[each, f"{score:.4f}"] for each, score in zip(ids, scores, strict=True)]
+    print_table([retriever.bundle.schema.item, "score"], rows)
+
+
+def _request(
+    source: Retriever | Recommender, items: list[str], pairs: list[str], terminal: Terminal
+) -> dict[str, Any]:
+    """What a model reads and the command line does not give is passed as missing, and named."""
+    encoding, schema = source.bundle.encoding, source.bundle.schema
+    rows = encoding.item_rows(items)
+    if unknown := [each for each, row in zip(items, rows, strict=True) if row == UNKNOWN]:
+        if len(items) == 1 and Path(items[0]).is_file():
+            raise InputError(f"--history takes items here; give {items[0]} as FILE, after BUNDLE")
+        terminal.note(f"Unknown items: {', '.join(unknown):.200}")
+
+    groups = {e.column.name.casefold(): e.group for e in source.inputs if e.group == Group.CONTEXT}
+    request: dict[str, Any] = {
+        Group.USER: {},
+        Group.CONTEXT: {},
+        Group.HISTORY: {schema.item: items},
+    }
+    for pair in pairs:
+        column, value = pair.split("=", 1) if "=" in pair else (schema.user or "user", pair)
+        request[groups.get(column.strip().casefold(), Group.USER)][column.strip().casefold()] = (
+            value
+        )
+    missing = []
+    for each in source.inputs:
+        name = each.column.name
+        is_needed = each.group in request and each.column.role != Role.ITEM
+        if is_needed and name.casefold() not in request[each.group]:
+            request[each.group][name] = [None] * len(items) if each.group == Group.HISTORY else None
+            missing += [each.name] * (each != schema.past_times)
+    if missing:
+        terminal.note(f"Taken as missing: {', '.join(missing)}")
+    return request
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    run_command("ctr-retrieve", command, arguments)
+
+
+if __name__ == "__main__":
+    main()

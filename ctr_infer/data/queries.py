@@ -1,0 +1,167 @@
+"""The users to retrieve for, from files, as the raw values that `Retriever.top` takes."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from ctr_infer.data.attributes import join_attributes, read_attributes
+from ctr_infer.data.earlier import in_locale_of
+from ctr_infer.data.files import rereadable
+from ctr_infer.data.history_log import PAST, SCORED, find_label, refuse_strangers
+from ctr_infer.data.keys import drop_incomplete_rows, refuse_rounded_ids
+from ctr_infer.data.lists import history_lists, unnest_lists
+from ctr_infer.data.numbers import parse_labels
+from ctr_infer.data.options import MEMORY
+from ctr_infer.data.sql import connect, stream
+from ctr_infer.data.stage import typed
+from ctr_infer.data.table import Part, Table
+from ctr_infer.data.times import parse_times
+from ctr_infer.errors import InputError
+from ctr_infer.limits import MAX_FIELD_BYTES
+from ctr_infer.schema import Column, Group, Input, Role, Schema
+
+Request = dict[str, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Queries:
+    """Each of the rows `asked` has the `events` that meet `belongs`, in their `order`."""
+
+    wanted: Sequence[Input]
+    asked: Table
+    events: Table
+    belongs: str
+    order: str
+
+    def __len__(self) -> int:
+        return int(self.asked.one("count(*)")[0])
+
+    def __iter__(self) -> Iterator[tuple[str, Request]]:
+        """Each user's id, or else their row's number, and their request."""
+        own = [each for each in self.wanted if each.group != Group.HISTORY]
+        past = list(self.events.columns)
+        cells = [f"a.{self.asked[each.column.name]}" for each in own]
+        cells += [f"e.{self.events[name]}" for name in past]
+        query = f"""
+            SELECT a.place, a.who, e.row IS NOT NULL, {", ".join(cells)}
+            FROM {self.asked.name} a LEFT JOIN {self.events.name} e ON {self.belongs}
+            ORDER BY a.place, {self.order}"""
+        batches = stream(self.asked.db, query)
+        rows = (row for b in batches for row in zip(*(c.to_pylist() for c in b), strict=True))
+        for number, (_, group) in enumerate(groupby(rows, lambda row: row[0]), 1):
+            _, who, is_event, *columns = zip(*group, strict=True)
+            request: Request = {Group.USER: {}, Group.CONTEXT: {}, Group.HISTORY: {}}
+            for each, values in zip(own, columns, strict=False):
+                request[each.group][each.column.name] = values[0]
+            for name, values in zip(past, columns[len(own) :], strict=True):
+                request[Group.HISTORY][name] = values if is_event[0] else ()
+            yield who[0] or f"row {number}", request
+
+
+@contextmanager
+def read_queries(
+    path: str | Path,
+    schema: Schema,
+    wanted: Sequence[Input],
+    folder: Path,
+    notes: list[str],
+    *,
+    history: str | Path | None = None,
+    users: str | Path | None = None,
+) -> Iterator[Queries]:
+    """`path` is a log, a list of users whose `history` is a log, or rows with history lists."""
+    wanted = [each for each in wanted if each.group != Group.CANDIDATE]
+    given = {PAST: history, SCORED: path}
+    files = {part: rereadable(each, folder / part.name) for part, each in given.items() if each}
+    with connect(folder, MEMORY) as db:
+        log = Table.read(db, "log", files, folder, notes)
+        attributes = read_attributes(log, "user", schema.user, users, folder)
+        schema = in_locale_of(schema, log, attributes)
+        for each in wanted:
+            if each.group != Group.HISTORY and not (
+                attributes and attributes.find(each.column.name)
+            ):
+                log.require(each.column.name, "The model reads it.", [SCORED])
+        join_attributes(log, schema, None, attributes)
+        if schema.user and log.find(schema.user):
+            refuse_rounded_ids(log, schema.user)
+
+        lists = history_lists(log, schema.item, tuple(column.name for column in schema.columns))
+        if history is None and schema.item in lists:
+            yield _from_lists(log, schema, wanted, lists)
+        elif history is None and log.find(schema.item):
+            yield _from_log(log, schema, wanted, SCORED)
+        elif history is not None:
+            yield _from_log(log, schema, wanted, PAST)
+        elif any(each.group == Group.HISTORY for each in wanted):
+            raise InputError(
+                f"{log.path} has neither events, in {schema.item!r}, nor histories, in "
+                f"'hist_{schema.item}'. Add either, or give a log with --history."
+            )
+        else:
+            yield _from_lists(log, schema, wanted, {schema.item: log.add_column("no history")})
+
+
+def _from_lists(
+    log: Table, schema: Schema, wanted: Sequence[Input], lists: dict[str, str]
+) -> Queries:
+    for each in wanted:
+        if each.group == Group.HISTORY and each.column.role == Role.HISTORY:
+            log.require(lists.get(each.column.name, f"hist_{each.column.name}"))
+    if not log.find(schema.item):
+        log.add_column(schema.item)
+    own = [each.column for each in wanted if each.group != Group.HISTORY]
+    extra = {"who": log.get(schema.user), "place": "row", "starts_run": "true", "length": "0"}
+    asked = typed(log, "asked", schema, own, extra)
+    # All of a list, since none of it is to be recommended.
+    text = unnest_lists(log, asked, schema.item, lists, MAX_FIELD_BYTES)
+    events = typed(text, "events", schema, _past_columns(schema, wanted), {"step": "step"})
+    return Queries(wanted, asked, events, "e.row = a.row", "e.step")
+
+
+def _from_log(log: Table, schema: Schema, wanted: Sequence[Input], past: Part) -> Queries:
+    """Of a log, each user is asked about once, after their last row and with its attributes."""
+    if schema.user is None:
+        raise InputError(
+            f"The model has no user column, so give histories as 'hist_{schema.item}'."
+        )
+    is_past, columns = f"part = {past:d}", _past_columns(schema, wanted)
+    refuse_rounded_ids(log, log.require(schema.item, parts=[past]))
+    for column in columns:
+        if column.role == Role.HISTORY:
+            log.require(column.name, "The model reads it.", [past])
+    time = schema.time and log.require(schema.time, parts=[past])
+    drop_incomplete_rows(log, [log.require(schema.user), schema.item, time], is_past)
+    refuse_strangers(log, schema.user)
+    order = f"if({is_past}, row, NULL)"
+    if time:
+        times = parse_times(log, time, schema, is_clock=schema.clock is not None)
+        log.notes.append(times.describe(log, time))
+        order = times.sql
+    is_event = is_past
+    if label := find_label(log, schema, past):
+        is_event += f" AND {parse_labels(log, label, is_past)}"
+
+    own = [each.column for each in wanted if each.group != Group.HISTORY]
+    extra = {"who": log[schema.user], "t": order, "is_event": is_event}
+    rows = typed(log, "rows", schema, dict.fromkeys(columns + own), extra)
+    names = {column.name: rows[column.name] for column in columns if rows.find(column.name)}
+    events = rows.derive("events", f"FROM {rows.name} WHERE is_event", names)
+    belongs = "e.who = a.who AND e.t < coalesce(a.t, 'infinity'::DOUBLE)"
+    asking = f"SELECT *, row AS place FROM {rows.name} WHERE part = {SCORED:d}"
+    if past == SCORED:
+        belongs = "e.who = a.who"
+        asking = f"""
+            SELECT *, min(row) OVER (PARTITION BY who) AS place FROM {rows.name}
+            QUALIFY row_number() OVER (PARTITION BY who ORDER BY t DESC, row DESC) = 1"""
+    return Queries(
+        wanted, rows.derive("asked", asking, rows.columns), events, belongs, "e.t, e.row"
+    )
+
+
+def _past_columns(schema: Schema, wanted: Sequence[Input]) -> list[Column]:
+    item = next(column for column in schema.columns if column.name == schema.item)
+    return list(dict.fromkeys([item, *(e.column for e in wanted if e.group == Group.HISTORY)]))
