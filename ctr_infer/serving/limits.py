@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from ctr_infer.encoding.values import MAX_MEMBERS
 from ctr_infer.errors import InputError
 from ctr_infer.limits import MAX_CANDIDATES, MAX_HISTORY
 
@@ -10,6 +9,7 @@ MAX_BODY_BYTES = 4 * 2**20  # as sent, and again once decompressed
 MAX_BODY_SECONDS = 10
 MAX_HEADER_BYTES = 2**16
 MAX_USERS = 4096
+MAX_LISTED = 1_000_000  # about what a body holds, unless another axis is empty
 MAX_PAIRS = 4_000_000  # of a candidate and a step of its user's history
 
 
@@ -24,7 +24,7 @@ def check_size(axes: Mapping[str, int]) -> None:
     for what, count, most in (
         ("users", users, MAX_USERS),
         ("steps of history", steps, MAX_HISTORY),
-        ("members in a list", max(others.values(), default=0), MAX_MEMBERS),
+        ("users x members of a list", users * max(others.values(), default=0), MAX_LISTED),
         ("candidates", users * candidates, MAX_CANDIDATES),
         ("users x candidates x steps of history", users * candidates * steps, MAX_PAIRS),
     ):

@@ -14,8 +14,9 @@ from ctr_infer.limits import MAX_CANDIDATES
 
 # The runtime checks the values, and its messages name the column.
 Columns = dict[str, Any]
-# A long list of bad entries would otherwise cost an error object for each.
-FIRST_ERROR_ONLY = Field(fail_fast=True)
+# Each entry costs an object, and each bad one an error too, so there must not be millions.
+MOST_ENTRIES = 4096
+FEW = Field(max_length=MOST_ENTRIES, fail_fast=True)
 LONGEST_ERROR = 1000  # characters
 
 
@@ -41,8 +42,8 @@ class Message(BaseModel):
             constant = re.search(rb"[\[:,]\s*(NaN|-?Infinity)\b", text)
             advice = f". JSON has no {constant[1].decode()}: send null" if constant else ""
             raise InputError(f"the body is not valid JSON: {error}{advice}") from None
-        if not isinstance(fields, dict):
-            raise InputError("the body must be a JSON object")
+        if not isinstance(fields, dict) or len(fields) > MOST_ENTRIES:
+            raise InputError("the body must be a JSON object, with a request's few keys")
         try:
             return cls.model_validate(fields)
         except ValidationError as error:
@@ -103,7 +104,7 @@ class OutputParameters(Message):
 class InferInput(Message):
     name: str
     datatype: str
-    shape: Annotated[list[Annotated[int, Field(ge=0, lt=2**63)]], FIRST_ERROR_ONLY]
+    shape: Annotated[list[Annotated[int, Field(ge=0, lt=2**63)]], FEW]
     data: list[Any] | None = Field(None, description="Flat in row-major order, or nested.")
     parameters: InputParameters | None = None
 
@@ -115,6 +116,6 @@ class RequestedOutput(Message):
 
 class InferRequest(Message):
     id: str | None = None
-    inputs: Annotated[list[InferInput], FIRST_ERROR_ONLY]
-    outputs: Annotated[list[RequestedOutput], FIRST_ERROR_ONLY] | None = None
+    inputs: Annotated[list[InferInput], FEW]
+    outputs: Annotated[list[RequestedOutput], FEW] | None = None
     parameters: InferParameters | None = None

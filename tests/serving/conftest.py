@@ -12,7 +12,7 @@ from urllib.parse import quote
 import numpy as np
 import pytest
 
-from ctr_infer import DataOptions, Ranker, TrainingOptions, train_and_export
+from ctr_infer import DataOptions, Ranker, TrainingOptions, export_run, train
 
 NAME = "my módel"
 
@@ -69,7 +69,7 @@ def serving():
 
 
 @pytest.fixture(scope="session")
-def bundle(tmp_path_factory):
+def run(tmp_path_factory):
     """A model that reads every kind of column."""
     folder, rng = tmp_path_factory.mktemp("serving"), np.random.default_rng(0)
     rows = [
@@ -77,13 +77,18 @@ def bundle(tmp_path_factory):
         for row, (user, item) in enumerate(rng.integers(30, size=(400, 2)))
     ]
     (folder / "log.csv").write_text("".join(["user_id,item_id,tags,price,timestamp\n", *rows]))
-    return train_and_export(
+    return train(
         "dien",
-        folder / NAME,
+        folder / "run",
         DataOptions(folder / "log.csv", max_history=50),
         settings={"clock": True, "user_id": True},
         options=TrainingOptions(epochs=1, threads=1),
     )
+
+
+@pytest.fixture(scope="session")
+def bundle(run):
+    return export_run(run, run.folder.with_name(NAME))
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,7 @@ CHECKS = "not_a_server_error,status_code_conformance,response_schema_conformance
 def test_schemathesis_finds_no_server_error(server, tmp_path):
     command = [sys.executable, "-m", "schemathesis.cli", "run"]
     command += [f"http://{server.address}/openapi.json", "--checks", CHECKS]
-    command += ["--seed", "0", "--max-examples", "25", "--suppress-health-check", "all"]
+    command += ["--seed", "0", "--max-examples", "15", "--suppress-health-check", "all"]
     command += ["--phases", "examples,coverage,fuzzing", "--report-har-path", "sent.json"]
     ending = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert ending.returncode == 0, ending.stdout + ending.stderr

@@ -39,7 +39,7 @@ main()
 
 @pytest.fixture
 def heavy(good):
-    return good | {"history": {"item_id": [3] * 50}, "candidates": {"item_id": [5] * 10_000}}
+    return good | {"history": {"item_id": [3] * 50}, "candidates": {"item_id": [5] * 4000}}
 
 
 def metrics(server):

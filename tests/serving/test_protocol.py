@@ -1,13 +1,17 @@
 """The Open Inference Protocol, through Triton's own client and by hand."""
 
 import json
+from unittest.mock import patch
 
 import numpy as np
+import onnx
 import pytest
 from tritonclient.http import InferenceServerClient, InferInput, InferRequestedOutput
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
+from ctr_infer import InputError, export_run
 from ctr_infer.runtime.random_inputs import random_inputs
+from ctr_infer.serving.tensors import Tensor
 
 JSON_LENGTH = "Inference-Header-Content-Length"
 
@@ -70,6 +74,30 @@ def test_a_retrieval_bundle_gives_user_vectors(retrieval_server, bundle_of):
     assert retrieval_server.ask(retrieval_server.model).json["outputs"] == [
         {"name": "user_vector", "datatype": "FP32", "shape": [-1, width]}
     ]
+
+
+def test_a_graph_with_raw_ids_takes_bytes(serving, run, bundle, tmp_path):
+    with patch("ctr_infer.export.bundle.to_onnx", return_value=onnx.load(bundle.model_path)):
+        raw = export_run(run, tmp_path / "raw", raw_ids=True)
+    with serving(raw.folder) as server:
+        items = {"name": "candidate.item_id", "datatype": "BYTES", "shape": [-1, -1]}
+        assert items in server.ask(server.model).json["inputs"]
+        check_test_vectors(server, raw)
+        check_test_vectors(server, raw, binary=lambda array: array.dtype.kind == "f")
+
+
+def test_bytes_are_lengths_and_utf8():
+    tensor = Tensor("ids", "BYTES", ("U",))
+    raw = b"\2\0\0\0\xc3\xa9" + b"\0\0\0\0" + b"\2\0\0\0a\0"
+    assert tensor.from_bytes(raw, [3]).tolist() == ["é", "", "a\0"]
+    for cause, bad in {
+        "has 2 values": raw[:10],
+        "runs past the end": raw[:-1],
+        "past the end": raw + b"\0",
+        "not UTF-8": raw[:-1] + b"\xff",
+    }.items():
+        with pytest.raises(InputError, match=cause):
+            tensor.from_bytes(bad, [3])
 
 
 def test_json_and_binary_inputs_mix(server, bundle):
@@ -195,7 +223,7 @@ def test_bad_binary_data_is_refused(server, refused, inputs, cause, declared, se
         ("at most 4,096 users", 2**62, 0, 0, 0),
         ("at most 10,000 steps", 1, 0, 10_001, 1),
         ("at most 100,000 candidates", 1001, 100, 0, 1),
-        ("at most 64 members", 1, 0, 0, 65),
+        ("at most 1,000,000 users x members", 1000, 0, 0, 1001),
         ("at most 4,000,000 users x candidates x steps", 2, 2001, 1000, 1),
         ("at most 4,000,000 users x candidates x steps", 4096, 0, 1000, 1),
     ],

@@ -49,6 +49,13 @@ def test_each_of_many_connections_gets_its_own_answers(server, ranker):
     assert answers == [ranker.score(**each).tolist() for each in requests]
 
 
+def test_many_candidates_keep_their_order_and_their_columns(server, ranker, good):
+    many = {"item_id": [n % 31 for n in range(9000)], "price": [*range(9000)], "tags": None}
+    request = good | {"candidates": many}
+    scores = server.ask("/score", request).json["scores"]
+    np.testing.assert_allclose(scores, ranker.score(**request), rtol=0, atol=1e-6)
+
+
 def test_a_long_history_costs_only_the_steps_that_are_read(server, ranker, good):
     request = good | {
         "history": {"item_id": [*range(10_000)]},
