@@ -16,16 +16,12 @@ import numpy as np
 import torch
 
 from benchmarks import rechub
-from benchmarks.report import RESULTS, beauty_samples, print_markdown, real_data
+from benchmarks.report import RESULTS, beauty_log, beauty_samples, print_markdown
 from ctr_infer import DataOptions, TrainingOptions, train
 from ctr_infer.data import prepare
 
 SEEDS = 0, 1, 2
 Result = dict[str, float]
-
-
-def beauty_log() -> DataOptions:
-    return DataOptions(data=real_data() / "amazon-beauty" / "events.csv")
 
 
 def ours(

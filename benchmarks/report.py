@@ -22,6 +22,10 @@ def beauty_samples() -> DataOptions:
     )
 
 
+def beauty_log() -> DataOptions:
+    return DataOptions(data=real_data() / "amazon-beauty" / "events.csv")
+
+
 def print_markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print("|", " | ".join(header), "|")
     print("|---|" + "--:|" * (len(header) - 1))

@@ -1,0 +1,1 @@
+"""Quality and speed of retrieval. Each module is a command."""
