@@ -41,7 +41,7 @@ def retrieve_file(
     with (
         result_file(out, HEADER, [path, history, users]) as (file, scratch),
         read_queries(
-            path, encoding.schema, source.inputs, scratch, notes, history=history, users=users
+            path, encoding, source.inputs, scratch, notes, history=history, users=users
         ) as queries,
     ):
         for note in notes:

@@ -1,4 +1,4 @@
-"""SDM's ablations on MovieLens 100K, which has real times and user profiles. It is split by time."""
+"""SDM's ablations on MovieLens 100K, which has real times and user profiles, split by time."""
 
 from functools import partial
 from pathlib import Path

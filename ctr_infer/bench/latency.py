@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +10,18 @@ import numpy as np
 from onnxruntime import InferenceSession
 
 from ctr_infer.bench.requests import random_request
-from ctr_infer.bench.stock import as_rows, stock_graph
+from ctr_infer.bench.stock import as_rows, stock_session
 from ctr_infer.bench.timing import Contender, alternate
 from ctr_infer.bench.workloads import Workload
 from ctr_infer.errors import InputError
 from ctr_infer.runtime.bundle import Bundle
 from ctr_infer.runtime.random_inputs import random_inputs
 from ctr_infer.runtime.ranker import Ranker
+from ctr_infer.runtime.retriever import Retriever
 from ctr_infer.runtime.session import open_session, scorer
+from ctr_infer.schema import HISTORY_LENGTH, Task
 from ctr_infer.storage.arrays import Arrays
+from ctr_infer.storage.manifest import BUNDLE
 
 REQUESTS = 16
 # The stock graph holds every gate of every step of every row at once, at about 2 kB each.
@@ -49,16 +53,14 @@ def graph_contenders(
 ) -> dict[str, Contender]:
     """`stock`, `unfused` and, if the graph has fused operators, `fused`."""
 
-    def session(model: Path | bytes, fused: bool = False) -> InferenceSession:
-        return open_session(model, threads=threads, fused=fused, device=device)
-
-    stock = session(stock_graph(bundle.model_path).SerializeToString())
+    session = partial(open_session, bundle.encoded_path, threads=threads, device=device)
+    stock = stock_session(bundle.encoded_path, threads, device)
     contenders = {
         "stock": session_serving(stock, [as_rows(each) for each in requests]),
-        "unfused": session_serving(session(bundle.model_path), requests),
+        "unfused": session_serving(session(fused=False), requests),
     }
     if bundle.fused:
-        contenders["fused"] = session_serving(session(bundle.model_path, True), requests)
+        contenders["fused"] = session_serving(session(fused=True), requests)
     return contenders
 
 
@@ -83,27 +85,57 @@ def measure(
     seconds: float = 1,
 ) -> dict[str, Any]:
     """One row of `ctr-bench`'s report."""
-    ranker = Ranker(folder, threads=threads, device=device)
+    is_ranker = BUNDLE.read(Path(folder))["task"] == Task.RANKING
+    served = (Ranker if is_ranker else Retriever)(folder, threads=threads, device=device)
+    figures = (
+        _ranking(served, workload, threads, device, seconds)
+        if isinstance(served, Ranker)
+        else _retrieval(served, workload, seconds)
+    )
+    return {
+        "workload": workload.name,
+        "model": served.bundle.manifest["model"],
+        "users": workload.users,
+        "candidates": workload.candidates,
+        "history": workload.steps if HISTORY_LENGTH in served.bundle.input_names else 0,
+        **figures,
+    }
+
+
+def _ranking(
+    ranker: Ranker, workload: Workload, threads: int, device: str, seconds: float
+) -> dict[str, Any]:
     bundle = ranker.bundle
     contenders = graph_contenders(bundle, random_requests(bundle, workload), threads, device)
     difference = largest_difference(contenders, 2 * bundle.manifest["tolerance"])
-    if workload.users == 1 and workload.steps <= bundle.schema.max_history:
-        rng = np.random.default_rng(0)
-        raw = [
-            random_request(bundle, workload.candidates, workload.steps, rng)
-            for _ in range(REQUESTS)
-        ]
+    if raw := _raw_requests(bundle, workload):
         contenders["ranker"] = serving(lambda request: ranker.score(**request), raw)
     latency = alternate(contenders, seconds)
     best = latency["fused" if bundle.fused else "unfused"].median_ms
     return {
-        "workload": workload.name,
-        "model": bundle.manifest["model"],
-        "users": workload.users,
-        "candidates": workload.candidates,
-        "history": workload.steps,
         "latency": {name: asdict(each) for name, each in latency.items()},
         "speedup": {name: latency[name].median_ms / best for name in ("stock", "unfused")},
         "ranker_overhead": latency["ranker"].median_ms / best - 1 if "ranker" in latency else None,
         "largest_difference": difference,
     }
+
+
+def _retrieval(retriever: Retriever, workload: Workload, seconds: float) -> dict[str, Any]:
+    """The workload's candidates are the items to retrieve."""
+    bundle = retriever.bundle
+    contenders = {"graph": serving(retriever.score_encoded, random_requests(bundle, workload))}
+    if raw := _raw_requests(bundle, workload):
+        for request in raw:
+            del request["candidates"]
+        contenders["retriever"] = serving(lambda r: retriever.top(**r, k=workload.candidates), raw)
+    return {"latency": {name: asdict(t) for name, t in alternate(contenders, seconds).items()}}
+
+
+def _raw_requests(bundle: Bundle, workload: Workload) -> list[dict[str, Any]]:
+    """None unless they would be the workload: they are for one user, and long histories are cut."""
+    if workload.users > 1 or workload.steps > bundle.schema.max_history:
+        return []
+    rng = np.random.default_rng(0)
+    return [
+        random_request(bundle, workload.candidates, workload.steps, rng) for _ in range(REQUESTS)
+    ]

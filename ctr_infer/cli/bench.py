@@ -9,21 +9,23 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import ctr_infer
 from ctr_infer.bench.latency import measure
 from ctr_infer.bench.timing import machine
 from ctr_infer.bench.workloads import WORKLOADS, Workload
 from ctr_infer.cli.command import run_command
 from ctr_infer.cli.terminal import Terminal, print_table
 from ctr_infer.errors import InputError
-from ctr_infer.export.bundle import train_and_export
-from ctr_infer.training.options import TrainingOptions
 
 USUAL = "request,short,rows,single"
-LEGEND = """\
-stock    standard operators, the history repeated for each candidate
-unfused  model.onnx as it is, which computes the user once
-fused    model.onnx with the kernel library
-ranker   Ranker.score, from raw ids"""
+LEGEND = {
+    "stock": "standard operators, the history repeated for each candidate",
+    "unfused": "model.onnx as it is, which computes the user once",
+    "fused": "model.onnx with the kernel library",
+    "ranker": "Ranker.score, from raw ids",
+    "graph": "model.onnx, which gives the users' vectors",
+    "retriever": "Retriever.top, from raw ids to the best N items",
+}
 
 
 def command(
@@ -42,7 +44,7 @@ def command(
     seconds: Annotated[float, Option(metavar="S", min=0.01, max=3600, help="For each figure.")] = 1,
     as_json: Annotated[bool, Option("--json", help="Print JSON, not a table.")] = False,
 ) -> None:
-    """Measure a bundle's latency against the same model in standard operators."""
+    """Measure a bundle's latency, and a ranker's against the same model in standard operators."""
     workloads = _workloads(workload, candidates, history, own_bundle=bundle is not None)
     results = []
     with TemporaryDirectory() as scratch, Terminal() as terminal:
@@ -51,9 +53,8 @@ def command(
             if not bundle and not folder.exists():
                 terminal.begin("Training DIEN on the synthetic log")
                 settings = {"embedding_dim": each.embedding_dim}
-                train_and_export(
-                    "dien", folder, settings=settings, options=TrainingOptions(epochs=1)
-                )
+                options = ctr_infer.TrainingOptions(epochs=1)  # only this loads torch
+                ctr_infer.train_and_export("dien", folder, settings=settings, options=options)
             terminal.begin(f"Timing {each.name}")
             results.append(measure(folder, each, threads=threads, device=device, seconds=seconds))
     report = {**machine(), "device": device, "threads": threads, "results": results}
@@ -79,31 +80,30 @@ def _workloads(
                 f"there is no workload {name!r} here; choose from {', '.join(offered)}"
             )
         chosen.append(offered[name])
-    return chosen
+    return chosen or [usual]
 
 
 def _print(report: dict[str, Any]) -> None:
-    contenders = "stock", "unfused", "fused", "ranker"
+    results = report["results"]
+    contenders = [name for name in LEGEND if any(name in each["latency"] for each in results)]
+    ratios = ["vs stock", "vs unfused", "raw ids"] if "stock" in contenders else []
     rows = []
-    for result in report["results"]:
+    for result in results:
         times = [result["latency"].get(name) for name in contenders]
-        overhead = result["ranker_overhead"]
-        rows.append(
-            [
-                result["workload"],
-                *(str(result[axis]) for axis in ("users", "candidates", "history")),
-                *(f"{t['median_ms']:.3f} ({t['p99_ms']:.3f})" if t else "" for t in times),
-                *(f"{ratio:.1f}x" for ratio in result["speedup"].values()),
-                "" if overhead is None else f"{overhead:+.0%}",
-            ]
-        )
+        row = [str(result[key]) for key in ("workload", "users", "candidates", "history")]
+        row += [f"{t['median_ms']:.3f} ({t['p99_ms']:.3f})" if t else "" for t in times]
+        if ratios:
+            overhead = result["ranker_overhead"]
+            row += [f"{ratio:.1f}x" for ratio in result["speedup"].values()]
+            row.append("" if overhead is None else f"{overhead:+.0%}")
+        rows.append(row)
     gpu = "" if report["device"] == "cpu" else f"{report['device']} with "
     print(
         f"Median (p99) milliseconds on {gpu}{report['cpu']}, {report['instruction_set']}, "
         f"onnxruntime {report['onnxruntime']}, {report['threads']} thread(s)\n"
     )
-    print_table(["workload", "U", "N", "T", *contenders, "vs stock", "vs unfused", "raw ids"], rows)
-    print(LEGEND)
+    print_table(["workload", "U", "N", "T", *contenders, *ratios], rows)
+    print(*(f"{name:10} {LEGEND[name]}" for name in contenders), sep="\n")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -6,6 +6,7 @@ from ctr_infer.data.lists import refuse_uneven_lists, split_lists
 from ctr_infer.data.patterns import MANY
 from ctr_infer.data.sql import literal
 from ctr_infer.data.table import Table
+from ctr_infer.encoding import Encoding
 from ctr_infer.encoding.values import JOINER
 
 _USUAL = ("0", "-1", "pad", "<pad>", "[pad]")
@@ -51,6 +52,15 @@ def strip_padding(log: Table, item: str, lists: Mapping[str, str], padding: str)
     }
     log.update(cells, f"JOIN (SELECT row, {first} AS a, {last} AS b FROM {log.name}) USING (row)")
     log.notes.append(f"{padding!r} pads the lists in {lists[item]!r}, and is not an event.")
+
+
+def strip_any_padding(log: Table, encoding: Encoding, lists: dict[str, str]) -> None:
+    """Training's padding, or else this file's own."""
+    item = encoding.schema.item
+    (known,) = (column.missing for column in encoding.schema.columns if column.name == item)
+    for padding in known or [find_padding(log, item, lists, encoding.catalogue.rows.ids)]:
+        if padding:
+            strip_padding(log, item, lists, padding)
 
 
 def _ids(members: str) -> str:

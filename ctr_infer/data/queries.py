@@ -15,10 +15,12 @@ from ctr_infer.data.keys import drop_incomplete_rows, refuse_rounded_ids
 from ctr_infer.data.lists import history_lists, unnest_lists
 from ctr_infer.data.numbers import parse_labels
 from ctr_infer.data.options import MEMORY
+from ctr_infer.data.padding import strip_any_padding
 from ctr_infer.data.sql import connect, stream
 from ctr_infer.data.stage import typed
 from ctr_infer.data.table import Part, Table
 from ctr_infer.data.times import parse_times
+from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
 from ctr_infer.limits import MAX_FIELD_BYTES
 from ctr_infer.schema import Column, Group, Input, Role, Schema
@@ -64,7 +66,7 @@ class Queries:
 @contextmanager
 def read_queries(
     path: str | Path,
-    schema: Schema,
+    encoding: Encoding,
     wanted: Sequence[Input],
     folder: Path,
     notes: list[str],
@@ -73,7 +75,7 @@ def read_queries(
     users: str | Path | None = None,
 ) -> Iterator[Queries]:
     """`path` is a log, a list of users whose `history` is a log, or rows with history lists."""
-    wanted = [each for each in wanted if each.group != Group.CANDIDATE]
+    schema, wanted = encoding.schema, [e for e in wanted if e.group != Group.CANDIDATE]
     given = {PAST: history, SCORED: path}
     files = {part: rereadable(each, folder / part.name) for part, each in given.items() if each}
     with connect(folder, MEMORY) as db:
@@ -91,6 +93,9 @@ def read_queries(
 
         lists = history_lists(log, schema.item, tuple(column.name for column in schema.columns))
         if history is None and schema.item in lists:
+            if not log.find(schema.item):
+                log.add_column(schema.item)
+            strip_any_padding(log, encoding, lists)
             yield _from_lists(log, schema, wanted, lists)
         elif history is None and log.find(schema.item):
             yield _from_log(log, schema, wanted, SCORED)
@@ -102,7 +107,7 @@ def read_queries(
                 f"'hist_{schema.item}'. Add either, or give a log with --history."
             )
         else:
-            yield _from_lists(log, schema, wanted, {schema.item: log.add_column("no history")})
+            yield _from_lists(log, schema, wanted, {schema.item: log.add_column(schema.item)})
 
 
 def _from_lists(
@@ -111,8 +116,6 @@ def _from_lists(
     for each in wanted:
         if each.group == Group.HISTORY and each.column.role == Role.HISTORY:
             log.require(lists.get(each.column.name, f"hist_{each.column.name}"))
-    if not log.find(schema.item):
-        log.add_column(schema.item)
     own = [each.column for each in wanted if each.group != Group.HISTORY]
     extra = {"who": log.get(schema.user), "place": "row", "starts_run": "true", "length": "0"}
     asked = typed(log, "asked", schema, own, extra)

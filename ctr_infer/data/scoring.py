@@ -17,7 +17,7 @@ from ctr_infer.data.learn import add_items
 from ctr_infer.data.lists import history_lists, unnest_lists
 from ctr_infer.data.numbers import parse_labels
 from ctr_infer.data.options import MEMORY, check_memory
-from ctr_infer.data.padding import find_padding, strip_padding
+from ctr_infer.data.padding import strip_any_padding
 from ctr_infer.data.samples import LIST_FACTS, LOG_COUNTERS, LOG_ORDER, Samples
 from ctr_infer.data.sql import Database, connect, fill, stream
 from ctr_infer.data.stage import mark_runs, typed
@@ -145,15 +145,6 @@ def _find_lists(log: Table, schema: Schema, in_history: Sequence[Column]) -> dic
     return lists
 
 
-def _strip_padding(log: Table, encoding: Encoding, lists: dict[str, str]) -> None:
-    """Training's padding, or else this file's own."""
-    item = encoding.schema.item
-    (known,) = (column.missing for column in encoding.schema.columns if column.name == item)
-    for padding in known or [find_padding(log, item, lists, encoding.catalogue.rows.ids)]:
-        if padding:
-            strip_padding(log, item, lists, padding)
-
-
 def _with_history_lists(
     log: Table,
     encoding: Encoding,
@@ -163,7 +154,7 @@ def _with_history_lists(
 ) -> Samples:
     schema = encoding.schema
     if lists:
-        _strip_padding(log, encoding, lists)
+        strip_any_padding(log, encoding, lists)
     own = _columns(schema, [each for each in wanted if each.group != Group.HISTORY])
     extra = {"who": log.get(schema.user), "starts_run": mark_runs(log, lists.values())}
     rows = typed(log, "rows", schema, own, extra | {"length": "0"})

@@ -26,6 +26,16 @@ def test_the_table_has_a_row_for_each_workload(shell, bundle_of):
     assert ["single", "1", "1", "100"] in rows
 
 
+def test_a_retrieval_bundle_is_timed_as_a_graph_and_from_raw_ids(shell, bundle_of):
+    line = f"ctr-bench {bundle_of('sdm').folder} --candidates 20 --history 7 --seconds 0.01"
+    header, row = (each.split() for each in shell(line).out.splitlines()[2:4])
+    assert (header[-2:], row[:4], len(row)) == (
+        ["graph", "retriever"],
+        ["custom", "1", "20", "7"],
+        8,
+    )
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+
+from ctr_infer.export import index
+from ctr_infer.runtime.index import ExactIndex, open_index
+
+RNG = np.random.default_rng(0)
+TOPICS = RNG.standard_normal((40, 16), np.float32)
+ITEMS, USERS = (
+    TOPICS[RNG.integers(40, size=n)] + RNG.standard_normal((n, 16), np.float32) / 2
+    for n in (8000, 400)
+)
+
+
+@pytest.fixture
+def build(tmp_path, monkeypatch):
+    def build(most_exact):
+        monkeypatch.setattr(index, "MOST_EXACT", most_exact)
+        description = index.write_index(tmp_path, ITEMS, np.arange(len(ITEMS)), USERS[:300])
+        return description, open_index(tmp_path, description)
+
+    return build
+
+
+def test_a_small_catalogue_is_searched_exactly(build):
+    description, exact = build(8000)
+    positions, scores = exact.search(USERS[0], 20)
+    assert (description["search"], description["recall"]) == ("exact", 1)
+    assert positions.tolist() == np.argsort(-ITEMS @ USERS[0])[:20].tolist()
+    np.testing.assert_allclose(scores, ITEMS[positions] @ USERS[0], rtol=1e-5)
+
+
+@pytest.mark.parametrize("wanted", [0.98, 0.6])
+def test_the_stated_recall_is_what_other_users_get(build, monkeypatch, wanted):
+    monkeypatch.setattr(index, "WANTED_RECALL", wanted)
+    description, clustered = build(7999)
+    exact = ExactIndex(ITEMS)
+    found = [np.isin(clustered.search(u, 100)[0], exact.search(u, 100)[0]) for u in USERS[300:]]
+    assert description["probes"] < description["clusters"] / 4
+    assert np.mean(found) == pytest.approx(description["recall"], abs=0.04)
+    assert wanted - 0.03 < description["recall"] < wanted + 0.2
+
+
+def test_an_approximate_search_gives_as_many_results_as_are_asked_for(build, tmp_path):
+    description, _ = build(7999)
+    narrow = open_index(tmp_path, description | {"probes": 1})
+    for count in (1, 199, 8000):
+        positions, scores = narrow.search(USERS[0], count)
+        assert (len(set(positions)), positions.min() >= 0) == (count, True)
+        assert (np.diff(scores) <= 0).all()
