@@ -40,7 +40,7 @@ def print_summary(manifest: Manifest) -> None:
 
 
 def print_comparison(manifests: Sequence[Manifest]) -> None:
-    """In the order of their validation results, so that the test rows play no part in the choice."""
+    """In the order of their validation results, so that test rows play no part in the choice."""
     keys = COMPARED[manifests[0]["task"]]
     ranked = sorted(manifests, key=lambda each: -each["metrics"]["valid"][keys[0]])
     splits = [split for split in SPLIT_TITLES if split in ranked[0]["metrics"]]

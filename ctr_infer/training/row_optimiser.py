@@ -1,5 +1,6 @@
 """AdamW and a moving average for a large table, at a cost that does not grow with it."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,6 +11,7 @@ from ctr_infer.training.weights import Tensors
 # Up to either size, updating the whole table costs little beside the rest of a step.
 DENSE_ROWS, DENSE_VALUES = 2**15, 2**19
 BLOCK_ROWS = 2**13
+CACHE_LINE = 64
 BETA, EPSILON = 0.999, 1e-8  # AdamW's
 RESCALE_STEPS = 2**13  # BETA to this power is still far inside float32's range
 
@@ -29,10 +31,10 @@ class RowOptimiser:
 
     def __init__(self, table: Table, average: Tensor | None, rate: float, decay: float) -> None:
         self.table, self._rate, self._decay = table, rate, decay
+        table.table.data = _in_huge_pages(table.table.detach())
         self._weights, self._average = table.table.detach(), average
         rows = len(self._weights)
-        self._squares = self._weights.new_zeros(rows)
-        self._places = self._weights.new_empty(rows, dtype=torch.int32)  # scratch, for `_summed`
+        self._squares = _in_huge_pages(self._weights.new_zeros(rows))
         # For each block: the step that it is up to date with, and what has remained of an
         # average since then.
         self._settled = torch.zeros(-(-rows // BLOCK_ROWS), dtype=torch.int64)
@@ -47,16 +49,14 @@ class RowOptimiser:
         parts = [(rows.flatten(), each.grad) for rows, each in reads if each.grad is not None]
         if whole.grad is not None:  # a model that reads the parameter itself
             parts.append((torch.arange(len(whole), device=whole.device), whole.grad))
-        rows = [self._places[:0].long(), *(rows for rows, _ in parts)]
-        gradients = [self._weights[:0], *(each.reshape(-1, whole.shape[1]) for _, each in parts)]
         reads.clear()
         whole.grad = None
-        return self._summed(torch.cat(rows), torch.cat(gradients))
+        return self._summed(parts or [(self._squares[:0].long(), self._weights[:0])])
 
     def averaged(self, rows: Tensor, gradient: Tensor, counts: list[int]) -> tuple[Tensor, Tensor]:
         """The team's mean gradient, given how many rows each member has."""
         rows, gradient = team.concatenate(rows, counts), team.concatenate(gradient, counts)
-        return self._summed(rows, gradient.div_(len(counts)))
+        return self._summed([(rows, gradient.div_(len(counts)))])
 
     def step(self, rows: Tensor, gradient: Tensor, step: int, share: float) -> None:
         """`step` counts from 1. The average moves by `share` of its distance from the weights."""
@@ -64,7 +64,8 @@ class RowOptimiser:
             self._squares.mul_(BETA**RESCALE_STEPS)
         weight = (1 - BETA) / BETA ** (step % RESCALE_STEPS) / gradient.shape[1]
         squares = self._squares.index_select(0, rows)
-        squares.add_(torch.linalg.vecdot(gradient, gradient), alpha=weight)
+        lengths = torch.linalg.vector_norm(gradient, dim=1)
+        squares.addcmul_(lengths, lengths, value=weight)
         self._squares.scatter_(0, rows, squares)
         self._weights.index_add_(0, rows, gradient.mul_(self._rates(squares, step).neg_()))
         self._remaining.mul_(1 - share)
@@ -94,12 +95,29 @@ class RowOptimiser:
         spread = (squares * (BETA ** (step % RESCALE_STEPS) / (1 - BETA**step))).sqrt_()
         return spread.add_(EPSILON).reciprocal_().mul_(self._rate).unsqueeze(1)
 
-    def _summed(self, rows: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        """Each row once. Its repeats race to write their place, which is quicker than a sort."""
+    def _summed(self, parts: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
+        """Each row once. Its repeats race to write their place, which is quicker than a sort.
+
+        They borrow the second moments for that, which the step must fetch from memory anyway.
+        """
+        rows, slots = torch.cat([rows for rows, _ in parts]), self._squares.view(torch.int32)
         places = torch.arange(len(rows), dtype=torch.int32, device=rows.device)
-        winners = self._places.scatter_(0, rows, places).index_select(0, rows)
+        borrowed = slots.index_select(0, rows)
+        winners = slots.scatter_(0, rows, places).index_select(0, rows)
+        slots.scatter_(0, rows, borrowed)
         has_won = winners == places
         distinct = rows.masked_select(has_won)
-        numbers = (has_won.cumsum(0) - 1).index_select(0, winners)
-        sums = gradient.new_zeros(len(distinct), gradient.shape[1])
-        return distinct, sums.index_add_(0, numbers, gradient)
+        numbers = has_won.cumsum(0).sub_(1).index_select(0, winners)
+        sums = self._weights.new_zeros(len(distinct), self._weights.shape[1])
+        for own, (_, each) in zip(numbers.split([len(r) for r, _ in parts]), parts, strict=True):
+            sums.index_add_(0, own, each.reshape(len(own), sums.shape[1]))
+        return distinct, sums
+
+
+def _in_huge_pages(tensor: Tensor) -> Tensor:
+    """numpy asks Linux for them, and torch does not. A small page takes long to look up."""
+    if not tensor.is_cpu:
+        return tensor
+    memory = np.empty(tensor.nbytes + CACHE_LINE, np.uint8)
+    aligned = torch.from_numpy(memory[-memory.ctypes.data % CACHE_LINE :][: tensor.nbytes])
+    return aligned.view(tensor.dtype).view(tensor.shape).copy_(tensor)
