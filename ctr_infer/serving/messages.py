@@ -70,7 +70,7 @@ class ScoreResponse(Message):
 class RetrieveRequest(UserRequest):
     """The arguments of `Retriever.top`."""
 
-    k: int = Field(10, ge=1, le=MAX_CANDIDATES)
+    k: int = Field(default=10, ge=1, le=MAX_CANDIDATES)
     keep_seen: bool = False
 
 
@@ -92,20 +92,20 @@ class InferParameters(Message):
 
 
 class InputParameters(Message):
-    binary_data_size: int | None = Field(None, ge=0)
+    binary_data_size: int | None = Field(default=None, ge=0)
 
 
 class OutputParameters(Message):
     binary_data: bool | None = None
-    classification: Any = Field(None, description="Not supported.")
-    shared_memory_region: Any = Field(None, description="Not supported.")
+    classification: Any = Field(default=None, description="Not supported.")
+    shared_memory_region: Any = Field(default=None, description="Not supported.")
 
 
 class InferInput(Message):
     name: str
     datatype: str
     shape: Annotated[list[Annotated[int, Field(ge=0, lt=2**63)]], FEW]
-    data: list[Any] | None = Field(None, description="Flat in row-major order, or nested.")
+    data: list[Any] | None = Field(default=None, description="Flat in row-major order, or nested.")
     parameters: InputParameters | None = None
 
 

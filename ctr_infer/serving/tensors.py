@@ -12,7 +12,11 @@ from onnxruntime import NodeArg
 from ctr_infer.errors import InputError
 
 DATATYPES = {"tensor(int64)": "INT64", "tensor(float)": "FP32", "tensor(string)": "BYTES"}
-DTYPES = {"INT64": np.dtype("<i8"), "FP32": np.dtype("<f4"), "BYTES": np.dtype(object)}
+DTYPES: dict[str, np.dtype] = {
+    "INT64": np.dtype("<i8"),
+    "FP32": np.dtype("<f4"),
+    "BYTES": np.dtype(object),
+}
 JSON_TYPES: dict[str, tuple[type, ...]] = {
     "INT64": (int,),
     "FP32": (float, int, NoneType),  # null stands for NaN, a missing number

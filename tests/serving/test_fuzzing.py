@@ -13,6 +13,7 @@ def test_schemathesis_finds_no_server_error(server, tmp_path):
     command += [f"http://{server.address}/openapi.json", "--checks", CHECKS]
     command += ["--seed", "0", "--max-examples", "15", "--suppress-health-check", "all"]
     command += ["--phases", "examples,coverage,fuzzing", "--report-har-path", "sent.json"]
+    command += ["--exclude-path-regex", "/versions/.*/infer"]  # a slow repeat of the other
     ending = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert ending.returncode == 0, ending.stdout + ending.stderr
 
