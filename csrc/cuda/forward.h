@@ -62,6 +62,8 @@ __global__ __launch_bounds__(Block::kMostThreads,
   const int64_t row = blockIdx.x, user = blockIdx.x / rows.candidates;
   const int length = rows.histories.length(user);
 
+  if (form.attends) attend(job, row, user, length);  // before the weights fill the registers
+
   Block block(form, hidden, job.weights, job.scratch.of_this_block());
   float* const states = block.vectors(3);
   float* const gated = states + 2 * block.pitch();
@@ -76,7 +78,6 @@ __global__ __launch_bounds__(Block::kMostThreads,
       if (is_reset) mine.memory_bias = job.recurrent_bias[i];
     }
   });
-  if (form.attends) attend(job, row, user, length);
 
   float* every_state = rows.steps_of(job.output, row, every_state_width);
   float* record = rows.steps_of(rows.tape, row, record_width);
