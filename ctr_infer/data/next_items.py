@@ -7,7 +7,8 @@ import numpy as np
 
 from ctr_infer.data.arrays import chunks
 from ctr_infer.data.samples import Samples
-from ctr_infer.data.split import Rows, Split
+from ctr_infer.data.split import HIDE_EVERY, Rows, Split
+from ctr_infer.schema import UNKNOWN, Group
 
 
 class NextItems(Split):
@@ -53,3 +54,14 @@ class NextItems(Split):
         is_same_user = store.facts["user"][own.take(ahead, mode="clip")] == rows.users[:, None]
         later = chosen + rng.integers((is_same_user & (ahead < len(own))).sum(1))
         return replace(rows, items=store.item_rows[own[later], None])
+
+    def _hide_ids(self, inputs: dict[str, np.ndarray], rng: np.random.Generator) -> None:
+        """Whole events too, as an item that the catalogue lacks has no attributes either."""
+        super()._hide_ids(inputs, rng)
+        encoding = self._samples.store.encoding
+        if encoding.schema.has_history:
+            hidden = (
+                rng.random(inputs[f"{Group.HISTORY}.{encoding.schema.item}"].shape) < 1 / HIDE_EVERY
+            )
+            for name, column in encoding.catalogue.columns.items():
+                inputs[f"{Group.HISTORY}.{name}"][hidden] = column[UNKNOWN].flat[0]
