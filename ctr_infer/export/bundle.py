@@ -91,9 +91,9 @@ def _keep(run: Run, out: str | Path) -> Path:
 
 def _write(run: Run, stage: Stage, how: ExportOptions, reporter: Reporter) -> None:
     reporter.begin("Exporting")
-    description = {"ctr_infer": version("ctr-infer")} | {key: run.manifest[key] for key in FROM_RUN}
     model, graphs = _write_graphs(run, stage.folder, how)
-    description |= graphs
+    from_run = {key: run.manifest[key] for key in FROM_RUN}
+    description: dict[str, Any] = {"ctr_infer": version("ctr-infer"), **from_run, **graphs}
     if model is not run.model:
         reporter.begin("Measuring what the rounding costs")
         description["embeddings"] |= rounding_effect(run, model)
@@ -125,7 +125,7 @@ def _write_graphs(run: Run, folder: Path, how: ExportOptions) -> tuple[Model, di
     weights.save({folder / name: graph for name, graph in graphs.items()})
     tables |= write_item_graph(model, folder, how)
 
-    description = {
+    description: dict[str, Any] = {
         "inputs": [each.name for each in graphs[MODEL].graph.input],
         "output": model.output,
         "operators": fused_operators(graphs[MODEL]),

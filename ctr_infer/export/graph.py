@@ -82,7 +82,7 @@ def _read_tables_directly(graph: ir.Graph) -> None:
         flattened = (n.op_type == "Reshape" and n.outputs[0].shape == shape[:1] for n in users)
         if shape[1:] == (1,) and all(flattened):
             value.const_value = ir.Tensor(value.const_value.numpy().ravel(), name=value.name)
-            value.shape, views = ir.Shape(shape[:1]), list(users)
+            value.shape, views = ir.Shape([value.const_value.size]), list(users)
         for node in views:
             node.outputs[0].replace_all_uses_with(value)
         graph.remove(views, safe=True)

@@ -28,7 +28,11 @@ from ctr_infer.storage.staging import staged
 TRITON = Format("Triton model", version=1)
 CONFIG = "config.pbtxt"
 USUAL_ROOT = "/models"
-_TYPES = {TensorProto.INT64: "INT64", TensorProto.FLOAT: "FP32", TensorProto.STRING: "STRING"}
+_TYPES: dict[int, str] = {
+    TensorProto.INT64: "INT64",
+    TensorProto.FLOAT: "FP32",
+    TensorProto.STRING: "STRING",
+}
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Graphs too large for protobuf, with the limit lowered so that small ones take their path."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -8,7 +9,8 @@ import pytest
 import torch
 
 from ctr_infer import InputError, Ranker
-from ctr_infer.bench.stock import as_rows, stock_session
+from ctr_infer.bench.latency import measure
+from ctr_infer.bench.workloads import WORKLOADS
 from ctr_infer.layers.batch import Batch
 from ctr_infer.runtime.random_inputs import random_inputs
 
@@ -37,14 +39,15 @@ def test_both_graphs_of_a_raw_bundle_share_one_copy(raw_log, log_run):
     assert counts == {"model.onnx": 0, "encoded_model.onnx": 0, "model.onnx.data": 1}
 
 
-def test_it_moves_serves_and_has_a_stock_graph(raw_log, log_run, tmp_path):
+def test_it_moves_serves_and_is_timed_against_its_stock_graph(raw_log, log_run, tmp_path):
     ranker = Ranker(shutil.copytree(raw_log.folder, tmp_path / "moved ß"))
     inputs = random_inputs(raw_log.inputs, 2, 5, 4, np.random.default_rng(3))
     with torch.no_grad():
         expected = log_run.model.score(Batch.from_inputs(inputs))
     np.testing.assert_allclose(ranker.score_encoded(inputs), expected, rtol=0, atol=1e-5)
-    (stock,) = stock_session(ranker.bundle.encoded_path, threads=1).run(None, as_rows(inputs))
-    np.testing.assert_allclose(stock.ravel(), expected.ravel(), rtol=0, atol=1e-5)
+    timed = measure(ranker.bundle.folder, replace(WORKLOADS["request"], steps=5), seconds=0.01)
+    assert set(timed["latency"]) == {"stock", "unfused", "fused", "ranker"}
+    assert timed["largest_difference"] < 1e-5
 
 
 def test_a_bundle_copied_without_its_data_is_refused_by_name(portable_table, tmp_path):
