@@ -1,5 +1,7 @@
 """The graph for runtimes that lack local functions, 64-bit integers or empty tensors."""
 
+from collections.abc import Callable, Sequence
+
 import onnx
 import onnx.inliner
 import onnxscript.optimizer
@@ -9,12 +11,17 @@ from ctr_infer.export.functions import OPSET
 from ctr_infer.export.graph import FOLD_LIMITS, forget_origins, quiet_exporter
 from ctr_infer.export.integers import guard_integers
 
+# In this order: the second needs the inputs as they are given, ahead of any padding.
+GUARDS = guard_empty_axes, guard_integers
 
-def inlined(proto: onnx.ModelProto) -> onnx.ModelProto:
+
+def inlined(
+    proto: onnx.ModelProto, guards: Sequence[Callable[[onnx.GraphProto], None]] = GUARDS
+) -> onnx.ModelProto:
     """A copy of a bundle's graph in standard operators only, with the same inputs and results."""
     copy = onnx.inliner.inline_local_functions(proto)
-    guard_empty_axes(copy.graph)
-    guard_integers(copy.graph)
+    for guard in guards:
+        guard(copy.graph)
     del copy.opset_import[:]
     copy.opset_import.append(onnx.helper.make_opsetid("", OPSET))
     # OpenVINO lets a Scan's body read an outer value only if that is a constant.

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from ctr_infer.ops.attention_mlp import attention_mlp
-from ctr_infer.ops.masking import masked_softmax, real_steps, without_padding
+from ctr_infer.ops.masking import masked_softmax, real_steps
 
 
 def attention_pool(scores: Tensor, values: Tensor, lengths: Tensor) -> Tensor:
@@ -20,7 +20,10 @@ class BilinearAttention(nn.Module):
         self.project = nn.Linear(query_width, key_width, bias=False)
 
     def forward(self, keys: Tensor, lengths: Tensor, queries: Tensor) -> Tensor:
-        return self.project(queries) @ without_padding(keys, lengths).mT
+        # Masked last, or onnxruntime 1.24 and its web build fuse this transpose and a GRU's into
+        # a product that divides by zero when T is 0.
+        real = real_steps(lengths, keys.shape[1]).unsqueeze(1)
+        return self.project(queries) @ keys.mT.where(real, 0)
 
 
 class MlpAttention(nn.Module):
