@@ -1,0 +1,61 @@
+"""Layers on which a runtime goes wrong only with large tables, or with other settings."""
+
+import numpy as np
+import torch
+
+from ctr_infer.export.graph import module_to_onnx
+from ctr_infer.export.portable import inlined
+from ctr_infer.layers import GRU, InterestEvolution
+from ctr_infer.layers.batch import Batch
+from ctr_infer.layers.crossed import CrossedFeatures
+from ctr_infer.layers.fields import CategoryRows
+from ctr_infer.schema import Column, Kind, Role
+
+MANY = 2**25
+
+
+class LargeTables(torch.nn.Module):
+    """Shows the row that an index finds in a long table, and a cross's weight among millions."""
+
+    def __init__(self):
+        super().__init__()
+        self.rows = CategoryRows([Column("id", Role.CANDIDATE, Kind.CATEGORY, MANY + 3)])
+        columns = [Column(name, Role.CANDIDATE, Kind.CATEGORY, 50) for name in "abc"]
+        self.crossed = CrossedFeatures([columns], MANY // 4)
+        self.crossed.weights.table.data.uniform_()
+
+    def forward(self, ids, small):
+        batch = Batch.from_inputs({f"candidate.{name}": small for name in "abc"})
+        return (self.rows({"id": ids}).squeeze(2) - MANY).clamp(min=-9) + self.crossed(batch)
+
+
+def test_openvino_does_not_round_indices_to_float32(client_of, write_bundle):
+    torch.manual_seed(0)
+    near = np.resize([*range(MANY - 3, MANY + 5), 2**32 + MANY, MANY - 2**32], (2, 25))
+    inputs = {"candidate.id": near, "candidate.small": np.arange(50).reshape(2, 25)}
+    module, example = LargeTables(), {name: torch.from_numpy(each) for name, each in inputs.items()}
+    graph = module_to_onnx(module, example, dict.fromkeys(example, "UN"), ["score"])
+    case = inputs | {"score": module(*example.values()).detach().numpy()}
+    process = client_of("openvino").replay(write_bundle(inlined(graph), {"large": case}))
+    assert process.returncode == 0, process.stdout + process.stderr
+
+
+class PooledStates(torch.nn.Module):
+    """The core of DIEN with `cell=gru`."""
+
+    def __init__(self):
+        super().__init__()
+        self.extract, self.evolve = GRU(4, 4), InterestEvolution(4, 4, cell="gru")
+
+    def forward(self, history, lengths, queries):
+        return self.evolve(self.extract(history, lengths), lengths, queries)
+
+
+def test_attention_over_no_states_does_not_abort(client_of, write_bundle):
+    example = {"history": torch.ones(2, 5, 4), "lengths": torch.tensor([5, 1])}
+    example["queries"] = torch.ones(2, 3, 4)
+    axes = {"history": "UT", "lengths": "U", "queries": "UN"}
+    case = {name: each.numpy() for name, each in example.items()}
+    case |= {"history": np.ones((2, 0, 4), "f"), "output": np.zeros((2, 3, 4), "f")}
+    folder = write_bundle(module_to_onnx(PooledStates(), example, axes), {"no-history": case})
+    assert [client_of(name).replay(folder).returncode for name in ("oldest", "node")] == [0, 0]

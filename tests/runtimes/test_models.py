@@ -1,0 +1,156 @@
+"""Every model, from a file to a verified bundle, and that bundle on every runtime.
+
+One file, so that one worker traces each model once.
+"""
+
+import functools
+from unittest.mock import patch
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from variety import TABLE_MODELS
+
+from ctr_infer import DataOptions, Ranker, TrainingOptions, export_run, train
+from ctr_infer.export.verify import with_scores
+from ctr_infer.layers.batch import Batch
+from ctr_infer.models import MODELS
+from ctr_infer.runtime.random_inputs import random_inputs
+from ctr_infer.runtime.request import ARGUMENT
+
+COLUMNS = {
+    "click": lambda user, item, rng: int(rng.random() < 0.2 + 0.5 * (item % 2)),
+    "user_id": lambda user, item, rng: user,
+    "item_id": lambda user, item, rng: item,
+    "tags": lambda user, item, rng: f"t{item % 3}|u{item % 4}",
+    "price": lambda user, item, rng: "" if item % 7 == 0 else item / 4,
+    "size": lambda user, item, rng: item % 2 + rng.normal(),
+    "timestamp": lambda user, item, rng: 1_700_000_000 + rng.integers(10**6),
+}
+EVERY_KIND = ["user_id", "tags", "price", "timestamp"]
+
+# The fields are a shared layer and slow to export, so other data is spread among the models.
+OTHER_DATA = {
+    "youtube-ranker": ["user_id", "item_id", "tags", "price", "timestamp"],  # with a history
+    "wide-deep": ["user_id", "item_id"],  # no number
+    "lr": ["item_id"],  # one field
+    "fm": ["price", "size"],  # only numbers
+}
+SETTINGS = {
+    "pnn": {"product": "both", "numbers": "bins"},
+    "autoint": {"mlp": True, "layers": 1},
+    "wide-deep": {"history": False},
+}
+UNKNOWN = {"category": ("new", 1), "list": (["new"], [1]), "number": (None, np.nan)}
+UNKNOWN["time"] = (None, -(2**63))
+
+
+def train_on_a_table(model, folder):
+    names, rng = ["click", *OTHER_DATA.get(model, EVERY_KIND)], np.random.default_rng(0)
+    pairs = rng.integers(18, size=(400, 2))
+    rows = [names, *([COLUMNS[name](*pair, rng) for name in names] for pair in pairs)]
+    (folder / "rows.csv").write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
+    epochs = {"epochs": 12, "patience": 12} if model == "ccpm" else {"epochs": 4}  # a slow starter
+    with patch("ctr_infer.training.report.draw_training", lambda plot, *_: plot.touch()):
+        return train(
+            model,
+            folder / "run",
+            DataOptions(folder / "rows.csv", max_history=5),
+            settings={"clock": True} | SETTINGS.get(model, {}),
+            options=TrainingOptions(**epochs, batch_size=32, learning_rate=0.02, threads=1),
+        )
+
+
+@pytest.fixture(scope="module")
+def exported(run_of, bundle_of, tmp_path_factory):
+    """`exported(model)` is a run and its bundle."""
+
+    @functools.cache
+    def exported(model):
+        if model not in TABLE_MODELS:
+            return run_of(model), bundle_of(model)
+        run = train_on_a_table(model, tmp_path_factory.mktemp(model))
+        return run, export_run(run, run.folder.with_name("bundle"))
+
+    return exported
+
+
+@pytest.fixture(scope="module")
+def again(exported, tmp_path_factory):
+    """`again(model, **options)` is another export, from the graph that is already traced."""
+
+    @functools.cache
+    def again(model, **options):
+        run, bundle = exported(model)
+        with patch("ctr_infer.export.bundle.to_onnx", return_value=onnx.load(bundle.model_path)):
+            return export_run(run, tmp_path_factory.mktemp(model) / "again", **options)
+
+    return again
+
+
+@pytest.mark.parametrize("model", TABLE_MODELS)
+def test_it_trains_exports_and_scores_a_row_of_which_nothing_is_known(model, exported):
+    run, bundle = exported(model)
+    assert {each.column.name for each in run.model.inputs} == set(OTHER_DATA.get(model, EVERY_KIND))
+    assert bundle.manifest["export_error"]["unfused"] <= 1e-5
+    assert bundle.test_vectors()["request"]["score"].std() > 1e-3
+    assert ("history_length" in bundle.input_names) == (model == "youtube-ranker")
+
+    request, inputs = {argument: {} for argument in ARGUMENT.values()}, {"history_length": [1]}
+    for each in run.model.inputs:
+        raw, encoded = UNKNOWN[each.column.kind]
+        if each.group in ("history", "candidate"):
+            raw, encoded = [raw], [encoded]
+        request[ARGUMENT[each.group]][each.column.name], inputs[each.name] = raw, [encoded]
+    with torch.no_grad():
+        expected = run.model.score(Batch.from_inputs(inputs))[0]
+    scores = Ranker(bundle.folder).score(**request)
+    np.testing.assert_allclose(scores, expected, rtol=1e-5, atol=1e-5, equal_nan=False)
+
+
+def documented(page, runtime):
+    """One column of the table of models by runtime."""
+    table = page[page.index("| Model |") :].split("\n\n")[0]
+    header, _, *rows = ([each.strip(" `") for each in row.split("|")] for row in table.splitlines())
+    return {row[1]: row[header.index(runtime)] for row in rows}
+
+
+def assert_replays(client, bundles):
+    assert {bundle.manifest["tolerance"] for bundle in bundles} == {1e-5}
+    process = client.replay(*(bundle.folder for bundle in bundles))
+    vectors = [path for bundle in bundles for path in bundle.folder.glob("*test_vectors/*")]
+    assert [path for path in vectors if process.verdicts.get(path) != "ok"] == [], process.stderr
+    assert process.returncode == 0
+
+
+def test_every_model_gives_its_test_vectors_as_the_docs_say(client, exported, again, page):
+    bundles = {name: exported(name)[1] for name in MODELS}
+    if client.runtime == "OpenVINO":
+        bundles = {name: again(name, portable=True) for name in MODELS}
+    assert_replays(client, bundles.values())
+    has_kernels = client.runtime not in ("Node", "OpenVINO")
+    assert documented(page, client.runtime) == {
+        name: "fused" if has_kernels and bundle.fused else "yes" for name, bundle in bundles.items()
+    }
+
+
+def test_raw_ids_and_rounded_tables(client, again):
+    form = {"portable" if client.runtime == "OpenVINO" else "raw_ids": True}
+    precisions = {"youtube-ranker": "int8", "dien": "fp16"}
+    assert_replays(client, [again(m, embedding_precision=p, **form) for m, p in precisions.items()])
+
+
+def test_openvino_takes_empty_lists_no_users_and_a_length_with_no_steps(
+    client_of, exported, again, write_bundle
+):
+    model, rng = exported("youtube-ranker")[0].model, np.random.default_rng(0)
+    usual, no_steps = (random_inputs(model.inputs, 2, 3, steps, rng) for steps in (4, 0))
+    cases = {
+        "empty-lists": {name: x[..., :0] if "tags" in name else x for name, x in usual.items()},
+        "no-users": random_inputs(model.inputs, 0, 3, 4, rng),
+        "no-steps": no_steps | {"history_length": np.array([1, 5])},
+    }
+    graph = onnx.load(again("youtube-ranker", portable=True).model_path)
+    process = client_of("openvino").replay(write_bundle(graph, with_scores(model, cases)))
+    assert list(process.verdicts.values()) == ["ok"] * 3, process.stdout + process.stderr
