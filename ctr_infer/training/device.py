@@ -1,7 +1,6 @@
 """Where torch computes, and the process-wide state that makes it repeat itself."""
 
 import functools
-import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +17,7 @@ def find_device(name: str) -> torch.device:
     if team.size() > 1 and name.startswith("cuda:"):
         raise InputError(f"each process needs a GPU of its own; pass --device cuda, not {name}")
     if team.size() > 1 and (name == "cuda" or (name == "auto" and torch.cuda.is_available())):
-        if (index := int(os.environ["LOCAL_RANK"])) >= (count := torch.cuda.device_count()):
+        if (index := team.local_rank()) >= (count := torch.cuda.device_count()):
             raise InputError(
                 f"each process needs a GPU of its own, and torch finds {count} here; "
                 "lower --nproc-per-node, or pass --device cpu"

@@ -65,7 +65,9 @@ def trainers(
 def without_pipes(data: DataOptions, scratch: Path) -> DataOptions:
     """A pipe is copied, so that it can be both identified and read."""
     given = {name: path for name in FILES if (path := getattr(data, name)) is not None}
-    files: dict[str, Any] = {name: rereadable(given[name], scratch / name) for name in given}
+    files: dict[str, Any] = {
+        name: rereadable(given[name], scratch / f"piped-{name}") for name in given
+    }
     return replace(data, **files)
 
 
@@ -78,9 +80,8 @@ def read(
 ) -> Dataset:
     """Prepares the data, and reports how it was understood."""
     reporter.begin("Reading the data")
-    dataset = prepare(
-        data, scratch / "prepared", seed=seed, earlier=earlier.encoding() if earlier else None
-    )
+    known = earlier.encoding() if earlier else None
+    dataset = team.leaders_first(partial(prepare, data, scratch / "data", seed=seed, earlier=known))
     reporter.schema(dataset.schema)
     for note in dataset.notes:
         reporter.note(note)
@@ -179,7 +180,8 @@ class Job:
                 return trainer
             del trainer  # its tables, before there are new ones
         self.reporter.begin("Reading the data to refit")
-        for trainer in self._trainers(dataset.refit(scratch / "refit"), checkpoints, len(refitted)):
+        everything = team.leaders_first(partial(dataset.refit, scratch / "refit"))
+        for trainer in self._trainers(everything, checkpoints, len(refitted)):
             trainer.refit(best_epochs[len(refitted)])
             refitted.append(len(trainer.epochs))
         return trainer

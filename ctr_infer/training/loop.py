@@ -66,7 +66,9 @@ class Trainer:
         usual = model.recipe.scaled_to(len(self.objective.train))
         self.recipe = options.overrule(usual, demo=dataset.synthetic)
         self._steps_per_epoch = len(self.objective.train) / self.recipe.batch_size
-        self.optimiser = Optimiser(model, self.recipe, self._steps_per_epoch)
+        self.optimiser = Optimiser(
+            model, self.recipe, self._steps_per_epoch, bool(options.init_from)
+        )
         self._losses = team.averaging_gradients(
             partial(_losses, self.objective, model), self.optimiser.dense
         )

@@ -11,14 +11,21 @@ from torch import Tensor
 from ctr_infer.layers.table import tables_of
 from ctr_infer.models.model import Model, Recipe
 from ctr_infer.training import team
-from ctr_infer.training.row_optimiser import RowOptimiser, is_large
+from ctr_infer.training.row_optimiser import RowOptimiser, in_huge_pages, is_large
 from ctr_infer.training.weights import Tensors
 
 
 class Optimiser:
     """Updates large tables row by row, and `dense`, which is every other parameter, whole."""
 
-    def __init__(self, model: Model, recipe: Recipe, steps_per_epoch: float) -> None:
+    def __init__(
+        self, model: Model, recipe: Recipe, steps_per_epoch: float, continues: bool
+    ) -> None:
+        # On a whole table, a penalty would wipe out what an earlier run learnt of absent ids.
+        by_rows = (t for t in tables_of(model) if is_large(t) or (continues and (t.l1 or t.l21)))
+        large = {each.table: each for each in by_rows}
+        for each in large:
+            each.data = in_huge_pages(each.detach())
         # What is validated and kept: the model itself, or a moving average of its weights.
         self.kept = copy.deepcopy(model) if recipe.averaging else model
         self._window = recipe.averaging * steps_per_epoch
@@ -29,7 +36,6 @@ class Optimiser:
 
         pairs = zip(_learnt(model), _learnt(self.kept), strict=True)
         averages = {each: average.detach() for each, average in pairs if average is not each}
-        large = {each.table: each for each in tables_of(model) if is_large(each)}
         self._large = [RowOptimiser(large[t], averages.pop(t, None), rate, decay) for t in large]
         self._averaged = list(averages.values()), list(averages)
         self.dense = [each for each in model.parameters() if each not in large]

@@ -31,10 +31,9 @@ class RowOptimiser:
 
     def __init__(self, table: Table, average: Tensor | None, rate: float, decay: float) -> None:
         self.table, self._rate, self._decay = table, rate, decay
-        table.table.data = _in_huge_pages(table.table.detach())
         self._weights, self._average = table.table.detach(), average
         rows = len(self._weights)
-        self._squares = _in_huge_pages(self._weights.new_zeros(rows))
+        self._squares = in_huge_pages(self._weights.new_zeros(rows))
         # For each block: the step that it is up to date with, and what has remained of an
         # average since then.
         self._settled = torch.zeros(-(-rows // BLOCK_ROWS), dtype=torch.int64)
@@ -81,8 +80,9 @@ class RowOptimiser:
         rows = slice(block * BLOCK_ROWS, (block + 1) * BLOCK_ROWS)
         weights = self._weights[rows].mul_((1 - self._rate * self._decay) ** steps)
         if self.table.l1 or self.table.l21:
-            # Each penalty's own steps, which stop at zero.
-            rates = self._rates(self._squares[rows], step) * steps
+            # Each penalty's own steps, which stop at zero. A row that was never read has none.
+            squares = self._squares[rows]
+            rates = self._rates(squares, step) * steps * (squares > 0).unsqueeze(1)
             weights.sub_(weights.clamp(-self.table.l1 * rates, self.table.l1 * rates))
             lengths = weights.norm(dim=1, keepdim=True).clamp_(min=1e-30)
             weights.mul_((1 - self.table.l21 * rates / lengths).clamp_(min=0))
@@ -114,7 +114,7 @@ class RowOptimiser:
         return distinct, sums
 
 
-def _in_huge_pages(tensor: Tensor) -> Tensor:
+def in_huge_pages(tensor: Tensor) -> Tensor:
     """numpy asks Linux for them, and torch does not. A small page takes long to look up."""
     if not tensor.is_cpu:
         return tensor

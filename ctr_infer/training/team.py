@@ -36,11 +36,10 @@ def together() -> Iterator[None]:
         gather(None)  # so that nobody succeeds unless the writer does
         distributed.destroy_process_group()
     except (InputError, OSError, RuntimeError) as error:
-        is_lost = isinstance(error, RuntimeError) and _is_lost_connection(error)
-        if store.add(f"failures{os.environ['TORCHELASTIC_RESTART_COUNT']}", 1) > 1:
+        if not _fails_first(store):
             time.sleep(1)  # torchrun stops the first, too, as soon as one has ended
             raise SystemExit(1) from error
-        if is_lost:
+        if isinstance(error, distributed.DistNetworkError) or "gloo/transport" in str(error):
             raise ConnectionError("another process of this run has ended") from error
         raise
     finally:
@@ -51,6 +50,11 @@ def rank() -> int:
     return _rank
 
 
+def local_rank() -> int:
+    """Among the members on this machine."""
+    return int(os.environ["LOCAL_RANK"])
+
+
 def size() -> int:
     return _size
 
@@ -58,6 +62,17 @@ def size() -> int:
 def is_writer() -> bool:
     """One member writes the run and speaks to the user."""
     return _rank == 0
+
+
+def leaders_first(work: Callable[[], T]) -> T:
+    """One member on each machine does the work first, so that the rest find it in the cache."""
+    leads = _size == 1 or local_rank() == 0
+    if not leads:
+        gather(None)
+    result = work()
+    if leads:
+        gather(None)
+    return result
 
 
 def share(items: Sequence[T]) -> Sequence[T]:
@@ -97,5 +112,8 @@ def averaging_gradients(loss: Callable[..., T], parameters: Sequence[Tensor]) ->
     return nn.parallel.DistributedDataParallel(module, find_unused_parameters=True, init_sync=False)
 
 
-def _is_lost_connection(error: RuntimeError) -> bool:
-    return isinstance(error, distributed.DistError) or "gloo/transport" in str(error)
+def _fails_first(store: distributed.Store) -> bool:
+    try:
+        return store.add(f"failures{os.environ['TORCHELASTIC_RESTART_COUNT']}", 1) == 1
+    except distributed.DistError:  # the machine that held the store is the one that has gone
+        return True

@@ -13,6 +13,7 @@ import pytest
 
 from ctr_infer import Bundle, load_run
 from ctr_infer.models import MODELS, describe_settings
+from ctr_infer.training import report
 from ctr_infer.training.loop import Trainer
 
 
@@ -138,6 +139,20 @@ def test_ctrl_c_leaves_the_previous_run_whole(shell, quick, run_of, monkeypatch,
     assert (status, err.splitlines()[-1]) == (130, "ctr-train: interrupted")
     assert load_run("run").manifest == previous.manifest
     assert list(Path().iterdir()) == [Path("run")]
+
+
+@pytest.mark.usefixtures("keyboard")
+def test_ctrl_c_says_how_to_continue_and_the_run_goes_on_to_a_new_day(shell, quick, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(report, "measure", ctrl_c_in_python)
+        status, _, err = shell(f"ctr-train {quick}")
+    assert status == 130
+    assert err.endswith("repeat the command with --resume.\nctr-train: interrupted\n")
+    monkeypatch.delattr(Trainer, "train_epoch")
+    assert shell(f"ctr-train {quick} --resume").status == 0
+    flags = quick.replace("--model base", "--init-from base-run")
+    assert "base-run's" in shell(f"ctr-train {flags} --epochs 0 --out next").out
+    assert load_run("next").manifest["training"]["init_from"] == "base-run"
 
 
 @pytest.mark.parametrize("command", ["ctr-train", "ctr-export"])

@@ -1,16 +1,19 @@
 """Our metrics against scikit-learn's."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import log_loss, roc_auc_score
 
+from ctr_infer.training import metrics
 from ctr_infer.training.metrics import Predictions
 
 # Few distinct logits and users, so that ties and one-class users are common.
 ROW = st.tuples(
-    st.sampled_from([-3.0, -0.5, 0.0, 0.25, 4.0]),
+    st.sampled_from([-3.0, -0.5, -0.0, 0.0, 0.25, 4.0]),
     st.sampled_from([0.0, 1.0]),
     st.sampled_from([1.0, 1.0, 0.5, 7.0, 0.0]),
     st.integers(0, 4),
@@ -45,8 +48,8 @@ def test_per_user_auc_is_the_row_weighted_mean_over_users_with_both_labels(rows)
 
 
 def test_per_user_auc_is_absent_when_no_user_has_both_labels():
-    metrics = predictions([(0.0, 0.0, 1.0, 0), (1.0, 1.0, 1.0, 1)]).metrics()
-    assert (metrics["auc"], metrics["gauc"]) == (1.0, None)
+    figures = predictions([(0.0, 0.0, 1.0, 0), (1.0, 1.0, 1.0, 1)]).metrics()
+    assert (figures["auc"], figures["gauc"]) == (1.0, None)
 
 
 def test_a_confident_mistake_has_a_finite_log_loss():
@@ -59,3 +62,21 @@ def test_calibration_pairs_the_mean_score_with_the_share_of_positives():
     predicted, observed = predictions(rows).calibration(bins=2)
     assert predicted == pytest.approx([0.25, 0.8])
     assert observed == pytest.approx([0.25, 1.0])
+
+
+def test_many_rows_are_measured_in_pieces_with_little_memory(monkeypatch):
+    rng, count = np.random.default_rng(0), 200_000
+    logits, labels = rng.normal(size=count).round(2), rng.random(count) < 0.1
+    fields = logits + labels, labels, rng.random(count), rng.integers(5000, size=count)
+    ours = Predictions(*map(np.asarray, fields, Predictions.DTYPES))
+    at_once = ours.metrics()
+    monkeypatch.setattr(metrics, "ROWS_AT_ONCE", 3001)
+    tracemalloc.start()
+    in_pieces, _ = ours.metrics(), ours.calibration()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert in_pieces == pytest.approx(at_once)
+    assert at_once["auc"] == pytest.approx(
+        roc_auc_score(labels, ours.logits, sample_weight=ours.weights)
+    )
+    assert peak < 30 * count
