@@ -44,11 +44,6 @@ class RecentEvents:
     def __len__(self) -> int:
         return int(self.totals[-1])
 
-    def chances(self, chunk: slice) -> np.ndarray:
-        return np.diff(
-            self.totals[chunk], prepend=self.totals[chunk.start - 1] if chunk.start else 0
-        )
-
     def at(self, marks: np.ndarray) -> np.ndarray:
         """Marks one apart along the summed chances, and below `len`, hit no event twice."""
         return self.totals.searchsorted(marks, "right")
