@@ -11,7 +11,7 @@ from ctr_infer.export.functions import OPSET
 from ctr_infer.export.graph import FOLD_LIMITS, forget_origins, quiet_exporter
 from ctr_infer.export.integers import guard_integers
 
-# In this order: the second needs the inputs as they are given, ahead of any padding.
+# In this order, so that the second guard's casts read the inputs themselves, before any padding.
 GUARDS = guard_empty_axes, guard_integers
 
 
