@@ -4,6 +4,8 @@ import csv
 import glob
 import shutil
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -15,8 +17,6 @@ from ctr_infer.data.text import TextFile
 from ctr_infer.encoding.values import JOINER
 from ctr_infer.errors import InputError
 from ctr_infer.limits import MAX_COLUMNS, MAX_LINE_BYTES
-
-STAGED = "staged_file"
 
 
 def expand(pattern: str | Path) -> list[Path]:
@@ -61,12 +61,17 @@ class File:
         return f"{self.path} line {line}"
 
 
-def stage_file(db: Database, path: Path, scratch: Path) -> File:
-    """Reads a file into the table STAGED, whose columns s0, s1, ... are text."""
+@contextmanager
+def open_file(db: Database, path: Path, scratch: Path) -> Iterator[tuple[File, str]]:
+    """The file, and a source of its rows for a query in the block: text, as s0, s1, ..."""
     try:
         with path.open("rb") as file:
             is_parquet = file.read(4) == b"PAR1"
-        return _stage_parquet(db, path) if is_parquet else _stage_text(db, path, scratch)
+        if is_parquet:
+            yield _parquet(db, path)
+        else:
+            with _text(path, scratch) as opened:
+                yield opened
     except UnicodeError:
         raise InputError(f"{path} mixes text encodings. Save it as UTF-8.") from None
     except duckdb.OutOfMemoryException:
@@ -80,7 +85,8 @@ def _check_width(path: Path, columns: int) -> None:
         raise InputError(f"{path} has {columns:,} columns. The limit is {MAX_COLUMNS:,}.")
 
 
-def _stage_text(db: Database, path: Path, scratch: Path) -> File:
+@contextmanager
+def _text(path: Path, scratch: Path) -> Iterator[tuple[File, str]]:
     text = TextFile.sniff(path)
     _check_width(path, len(text.header))
     copy = scratch / "rows.csv"
@@ -88,21 +94,20 @@ def _stage_text(db: Database, path: Path, scratch: Path) -> File:
     try:
         text.copy_rows(copy)
         # Every option is explicit, because auto-detection drops rows without a word.
-        db.execute(f"""
-            CREATE OR REPLACE TABLE {STAGED} AS FROM read_csv(
-                {literal(glob.escape(str(copy)))}, columns = {{{columns}}}, auto_detect = false,
-                header = false, delim = {literal(text.delimiter)}, quote = '"', escape = '"',
-                comment = '', strict_mode = true, hive_partitioning = false,
-                max_line_size = {MAX_LINE_BYTES}, buffer_size = {MAX_LINE_BYTES})""")
+        source = f"""read_csv(
+            {literal(glob.escape(str(copy)))}, columns = {{{columns}}}, auto_detect = false,
+            header = false, delim = {literal(text.delimiter)}, quote = '"', escape = '"',
+            comment = '', strict_mode = true, hive_partitioning = false,
+            max_line_size = {MAX_LINE_BYTES}, buffer_size = {MAX_LINE_BYTES})"""
+        yield File(path, text.header, text), source
     except duckdb.InvalidInputException as error:
         problem = text.first_malformed_row() or f"has a malformed row ({first_line(error)})"
         raise InputError(f"{path} {problem}. Mend or remove it.") from None
     finally:
         copy.unlink(missing_ok=True)
-    return File(path, text.header, text)
 
 
-def _stage_parquet(db: Database, path: Path) -> File:
+def _parquet(db: Database, path: Path) -> tuple[File, str]:
     source = f"read_parquet({literal(glob.escape(str(path)))}, hive_partitioning = false)"
     described = db.execute(f"DESCRIBE FROM {source}").fetchall()
     _check_width(path, len(described))
@@ -115,5 +120,5 @@ def _stage_parquet(db: Database, path: Path) -> File:
             cells.append(f"nullif(#{i + 1}, 'NaN')::VARCHAR AS s{i}")
         else:
             cells.append(f"#{i + 1}::VARCHAR AS s{i}")
-    db.execute(f"CREATE OR REPLACE TABLE {STAGED} AS SELECT {', '.join(cells)} FROM {source}")
-    return File(path, tuple(name for name, *_ in described))
+    header = tuple(name for name, *_ in described)
+    return File(path, header), f"(SELECT {', '.join(cells)} FROM {source})"

@@ -105,7 +105,7 @@ def ingest(
         if hold_out:
             partition(log, rows, schema, options, seed, is_clock, scratch)
         else:
-            rows.update({"part": f"{Part.TRAIN:d}"})
+            db.execute(f"UPDATE {rows.name} SET part = {Part.TRAIN:d} WHERE part > 0")
         if items:
             items = typed(items, "typed_items", schema, schema.with_role(Role.ITEM), {})
         usual_count = 1 if schema.has_history else TABLE_MIN_COUNT
@@ -213,7 +213,7 @@ def _typed_rows(log: Table, schema: Schema, times: Times | None) -> Table:
         return typed(log, ROWS, schema, columns, extra)
 
     lists = declared_lists(schema)
-    extra["who"] = log[schema.user or lists[schema.item]]
+    extra["who"] = log[schema.user] if schema.user else f"md5({log[lists[schema.item]]})"
     keys = [log.get(schema.user), log.get(schema.time)]
     extra["starts_run"] = mark_runs(log, lists.values(), keys)
     rows = typed(log, ROWS, schema, columns, extra | {"length": "0"})

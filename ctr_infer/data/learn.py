@@ -36,12 +36,15 @@ def learn_encoding(
     What an `earlier` run knew stays as it was, except for attributes that `items` gives.
     """
     schema = _with_formats(schema, [*tables, items] if items else tables)
-    listed = _items_of(schema, tables, items) if schema.item else None
+    summaries = [_summary(schema, table) for table in tables if schema.item]
+    listed = _items_of(schema, summaries, items) if schema.item else None
     vocabularies, columns = {}, []
     for column in schema.columns:
-        sources = [(table, 1) for table in tables if column.name in table.columns]
+        is_summed = column.role == Role.ITEM and column.kind.has_vocabulary
+        counted, n = (summaries, "n") if is_summed else (tables, "1")
+        sources = [(table, n) for table in counted if column.name in table.columns]
         if listed and column.role == Role.ITEM:  # counted by item only if no row has the column
-            sources.append((listed, 0 if sources else 1))
+            sources.append((listed, "0" if sources else "1"))
         values = " UNION ALL ".join(
             f"SELECT {table[column.name]} AS v, {count} AS n FROM {table.name} "
             f"WHERE part = {Part.TRAIN:d}"
@@ -94,18 +97,27 @@ def add_items(encoding: Encoding, items: Table, but: Vocabulary | None = None) -
     return encoding.with_many_items(ids, batches())
 
 
-def _items_of(schema: Schema, tables: Sequence[Table], items: Table | None) -> Table:
+def _summary(schema: Schema, table: Table) -> Table:
+    """The item columns alone, with `n` for how many rows of a part have those values."""
+    own = {c.name: table[c.name] for c in schema.with_role(Role.ITEM) if c.name in table.columns}
+    query = f"SELECT part, {', '.join(own.values())}, count(*) AS n FROM {table.name} GROUP BY ALL"
+    return table.derive(f"{table.name}_items", query, own)
+
+
+def _items_of(schema: Schema, summaries: Sequence[Table], items: Table | None) -> Table:
     """One row for each item: the first part that has it, and its attributes.
 
     An attribute is the --items file's, or else the commonest in the earliest part that gives one.
     """
-    db, item = tables[0].db, schema.item
-    ranked = [(table, "part") for table in tables] + ([(items, "-1")] if items else [])
+    db, item = summaries[0].db, schema.item
+    ranked = [(table, "part", "n") for table in summaries]
+    ranked += [(items, "-1", "1")] if items else []
 
     def pairs(name: str) -> str:
         return " UNION ALL ".join(
-            f"SELECT {table[item]} AS id, {table[name]} AS v, {rank} AS rank FROM {table.name}"
-            for table, rank in ranked
+            f"SELECT {table[item]} AS id, {table[name]} AS v, {rank} AS rank, {count} AS n "
+            f"FROM {table.name}"
+            for table, rank, count in ranked
             if name in table.columns
         )
 
@@ -119,10 +131,10 @@ def _items_of(schema: Schema, tables: Sequence[Table], items: Table | None) -> T
             db.execute(f"""
                 CREATE TABLE attribute{i} AS
                 SELECT id, arg_min(v, (rank, -n, v)) AS f{i}
-                FROM (SELECT id, v, rank, count(*) AS n FROM ({pairs(column.name)}) GROUP BY ALL)
+                FROM (SELECT id, v, rank, sum(n)::BIGINT AS n FROM ({pairs(column.name)}) GROUP BY ALL)
                 WHERE v IS NOT NULL GROUP BY id""")
             query = f"FROM ({query}) LEFT JOIN attribute{i} USING (id)"
-    return tables[0].derive("catalogue", query, names)
+    return summaries[0].derive("catalogue", query, names)
 
 
 def _common_ids(db: Database, column: Column, values: str, min_count: int) -> Iterator[str]:

@@ -39,7 +39,7 @@ def partition(
         else:
             key = "t" if method == "time" else _random_key(rows, schema, seed)
             chosen = _top_share(rows, key, HELD_OUT / (1 - carved * HELD_OUT))
-        rows.update({"part": f"if(part = 0 AND {chosen}, {part:d}, part)"})
+        rows.db.execute(f"UPDATE {rows.name} SET part = {part:d} WHERE part = 0 AND {chosen}")
     if wanted and not rows.any(f"part = {Part.VALID:d}"):
         raise InputError(
             f"Splitting {rows.path} {_HOW[method]} leaves nothing for validation. "

@@ -11,7 +11,6 @@ from ctr_infer.errors import InputError
 
 Database = duckdb.DuckDBPyConnection
 
-GB_PER_THREAD = 0.25  # with less, a thread's buffers leave no room for the work itself
 BATCH_ROWS = 1 << 16  # for values that become Python objects
 
 _QUIET = "SET enable_progress_bar = false"
@@ -21,17 +20,15 @@ _QUIET = "SET enable_progress_bar = false"
 def connect(folder: Path, memory: float) -> Iterator[Database]:
     """A database that spills into `folder` beyond `memory` GB, and never fetches an extension.
 
-    Tables, sorts, joins and counts can spill. UPDATE, DELETE and aggregates that collect their
-    values, such as `median` and `list`, grow with the rows, so they are not used on them.
+    Tables, sorts, joins and counts can spill. An UPDATE of text cannot, nor can aggregates that
+    collect their values, such as `median` and `list`, so rows are never put through those.
     """
     folder.mkdir(parents=True, exist_ok=True)
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     bounds = {"temp_directory": str(folder / "spill"), "memory_limit": f"{memory * 1000:.0f}MB"}
     with duckdb.connect(config={**offline, **bounds}) as db:
-        (cores,) = db.execute("SELECT current_setting('threads')").fetchall()[0]
-        db.execute(f"""
-            SET threads = {max(1, min(cores, int(memory / GB_PER_THREAD)))};
-            SET TimeZone = 'UTC'; {_QUIET}""")
+        db.execute(f"SET VARIABLE memory = {memory * 1e9:.0f}; SET TimeZone = 'UTC'; {_QUIET}")
+        make_room(db, 0, 0)
         try:
             yield db
         except duckdb.OutOfMemoryException as error:
@@ -45,6 +42,19 @@ def connect(folder: Path, memory: float) -> Iterator[Database]:
             if str(error) == "Query interrupted":  # what DuckDB makes of Ctrl-C
                 raise KeyboardInterrupt from None
             raise
+
+
+def make_room(db: Database, columns: int, row_bytes: float) -> None:
+    """Lowers the number of threads until each has the memory for rows like these.
+
+    A thread cannot spill the blocks that it is filling, nor its few vectors of 2,048 rows.
+    """
+    each = 250e6 + 2e6 * columns + 32 * 2048 * row_bytes
+    threads, memory = db.execute(
+        "SELECT current_setting('threads'), getvariable('memory')"
+    ).fetchall()[0]
+    if (fewer := max(1, int(memory / each))) < threads:
+        db.execute(f"SET threads = {fewer}")
 
 
 def stream(db: Database, query: str, rows: int = BATCH_ROWS) -> Iterator[pa.RecordBatch]:

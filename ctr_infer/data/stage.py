@@ -12,13 +12,15 @@ def typed(
     table: Table, name: str, schema: Schema, columns: Iterable[Column], extra: Mapping[str, str]
 ) -> Table:
     """Those of `columns` that the table has, parsed, and the `extra` expressions by SQL name."""
-    present = [column for column in columns if table.find(column.name)]
-    names = {column.name: f"f{i}" for i, column in enumerate(present)}
-    selected = {"row": "row", "part": "part", **extra}
-    for column in present:
-        is_parsed = column.name == schema.time and "t" in extra
-        value = "floor(t)::BIGINT" if is_parsed else _parse(table, column, schema)
-        selected[names[column.name]] = value
+    names, selected = {}, {"row": "row", "part": "part", **extra}
+    for column in (column for column in columns if table.find(column.name)):
+        if column.name == schema.time and "t" in extra:  # these two are not stored twice
+            names[column.name] = "floor(t)::BIGINT"
+        elif column.name == schema.user and extra.get("who") == table[column.name]:
+            names[column.name] = "who"
+        else:
+            names[column.name] = f"f{len(names)}"
+            selected[names[column.name]] = _parse(table, column, schema)
     cells = ", ".join(f"{sql} AS {alias}" for alias, sql in selected.items())
     return table.derive(name, f"SELECT {cells} FROM {table.name}", names)
 
@@ -33,5 +35,6 @@ def _parse(table: Table, column: Column, schema: Schema) -> str:
 
 def mark_runs(log: Table, lists: Iterable[str], others: Iterable[str] = ()) -> str:
     """SQL that is true where a row's history lists, or its `others`, differ from the row above."""
-    key = f"({', '.join(['part', *(log[name] for name in lists), *others])})"
-    return f"({key} IS DISTINCT FROM lag({key}) OVER (ORDER BY row))"
+    digests = (f"md5_number({log[name]})" for name in lists)  # so that no long text is sorted
+    keys = f"(SELECT row, ({', '.join(['part', *digests, *others])}) AS k FROM {log.name})"
+    return f"row IN (SELECT row FROM {keys} QUALIFY k IS DISTINCT FROM lag(k) OVER (ORDER BY row))"

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 from unicodedata import normalize
 
-from ctr_infer.data.files import STAGED, File, expand, stage_file
-from ctr_infer.data.sql import Database, literal, matches
+from ctr_infer.data.files import File, expand, open_file
+from ctr_infer.data.sql import Database, literal, make_room, matches
 from ctr_infer.errors import InputError
 from ctr_infer.limits import MAX_COLUMNS, MAX_FIELD_BYTES
 
@@ -44,7 +44,8 @@ def _tidy(cell: str) -> str:
     """Trimming takes several times longer than seeing that there is no need."""
     ends = " OR ".join(f"suffix({cell}, '{each}')" for each in _SPACES)
     is_padded = f"{cell} < '!' OR prefix({cell}, '\xa0') OR {ends}"
-    return f"nullif(nfc_normalize(if({is_padded}, trim({cell}, '{_SPACES}'), {cell})), '')"
+    trimmed = f"nullif(trim({cell}, '{_SPACES}'), '')"
+    return f"nfc_normalize(if({is_padded}, {trimmed}, {cell}))"
 
 
 @dataclass(frozen=True)
@@ -87,11 +88,12 @@ class Table:
         db.execute(f"CREATE TABLE {name} (row BIGINT, part TINYINT)")
         for part, pattern in patterns.items():
             for path in expand(pattern) if pattern is not None else ():
-                file = stage_file(db, path, scratch)
-                table._append(replace(file, every_row=part == every_row_of), part)
+                with open_file(db, path, scratch) as (file, rows):
+                    table._append(replace(file, every_row=part == every_row_of), rows, part)
+                table._tidy_up(table.sources[-1])
         return table
 
-    def _append(self, file: File, part: Part) -> None:
+    def _append(self, file: File, rows: str, part: Part) -> None:
         names = [" ".join(name.split()) or f"unnamed {i + 1}" for i, name in enumerate(file.header)]
         folded = [fold(name) for name in names]
         if twice := next((name for name in names if folded.count(fold(name)) > 1), None):
@@ -102,33 +104,42 @@ class Table:
             )
         targets = [self.columns[self.find(name) or self.add_column(name)] for name in names]
 
+        make_room(self.db, len(self.columns), 0)
         (first_row,) = self.one("coalesce(max(row) + 1, 0)")
         self.sources.append(Source(replace(file, header=tuple(names)), part, first_row))
         cells = [f"{_tidy(f's{i}')} AS {c}" for i, c in enumerate(targets)]
-        # A spreadsheet leaves rows of empty cells. In Parquet such a row is meant.
-        has_value = f"coalesce({', '.join(targets)}) IS NOT NULL"
-        is_row = has_value if file.text and not file.every_row else "true"
         self.db.execute(f"""
             INSERT INTO {self.name} BY NAME
             SELECT {first_row} + row_number() OVER () - 1 AS row, {part:d} AS part, *
-            FROM (SELECT {", ".join(cells)} FROM {STAGED}) WHERE {is_row}""")
-        own = f"row >= {first_row}"
-        if blank := self.one(f"(SELECT count(*) FROM {STAGED}) - count(*)", own)[0]:
-            self.notes.append(f"{file.path}: skipped rows of empty cells: {blank:,}.")
-        self.db.execute(f"DROP TABLE {STAGED}")
-        self._refuse_long_fields(names, own)
-        header = " AND ".join(f"{c} = {literal(n)}" for c, n in zip(targets, names, strict=True))
-        if file.every_row:
-            self.refuse(names[0], f"{own} AND {header}", "repeats the header. Remove that line.")
-        self.drop(f"{own} AND {header}", "repeating the header")
-        self.strip_float_suffix(targets, own)
+            FROM (SELECT {", ".join(cells)} FROM {rows})""")
 
-    def _refuse_long_fields(self, names: list[str], where: str) -> None:
-        sizes = self.one(", ".join(f"max(strlen({self[x]}))" for x in names), where)
-        for name, size in zip(names, sizes, strict=True):
+    def _tidy_up(self, source: Source) -> None:
+        """Checks the rows of the latest file, and removes those that are not data."""
+        file, own = source.file, f"row >= {source.first_row}"
+        cells = {name: self[name] for name in file.header}
+        is_blank = f"coalesce({', '.join(cells.values())}) IS NULL"
+        most, mean = (
+            ", ".join(f"{f}(strlen({c}))" for c in cells.values()) for f in ("max", "avg")
+        )
+        blank, longest, usual = self.one(f"count_if({is_blank}), [{most}], [{mean}]", own)
+        make_room(self.db, len(self.columns), sum(filter(None, usual)))
+        # A spreadsheet leaves rows of empty cells. In Parquet such a row is meant.
+        if blank and file.text and not file.every_row:
+            self.notes.append(f"{file.path}: skipped rows of empty cells: {blank:,}.")
+            closed_up = f"{source.first_row} + row_number() OVER (ORDER BY row) - 1 AS row"
+            self._rewrite(f"""
+                FROM {self.name} WHERE NOT {own} UNION ALL
+                SELECT * REPLACE ({closed_up}) FROM {self.name} WHERE {own} AND NOT {is_blank}
+                ORDER BY row""")
+        for (name, cell), size in zip(cells.items(), longest, strict=True):
             if (size or 0) > MAX_FIELD_BYTES:
                 problem = f"... is over the limit of {MAX_FIELD_BYTES:,} bytes for a field."
-                self.refuse(name, f"{where} AND strlen({self[name]}) > {MAX_FIELD_BYTES}", problem)
+                self.refuse(name, f"strlen({cell}) > {MAX_FIELD_BYTES}", problem)
+        is_header = " AND ".join([own, *(f"{c} = {literal(name)}" for name, c in cells.items())])
+        if file.every_row:
+            self.refuse(file.header[0], is_header, "repeats the header. Remove that line.")
+        self.drop(is_header, "repeating the header")
+        self.strip_float_suffix(list(cells.values()), own)
 
     def strip_float_suffix(self, columns: list[str], where: str = "true") -> None:
         """pandas writes the ids 1 and 2 as 1.0 and 2.0 when their column has a gap."""
@@ -153,7 +164,7 @@ class Table:
         return name
 
     def update(self, values: Mapping[str, str], join: str = "") -> None:
-        """Sets columns, by SQL name. Unlike UPDATE, writing the table anew takes no memory."""
+        """Sets columns, by SQL name. UPDATE would hold every new text in memory."""
         cells = ", ".join(f"cast_to_type({v}, {self.name}.{c}) AS {c}" for c, v in values.items())
         self._rewrite(f"SELECT {self.name}.* REPLACE ({cells}) FROM {self.name} {join}")
 
