@@ -49,7 +49,9 @@ def pytorch(run: Run, requests: Sequence[Arrays]) -> Contender:
 def on_openvino(bundle: Bundle, requests: Sequence[Arrays]) -> Contender:
     """Our portable graph, compiled for this one shape, which is OpenVINO's fastest way."""
     core = openvino.Core()
-    model = core.read_model(inlined(onnx.load(bundle.model_path)).SerializeToString(), b"")
+    model = core.read_model(
+        inlined(onnx.load(bundle.model_path), guards=()).SerializeToString(), b""
+    )
     model.reshape({name: list(array.shape) for name, array in requests[0].items()})
     settings = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
     request = core.compile_model(model, "CPU", settings).create_infer_request()

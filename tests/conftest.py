@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 # Set here too, since a test may import onnxruntime before it imports ctr_infer.
@@ -35,34 +36,48 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
-def small_log(tmp_path_factory):
-    """A synthetic event log that trains in a second."""
-    from ctr_infer.data import write_synthetic_log
+def shared(tmp_path_factory):
+    """`shared(name, make)` is a path that `make` has written, in whichever process asked first."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
 
-    path = tmp_path_factory.mktemp("log") / "events.csv"
-    write_synthetic_log(path, users=200)
-    return path
+    def shared(name, make):
+        with FileLock(root / f"{name}.lock"):
+            if not (root / name).exists():
+                make(root / name)
+        return root / name
+
+    return shared
 
 
 @pytest.fixture(scope="session")
-def run_of(small_log, tmp_path_factory):
+def small_log(shared):
+    """A synthetic event log that trains in a second."""
+    from ctr_infer.data import write_synthetic_log
+
+    return shared("events.csv", lambda path: write_synthetic_log(path, users=200))
+
+
+@pytest.fixture(scope="session")
+def run_of(small_log, shared):
     """`run_of(model)` is a shared `Run` on the small log. Copy its folder before changing it."""
 
     @functools.cache
     def run_of(model):
         data = ctr_infer.DataOptions(data=small_log, max_history=20)
         options = ctr_infer.TrainingOptions(epochs=2, threads=1)
-        return ctr_infer.train(model, tmp_path_factory.mktemp("run"), data, options=options)
+        train = functools.partial(ctr_infer.train, model, data=data, options=options)
+        return ctr_infer.load_run(shared(f"run-{model}", train))
 
     return run_of
 
 
 @pytest.fixture(scope="session")
-def bundle_of(run_of, tmp_path_factory):
+def bundle_of(run_of, shared):
     """`bundle_of(model)` is the shared `Bundle` of `run_of(model)`."""
 
     @functools.cache
     def bundle_of(model):
-        return ctr_infer.export_run(run_of(model), tmp_path_factory.mktemp("bundle"))
+        return ctr_infer.Bundle(shared(model, lambda out: ctr_infer.export_run(run_of(model), out)))
 
     return bundle_of

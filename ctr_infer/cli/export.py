@@ -12,6 +12,7 @@ from ctr_infer.cli.summary import print_summary
 from ctr_infer.cli.terminal import Terminal
 from ctr_infer.errors import InputError
 from ctr_infer.export.bundle import export_run, train_and_export
+from ctr_infer.export.index import describe_index
 from ctr_infer.export.precision import Precision
 from ctr_infer.export.rounding import EmbeddingPrecision
 from ctr_infer.export.triton import USUAL_ROOT
@@ -58,6 +59,8 @@ def command(
     print_summary(bundle.manifest)
     if embedding_precision != "fp32":
         print(_rounding(bundle.manifest))
+    if "index" in bundle.manifest:
+        print(describe_index(bundle.manifest["index"]))
     errors = ", ".join(f"{way} {e:.1e}" for way, e in bundle.manifest["export_error"].items())
     print(f"Verified against PyTorch. Largest difference: {errors}.")
     print(f"Wrote the bundle {bundle.folder}")

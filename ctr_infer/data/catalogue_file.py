@@ -28,8 +28,8 @@ def read_catalogue(
         if not table.any("true"):
             raise InputError(f"{table.path} lists no item.")
         columns = schema.with_role(Role.ITEM)
-        for column in columns:
-            table.require(column.name, "The model describes an item by it.")
+        for name in (column.name for column in columns if column.name != schema.item):
+            table.require(name, "The model describes an item by it.")
         items = typed(table, "typed_items", in_locale_of(schema, table), columns, {})
         updated = add_items(encoding, items)
         ids = stream(db, f"SELECT {items[schema.item]} FROM {items.name}")

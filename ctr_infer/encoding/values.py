@@ -82,10 +82,7 @@ def _seconds(value: Any) -> int:
         return math.floor(value.replace(tzinfo=value.tzinfo or UTC).timestamp())
     if isinstance(value, date):
         return _seconds(datetime(value.year, value.month, value.day))
-    if (
-        isinstance(value, int | float | np.integer | np.floating)
-        and -(2**63) < float(value) < 2**63
-    ):
+    if isinstance(value, int | float | np.integer | np.floating) and -(2**63) < value < 2**63:
         whole = int(value // 1)
         return whole // next((ticks for least, ticks in TICKS_PER_SECOND if abs(whole) >= least), 1)
     if isinstance(value, str):

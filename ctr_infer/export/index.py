@@ -57,7 +57,7 @@ def describe_index(index: Mapping[str, Any]) -> str:
 
 def _cluster(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """By distance and not by angle, since a long vector scores better than a short one like it."""
-    count, each = int(2 * len(vectors) ** 0.5), {"min_points_per_centroid": 1}
-    means = faiss.Kmeans(vectors.shape[1], count, niter=10, max_points_per_centroid=64, **each)
+    count = int(2 * len(vectors) ** 0.5)
+    means = faiss.Kmeans(vectors.shape[1], count, niter=10, max_points_per_centroid=64)
     means.train(vectors)
     return means.centroids, means.assign(vectors)[1].astype(np.int32)

@@ -45,7 +45,9 @@ class ClusteredIndex:
         probes = max(self._probes, self._probes * count // RECALL_DEPTH)
         while True:
             parameters = self._parameters(nprobe=min(probes, self._lists.nlist))
-            (scores,), (best,) = self._lists.search(query[None], count, params=parameters)
+            scores, best = (
+                each[0] for each in self._lists.search(query[None], count, params=parameters)
+            )
             if best[-1] >= 0 or probes >= self._lists.nlist:
                 return best, scores
             probes *= 2  # those clusters held too few

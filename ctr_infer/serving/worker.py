@@ -47,7 +47,7 @@ class Worker:
         started = time.perf_counter()
         try:
             return handler(decompressed(body, encoding))
-        except (InputError, OverflowError) as error:
+        except InputError as error:
             # Answered here, since its traceback holds all that was parsed.
             return error_response(HTTPException(400, str(error)))
         finally:

@@ -13,6 +13,10 @@ from ctr_infer import InputError, Ranker, Recommender, Retriever, reindex
 from ctr_infer.training.tasks.retrieval import item_vectors
 
 
+def rows_of(path):
+    return csv.DictReader(Path(path).read_text().splitlines())
+
+
 @pytest.fixture(scope="module")
 def sdm(bundle_of):
     return Retriever(bundle_of("sdm").folder)
@@ -22,7 +26,7 @@ def sdm(bundle_of):
 def logs(small_log):
     """Each user's (time, item), oldest first."""
     events = defaultdict(list)
-    for row in csv.DictReader(small_log.open()):
+    for row in rows_of(small_log):
         events[row["user_id"]].append((int(row["timestamp"]), row["item_id"]))
     return {user: sorted(each, key=lambda event: event[0]) for user, each in events.items()}
 
@@ -33,7 +37,7 @@ def as_history(events):
 
 def written(path="retrieved.csv"):
     lists = defaultdict(list)
-    for row in csv.DictReader(Path(path).open()):
+    for row in rows_of(path):
         lists[row["user"]].append(row["item"])
     return dict(lists)
 
@@ -141,7 +145,7 @@ def test_a_new_catalogue_adds_and_removes_items_with_no_training(
     shell, bundle_of, run_of, small_log
 ):
     shutil.copytree(bundle_of("two-tower").folder, "towers")
-    categories = {row["item_id"]: row["category_id"] for row in csv.DictReader(small_log.open())}
+    categories = {row["item_id"]: row["category_id"] for row in rows_of(small_log)}
     history, before = {"item_id": ["7"]}, Retriever("towers")
     (gone, *staying), scores = before.top(history=history, k=6)
     offered = {item: categories[item] for item in staying} | {"new": categories["7"], "odd": "?"}

@@ -64,7 +64,7 @@ def test_a_users_vector_depends_on_neither_padding_nor_other_users(variant):
 def test_every_parameter_receives_a_gradient(variant):
     model, batch = (
         make(variant, dropout=0).train(),
-        Batch.from_inputs(inputs_for([0, 3, 12] * 9, 12)),
+        Batch.from_inputs(inputs_for([0, 3, 12] * 40, 12)),
     )
     (model(batch).unsqueeze(1) * model.item_vectors(batch.candidate)).sum(2).sin().sum().backward()
     learnt = {name: each for name, each in model.named_parameters() if each.requires_grad}

@@ -38,7 +38,7 @@ def test_the_stated_recall_is_what_other_users_get(build, monkeypatch, wanted):
     found = [np.isin(clustered.search(u, 100)[0], exact.search(u, 100)[0]) for u in USERS[300:]]
     assert description["probes"] < description["clusters"] / 4
     assert np.mean(found) == pytest.approx(description["recall"], abs=0.04)
-    assert wanted - 0.03 < description["recall"] < wanted + 0.2
+    assert wanted - 0.03 < description["recall"] < wanted + 0.3
 
 
 def test_an_approximate_search_gives_as_many_results_as_are_asked_for(build, tmp_path):

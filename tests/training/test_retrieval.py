@@ -109,12 +109,12 @@ def test_two_tower_learns_from_a_tables_own_negatives(tmp_path):
     users, items = rng.integers(12, size=(2, 3000))
     labels = rng.random(3000) < np.where(users % 3 == items % 3, 0.9, 0.1)
     lines = [f"u{u},i{i},{y:d}" for u, i, y in zip(users, items, labels, strict=True)]
-    (tmp_path / "table.csv").write_text("\n".join(["user_id,item_id,label", *lines]))
-    data, options = DataOptions(tmp_path / "table.csv"), TrainingOptions(epochs=6, threads=1)
+    (tmp_path / "table.csv").write_text("\n".join(["segment,item_id,label", *lines]))
+    data = DataOptions(tmp_path / "table.csv", user_columns=["segment"])
+    options = TrainingOptions(epochs=6, threads=1)
     run = train("two-tower", tmp_path / "run", data, settings={"embedding_dim": 8}, options=options)
     ids = np.array([int(each[1:]) for each in run.encoding.catalogue.rows.ids])
-    inputs = {"user.user_id": run.encoding.encode("user_id", [f"u{u}" for u in range(12)])}
-    inputs |= {"history.item_id": np.zeros((12, 0), int), "history_length": np.zeros(12, int)}
+    inputs = {"user.segment": run.encoding.encode("segment", [f"u{u}" for u in range(12)])}
     best = (
         run.model(Batch.from_inputs(inputs)) @ catalogue_vectors(run.model, run.encoding).T
     ).argmax(1)
