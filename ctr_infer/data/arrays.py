@@ -16,9 +16,13 @@ Layout = dict[str, tuple[str, tuple[int, ...], int]]
 """Each array's type, shape and first byte, by name."""
 
 
+def chunk_rows(width: int) -> int:
+    return max(1, CHUNK // width)
+
+
 def chunks(count: int, width: int = 1) -> Iterator[slice]:
     """Slices that cover `count` rows, the shorter the wider a row is."""
-    step = max(1, CHUNK // width)
+    step = chunk_rows(width)
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 

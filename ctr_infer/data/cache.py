@@ -21,6 +21,7 @@ from typing import TypeVar
 from filelock import FileLock
 
 from ctr_infer.errors import InputError
+from ctr_infer.storage.manifest import sha256
 
 T = TypeVar("T")
 
@@ -35,7 +36,7 @@ _READERS = ("data/*.py", "encoding/*.py", "schema.py", "limits.py")
 
 def reuse_or_write(
     cache: str | Path | None,
-    files: Sequence[Path],
+    list_files: Callable[[], Sequence[Path]],
     settings: Iterable[bytes | memoryview],
     write: Callable[[], Path],
     read: Callable[[Path], T],
@@ -44,6 +45,7 @@ def reuse_or_write(
 
     Also returns a note, if there is something to say. A cache that cannot be used costs only time.
     """
+    files = list_files()
     try:
         root, stamps = _root(cache), _stamps(files)
         entry = root / _key(files, settings)
@@ -56,10 +58,10 @@ def reuse_or_write(
         else:
             folder, note = write(), None
             try:
-                if _stamps(files) != stamps:
+                if _stamps(list_files()) != stamps:
                     raise OSError("the files changed while they were read")
                 folder = _keep(folder, entry)
-            except OSError as error:
+            except (OSError, InputError) as error:
                 note = _not_kept(error)
             result = read(folder)
     with suppress(OSError):  # another process is trimming too
@@ -97,8 +99,7 @@ def _key(files: Sequence[Path], settings: Iterable[bytes | memoryview]) -> str:
     for each in settings:
         digest.update(hashlib.sha256(each).digest())
     for path in files:
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
+        digest.update(ascii((path, sha256(path))).encode())  # notes name the file
     return digest.hexdigest()[:32]
 
 

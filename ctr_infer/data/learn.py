@@ -131,8 +131,9 @@ def _items_of(schema: Schema, summaries: Sequence[Table], items: Table | None) -
             db.execute(f"""
                 CREATE TABLE attribute{i} AS
                 SELECT id, arg_min(v, (rank, -n, v)) AS f{i}
-                FROM (SELECT id, v, rank, sum(n)::BIGINT AS n FROM ({pairs(column.name)}) GROUP BY ALL)
-                WHERE v IS NOT NULL GROUP BY id""")
+                FROM (
+                    SELECT id, v, rank, sum(n)::BIGINT AS n FROM ({pairs(column.name)}) GROUP BY ALL
+                ) WHERE v IS NOT NULL GROUP BY id""")
             query = f"FROM ({query}) LEFT JOIN attribute{i} USING (id)"
     return summaries[0].derive("catalogue", query, names)
 

@@ -13,7 +13,7 @@ from ctr_infer.data.arrays import ArrayFile
 from ctr_infer.data.cache import reuse_or_write
 from ctr_infer.data.files import expand, rereadable
 from ctr_infer.data.ingest import PAST, ROWS, Prepared, ingest
-from ctr_infer.data.options import FILES, DataOptions
+from ctr_infer.data.options import FILES, MEMORY, DataOptions
 from ctr_infer.data.schema_file import SchemaFile, keys_of
 from ctr_infer.data.store import Store
 from ctr_infer.data.synthetic import write_synthetic_log
@@ -69,10 +69,7 @@ class Order:
 
         if self.options.data is None or self.options.cache == "":
             return read(write())
-        patterns = [getattr(self.options, name) for name in FILES if name != "schema"]
-        groups = [[] if pattern is None else expand(pattern) for pattern in patterns]
-        files = [path for group in groups for path in group]
-        made, note = reuse_or_write(self.options.cache, files, self._settings(groups), write, read)
+        made, note = reuse_or_write(self.options.cache, self._files, self._settings(), write, read)
         made.notes += filter(None, [note])
         return made
 
@@ -87,11 +84,16 @@ class Order:
             options, self.declared, self.earlier, work, arrays, self.seed, hold_out=self.hold_out
         )
 
-    def _settings(self, files: list[list[Path]]) -> Iterator[bytes | memoryview]:
-        """Names of files count, because notes give them."""
-        unimportant: dict[str, Any] = dict.fromkeys(FILES, "") | {"cache": None, "memory": 1}
-        options = replace(self.options, **unimportant)
-        yield ascii((options, files, self.declared, self.seed, self.hold_out)).encode()
+    def _files(self) -> list[Path]:
+        patterns = (getattr(self.options, name) for name in FILES)
+        return [path for each in patterns if each is not None for path in expand(each)]
+
+    def _settings(self) -> Iterator[bytes | memoryview]:
+        same: dict[str, Any] = {
+            name: str(x) for name in FILES if (x := getattr(self.options, name))
+        }
+        options = replace(self.options, **same, cache=None, memory=MEMORY)
+        yield ascii((options, self.declared, self.seed, self.hold_out)).encode()
         if self.earlier:
             catalogue = self.earlier.catalogue
             yield ascii(self.earlier.schema).encode()

@@ -11,7 +11,7 @@ from ctr_infer.data.arrays import chunks, places
 from ctr_infer.data.store import PAD, Store
 from ctr_infer.schema import HISTORY_LENGTH, Group, Input
 
-MAX_CANDIDATES = 256
+MOST_GROUPED = 256  # candidates that share one pass over a history
 
 LOG_ORDER = "who, t, row"
 LOG_COUNTERS = {"user": "who", "moment": "t"}
@@ -100,7 +100,7 @@ class Samples:
             common = np.gcd.reduce(chunk.start + 1 + np.flatnonzero(differs), initial=common)
             if common == 1:
                 break
-        n = max(n for n in range(1, MAX_CANDIDATES + 1) if common % n == 0)
+        n = max(n for n in range(1, MOST_GROUPED + 1) if common % n == 0)
         return replace(
             self, rows=self.rows.reshape(-1, n), start=self.start[::n], stop=self.stop[::n]
         )

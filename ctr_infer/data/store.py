@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ctr_infer.data.arrays import ArrayFile, chunks
+from ctr_infer.data.arrays import ArrayFile, chunk_rows
 from ctr_infer.data.sql import fill, stream
 from ctr_infer.data.table import Table
 from ctr_infer.encoding import Encoding
@@ -74,28 +74,25 @@ class Store:
         query = f"""
             SELECT {", ".join(cells)} FROM {table.name}
             JOIN item_rows ON {item} IS NOT DISTINCT FROM item_id ORDER BY {order}"""
-        step = next(chunks(count + 1, -(-(len(cells) + sum(widths)) // _USUAL_WIDTH))).stop
-        empty = pa.RecordBatch.from_pylist([], table.db.sql(f"{query} LIMIT 0").arrow().schema)
+        step = chunk_rows(1 + (len(cells) + sum(widths)) // _USUAL_WIDTH)
+        fillers = {"items": PADDING, **{f"column/{c.name}": FILLER[c.kind] for c in columns}}
+        fillers |= {f"fact/{name}": 0 for name in (*facts, *counters)}
 
         def batches() -> Iterator[list[np.ndarray]]:
-            counted = _Counters(len(counters))
-            for batch in stream(table.db, query, step) if count else [empty]:
-                plain = len(cells) - len(counters)
-                parts = list(_encode(batch.columns[:plain], columns, widths, encoding))
-                yield (parts := [*parts, *counted.next(batch.columns[plain:])])
-            fillers = [
-                PADDING,
-                *(FILLER[c.kind] for c in columns),
-                *[0] * len({**facts, **counters}),
-            ]
-            yield [
-                np.full((1, *a.shape[1:]), x, a.dtype) for a, x in zip(parts, fillers, strict=True)
-            ]
+            counted, plain = _Counters(len(counters)), len(cells) - len(counters)
+            for batch in stream(table.db, query, step) if count else [_no_rows(table, query)]:
+                parts = [*_encode(batch.columns[:plain], columns, widths, encoding)]
+                parts += counted.next(batch.columns[plain:])
+                yield parts
+            last = zip(parts, fillers.values(), strict=True)
+            yield [np.full((1, *part.shape[1:]), filler, part.dtype) for part, filler in last]
 
-        names = ["items", *(f"column/{c.name}" for c in columns)]
-        names += [f"fact/{name}" for name in (*facts, *counters)]
-        arrays.add_columns([f"{table.name}/{name}" for name in names], count + 1, batches())
+        arrays.add_columns([f"{table.name}/{name}" for name in fillers], count + 1, batches())
         return cls.open(arrays, table.name, encoding)
+
+
+def _no_rows(table: Table, query: str) -> pa.RecordBatch:
+    return pa.RecordBatch.from_pylist([], table.db.sql(query).to_arrow_table().schema)
 
 
 def _number_items(table: Table, item: str, encoding: Encoding) -> None:

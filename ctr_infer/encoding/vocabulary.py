@@ -11,8 +11,6 @@ import numpy as np
 from ctr_infer.encoding.ids import ABSENT, Ids
 from ctr_infer.schema import FIRST_ID, UNKNOWN
 
-assert ABSENT + FIRST_ID == UNKNOWN
-
 
 def is_null(value: Any) -> bool:
     """None, or pandas' NA or NaT. They are known by name, as serving does not import pandas."""
@@ -65,7 +63,7 @@ class Vocabulary:
             for (i, _), position in zip(others, found, strict=True):
                 if position != ABSENT:  # the most exact comes last, and stays
                     positions[i] = position
-        return positions + FIRST_ID
+        return positions + FIRST_ID  # which makes ABSENT into UNKNOWN
 
     def extended(self, ids: Iterable[str], most: int | None = None) -> Self:
         """These ids, then the distinct `ids` that are new, up to `most` in all."""
