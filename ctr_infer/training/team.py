@@ -106,10 +106,20 @@ def averaging_gradients(loss: Callable[..., T], parameters: Sequence[Tensor]) ->
     """`loss`, whose backward pass leaves in `parameters` the mean of the members' gradients."""
     if _size == 1:
         return loss
+    # A batch may leave a layer unused, as one without histories does. DDP warns if it looks for
+    # such parameters and finds none, so there is always one.
     module: Any = nn.Module()
-    module.shared, module.forward = nn.ParameterList(parameters), loss
-    # A batch may leave a layer unused, as one without histories does.
-    return nn.parallel.DistributedDataParallel(module, find_unused_parameters=True, init_sync=False)
+    module.shared, module.forward = (
+        nn.ParameterList([*parameters, parameters[0].new_zeros(1)]),
+        loss,
+    )
+    return nn.parallel.DistributedDataParallel(
+        module,
+        init_sync=False,
+        find_unused_parameters=True,
+        gradient_as_bucket_view=True,
+        bucket_cap_mb=25,  # the default, but without a small first bucket to wait for
+    )
 
 
 def _fails_first(store: distributed.Store) -> bool:

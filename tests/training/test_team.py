@@ -109,6 +109,7 @@ def test_three_processes_take_the_steps_of_one(launch, few_rows, tmp_path):
     dataset = prepare(few_rows, tmp_path / "data", seed=0)
     statuses, said = launch("--model lr --batch-size 200 --epochs 1", size=3)
     assert statuses == [0, 0, 0], said
+    assert "Warning" not in said
 
     with repeatable(0, 1, CPU):
         model = MODELS["lr"](dataset.schema, MODELS["lr"].Settings())
