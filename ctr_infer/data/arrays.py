@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -33,6 +33,14 @@ def span(chunk: slice) -> np.ndarray:
 def places(count: int, test: Callable[[slice], np.ndarray]) -> Iterator[np.ndarray]:
     """`flatnonzero`, in chunks."""
     return (chunk.start + np.flatnonzero(test(chunk)) for chunk in chunks(count))
+
+
+def search(
+    ordered: np.ndarray, values: np.ndarray, side: Literal["left", "right"] = "left"
+) -> np.ndarray:
+    """`searchsorted` for a chunk of values, at a cost that does not grow with `ordered`."""
+    first, last = ordered.searchsorted([values.min(), values.max()], side)
+    return first + ordered[first:last].searchsorted(values, side)
 
 
 class ArrayFile:

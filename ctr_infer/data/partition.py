@@ -12,6 +12,7 @@ from ctr_infer.schema import Layout, Schema
 HELD_OUT = 0.1
 FEWEST_VALIDATION_USERS = 2000
 
+_SAMPLE = 64
 _HOW = {"time": "by time", "last": "by each user's last events", "random": "at random"}
 
 
@@ -86,15 +87,21 @@ def _top_share(rows: Table, key: str, share: float) -> str:
 
     The cut is at the `low`est key of the exact share, or else just above it.
     """
-    keys = f"(SELECT {key} AS k FROM {rows.name} WHERE part = 0)"
     (count,) = rows.one("count(*)", "part = 0")
+    wanted, keys = ceil(share * count), f"SELECT {key} AS k FROM {rows.name} WHERE part = 0"
+    # A sample says roughly where the cut is, so that most rows need not be sorted.
+    sample = (
+        f"{keys} AND hash(row) % {_SAMPLE} = 0 ORDER BY k DESC LIMIT {wanted * 5 // 4 // _SAMPLE}"
+    )
+    for is_high in (f"k >= (SELECT min(k) FROM ({sample}))", "true"):
+        high = f"CREATE OR REPLACE TABLE high AS FROM ({keys}) WHERE {is_high}"
+        if rows.db.execute(high).fetchall()[0][0] >= wanted:
+            break
     rows.db.execute(f"""
         CREATE OR REPLACE TABLE cut AS
         SELECT k FROM (
             SELECT unnest([min(low), min(k) FILTER (k > low)]) AS k,
                 unnest([count(*) FILTER (k >= low), count(*) FILTER (k > low)]) / {count} AS share
-            FROM {keys}, (
-                SELECT min(k) AS low FROM (FROM {keys} ORDER BY k DESC LIMIT {ceil(share * count)})
-            ))
+            FROM high, (SELECT min(k) AS low FROM (FROM high ORDER BY k DESC LIMIT {wanted})))
         WHERE share > 0 AND share < 1 ORDER BY abs(ln(share / {share})), k LIMIT 1""")
     return f"{key} >= (FROM cut)"

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ctr_infer.data.arrays import ArrayFile, chunks
+from ctr_infer.data.arrays import ArrayFile, chunks, search
 
 LEAST_SHARE = 0.2  # of all events, or long histories would hardly be learnt from
 
@@ -29,8 +29,8 @@ class RecentEvents:
 
         def chances() -> Iterator[np.ndarray]:
             for chunk in chunks(len(rows)):
-                ends = users.searchsorted(users[rows[chunk]], "right")
-                newest = moments[rows[rows.searchsorted(ends) - 1]]
+                ends = search(users, users[rows[chunk]], "right")
+                newest = moments[rows[search(rows, ends) - 1]]
                 yield 1 / (newest - moments[rows[chunk]] + 1)
 
         def totals() -> Iterator[np.ndarray]:

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from ctr_infer.data.arrays import chunks, places
+from ctr_infer.data.arrays import chunks, places, search
 from ctr_infer.data.store import PAD, Store
 from ctr_infer.schema import HISTORY_LENGTH, Group, Input
 
@@ -50,7 +50,7 @@ class Samples:
 
         def events_before(counter: np.ndarray) -> Iterator[np.ndarray]:
             for chunk in chunks(len(rows)):
-                yield events[:PAD].searchsorted(counter.searchsorted(counter[rows[chunk]]))
+                yield search(events[:PAD], search(counter, counter[rows[chunk]]))
 
         start = store.arrays.keep(f"{name}/start", events_before(store.facts["user"]))
         stop = store.arrays.keep(f"{name}/stop", events_before(store.facts["moment"]))
