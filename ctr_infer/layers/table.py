@@ -17,6 +17,8 @@ def random_vectors(*shape: int) -> nn.Parameter:
 
 def or_unknown(indices: Tensor, last: Tensor | int) -> Tensor:
     """Any index outside its table means "unknown"."""
+    if isinstance(last, int):  # one node fewer in the graph
+        return indices.where(indices.clamp(0, last) == indices, UNKNOWN)
     return indices.where((indices >= 0) & (indices <= last), UNKNOWN)
 
 

@@ -34,6 +34,7 @@ class RowOptimiser:
         self._weights, self._average = table.table.detach(), average
         rows = len(self._weights)
         self._squares = in_huge_pages(self._weights.new_zeros(rows))
+        self._places = self._weights.new_empty(0, dtype=torch.int32)  # 0, 1, 2, ...
         # For each block: the step that it is up to date with, and what has remained of an
         # average since then.
         self._settled = torch.zeros(-(-rows // BLOCK_ROWS), dtype=torch.int64)
@@ -43,7 +44,7 @@ class RowOptimiser:
         return {"squares": self._squares, "settled": self._settled, "remaining": self._remaining}
 
     def gradient(self) -> tuple[Tensor, Tensor]:
-        """This process's distinct rows `[R]`, and their gradients `[R, width]`."""
+        """This process's rows `[R]`, and their gradients `[R, width]`: zero for a repeat."""
         reads, whole = self.table.reads or [], self.table.table
         parts = [(rows.flatten(), each.grad) for rows, each in reads if each.grad is not None]
         if whole.grad is not None:  # a model that reads the parameter itself
@@ -62,10 +63,8 @@ class RowOptimiser:
         if step % RESCALE_STEPS == 0:
             self._squares.mul_(BETA**RESCALE_STEPS)
         weight = (1 - BETA) / BETA ** (step % RESCALE_STEPS) / gradient.shape[1]
-        squares = self._squares.index_select(0, rows)
-        lengths = torch.linalg.vector_norm(gradient, dim=1)
-        squares.addcmul_(lengths, lengths, value=weight)
-        self._squares.scatter_(0, rows, squares)
+        lengths = torch.linalg.vector_norm(gradient, dim=1).square_().mul_(weight)
+        squares = self._squares.scatter_add_(0, rows, lengths).index_select(0, rows)
         self._weights.index_add_(0, rows, gradient.mul_(self._rates(squares, step).neg_()))
         self._remaining.mul_(1 - share)
         self._settle(step % len(self._settled), step)
@@ -96,22 +95,25 @@ class RowOptimiser:
         return spread.add_(EPSILON).reciprocal_().mul_(self._rate).unsqueeze(1)
 
     def _summed(self, parts: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
-        """Each row once. Its repeats race to write their place, which is quicker than a sort.
+        """One of a row's repeats gets their sum. They race for it, which is quicker than a sort.
 
-        They borrow the second moments for that, which the step must fetch from memory anyway.
+        They write their places over the second moments, which the step must fetch anyway.
         """
         rows, slots = torch.cat([rows for rows, _ in parts]), self._squares.view(torch.int32)
-        places = torch.arange(len(rows), dtype=torch.int32, device=rows.device)
-        borrowed = slots.index_select(0, rows)
-        winners = slots.scatter_(0, rows, places).index_select(0, rows)
+        if len(self._places) < len(rows):
+            self._places = torch.arange(2 * len(rows), dtype=torch.int32, device=rows.device)
+        places, borrowed = self._places[: len(rows)], slots.index_select(0, rows)
+        numbers = slots.scatter_(0, rows, places).index_select(0, rows)
         slots.scatter_(0, rows, borrowed)
-        has_won = winners == places
-        distinct = rows.masked_select(has_won)
-        numbers = has_won.cumsum(0).sub_(1).index_select(0, winners)
-        sums = self._weights.new_zeros(len(distinct), self._weights.shape[1])
+        if self._weights.shape[1] > 1:  # or else zeros cost less than leaving them out
+            has_won = numbers == places
+            rows = rows.masked_select(has_won)
+            numbers = has_won.cumsum(0).sub_(1).index_select(0, numbers)
+        sums = self._weights.new_zeros(len(rows), self._weights.shape[1])
+        numbers = numbers.long()
         for own, (_, each) in zip(numbers.split([len(r) for r, _ in parts]), parts, strict=True):
             sums.index_add_(0, own, each.reshape(len(own), sums.shape[1]))
-        return distinct, sums
+        return rows, sums
 
 
 def in_huge_pages(tensor: Tensor) -> Tensor:

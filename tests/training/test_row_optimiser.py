@@ -100,7 +100,7 @@ def test_every_models_rows_carry_the_whole_gradient(variant):
     for table, whole in expected.items():
         assert table.table.grad is None
         rows, gradient = RowOptimiser(table, None, RATE, DECAY).gradient()
-        found = torch.zeros_like(whole).index_copy_(0, rows, gradient)
+        found = torch.zeros_like(whole).index_add_(0, rows, gradient)
         torch.testing.assert_close(found, whole, atol=1e-4, rtol=1e-4)
 
 

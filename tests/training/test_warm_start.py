@@ -12,6 +12,7 @@ from ctr_infer.data import write_synthetic_log
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models import MODELS, parse_settings
 from ctr_infer.runtime.random_inputs import random_inputs
+from ctr_infer.schema import UNKNOWN
 from ctr_infer.storage.manifest import RUN
 from ctr_infer.training.run import WEIGHTS
 from ctr_infer.training.warm_start import EarlierRun
@@ -77,7 +78,7 @@ def test_it_beats_both_the_old_model_and_the_new_day_alone(run_of, new_day, tmp_
 def test_plms_penalties_spare_the_ids_that_the_new_day_lacks(run_of, new_day, tmp_path):
     old = run_of("plm")
     new = train("plm", tmp_path / "run", new_day, options=continuing(old, epochs=3))
-    absent = old.encoding.encode("user_id", list(range(100, 200)))
+    absent = np.setdiff1d(old.encoding.encode("user_id", list(range(100, 200))), UNKNOWN)
     before, after = (run.model.weights.roles["user"][0].table[absent] for run in (old, new))
     assert new.metrics["best_epoch"]
     torch.testing.assert_close(after, before, rtol=0.05, atol=0)
