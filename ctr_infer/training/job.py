@@ -165,10 +165,8 @@ class Job:
     def _fit(self, dataset: Dataset, scratch: Path, checkpoints: Checkpoints) -> Trainer:
         """Each checkpoint's notes say which of these steps were over before it was taken."""
         notes = checkpoints.notes
-        best_epochs, refitted = (
-            notes.setdefault("best_epochs", []),
-            notes.setdefault("refitted", []),
-        )
+        best_epochs = notes.setdefault("best_epochs", [])
+        refitted = notes.setdefault("refitted", [])
         if "metrics" not in notes:
             checkpoints.start_clock()
             for trainer in self._trainers(dataset, checkpoints, len(best_epochs)):

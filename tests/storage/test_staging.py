@@ -142,6 +142,22 @@ def test_a_second_writer_is_refused_and_the_first_finishes(out):
     assert contents(out) == "first"
 
 
+def test_checkpoints_outlive_failures_and_other_jobs_until_their_own_succeeds(out):
+    def attempt(during):
+        with staged(out, RUN, overwrite=True, synthetic=False) as stage:
+            stage.checkpoints().mkdir(exist_ok=True)
+            (stage.checkpoints() / "state").touch()
+            during()
+
+    with pytest.raises(OSError, match="--resume"):
+        attempt(disk_full)
+    write(out, "first")
+    assert (out.with_suffix(".partial") / "checkpoints/state").exists()
+    attempt(lambda: None)
+    assert beside(out) == ["out"]
+    assert contents(out) == "first"
+
+
 def die_at_step(out, step):
     """Ends as a kill would, with no clean-up, just before the step-th rename or deletion."""
     steps = itertools.count()
