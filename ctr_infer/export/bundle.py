@@ -71,11 +71,19 @@ def train_and_export(
     replacing = {"overwrite": overwrite, "synthetic": data is None or data.data is None}
     with triton_writer(Path(out), how, **replacing) as write_triton:
         with staged(Path(out), BUNDLE, **replacing) as stage:
-            folder = stage.scratch / "run"
-            run = train(model, folder, data, settings=settings, options=options, reporter=reporter)
+            run = train(
+                model,
+                stage.scratch / "run",
+                data,
+                settings=settings,
+                options=options,
+                reporter=reporter,
+                checkpoints=stage.checkpoints(),
+            )
             try:
                 _write(run, stage, how, reporter)
             except InputError as error:
+                shutil.rmtree(stage.checkpoints(), ignore_errors=True)
                 raise InputError(
                     f"{error}. The training is kept: use --checkpoint {_keep(run, out)}"
                 ) from error
