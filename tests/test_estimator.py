@@ -27,7 +27,7 @@ QUICK = {"epochs": 4, "batch_size": 64, "learning_rate": 0.02, "threads": 1}
 
 @pytest.fixture(autouse=True)
 def _no_plot(monkeypatch):
-    monkeypatch.setattr("ctr_infer.training.job.draw_training", lambda *arguments: None)
+    monkeypatch.setattr("ctr_infer.training.report.draw_training", lambda plot, *_: plot.touch())
 
 
 def test_a_grid_search_finds_the_model_that_sees_the_interaction():
