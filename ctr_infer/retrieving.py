@@ -36,7 +36,7 @@ def retrieve_file(
     """
     check_count("k", k)
     encoding, notes = source.bundle.encoding, list[str]()
-    item, known, events = encoding.schema.item, 0, 0
+    item, known, events, marked = encoding.schema.item, 0, 0, set[str]()
     reporter.begin("Reading the data")
     with (
         result_file(out, HEADER, [path, history, users]) as (file, scratch),
@@ -52,6 +52,7 @@ def retrieve_file(
             ids, scores = source.top(**request, k=k, keep_seen=keep_seen)
             for rank, (found, score) in enumerate(zip(ids, scores.tolist(), strict=True), 1):
                 writer.writerow([_as_text(user), rank, _as_text(found), f"{score:.9g}"])
+            marked.update(filter(_FORMULA.match, [user, *ids]))
             rows = encoding.item_rows(request["history"][item])
             known, events = known + int(np.count_nonzero(rows != UNKNOWN)), events + len(rows)
             reporter.advance(1)
@@ -62,6 +63,11 @@ def retrieve_file(
             )
     if known < events:
         reporter.note(f"Unknown items: {1 - known / events:.1%} of the histories.")
+    if marked:
+        reporter.note(
+            f"Ids that a spreadsheet would run, such as {min(marked)!r}, are written after an "
+            f"apostrophe: {len(marked):,}. Remove it before joining on them."
+        )
     return count
 
 

@@ -1,12 +1,13 @@
 """`ctr-retrieve`."""
 
+import csv
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ctr_infer.cli.command import comma_separated, run_command
+from ctr_infer.cli.command import run_command
 from ctr_infer.cli.terminal import Terminal, print_table
 from ctr_infer.errors import InputError
 from ctr_infer.retrieving import retrieve_file
@@ -63,34 +64,50 @@ def command(
             )
             print(f"Wrote the best {top:,} items of {count:,} users to {out}")
             return
-        request = _request(source, comma_separated(history or ""), user or [], terminal)
+        request = _request(source, _items(history), user or [], terminal)
         ids, scores = source.top(**request, k=top, keep_seen=keep_seen)
     rows = [[each, f"{score:.4f}"] for each, score in zip(ids, scores, strict=True)]
     print_table([retriever.bundle.schema.item, "score"], rows)
 
 
+def _items(history: str | None) -> list[str] | None:
+    """As a line of CSV, so that an id with a comma can be quoted."""
+    if history is None:
+        return None
+    cells = next(csv.reader([history.replace("\n", ",")], skipinitialspace=True))
+    return [each for each in map(str.strip, cells) if each]
+
+
 def _request(
-    source: Retriever | Recommender, items: list[str], pairs: list[str], terminal: Terminal
+    source: Retriever | Recommender, history: list[str] | None, pairs: list[str], terminal: Terminal
 ) -> dict[str, Any]:
     """What a model reads and the command line does not give is passed as missing, and named."""
     encoding, schema = source.bundle.encoding, source.bundle.schema
+    read, items = {each.column.name for each in source.inputs}, history or []
+    if history is None and pairs and schema.has_history and schema.user not in read:
+        raise InputError(
+            "this model knows a user by their history, which the bundle does not hold; give "
+            "--history A,B (or '' for none), or a log as FILE"
+        )
     rows = encoding.item_rows(items)
     if unknown := [each for each, row in zip(items, rows, strict=True) if row == UNKNOWN]:
         if len(items) == 1 and Path(items[0]).is_file():
             raise InputError(f"--history takes items here; give {items[0]} as FILE, after BUNDLE")
         terminal.note(f"Unknown items: {', '.join(unknown):.200}")
 
-    groups = {e.column.name.casefold(): e.group for e in source.inputs if e.group == Group.CONTEXT}
-    request: dict[str, Any] = {
-        Group.USER: {},
-        Group.CONTEXT: {},
-        Group.HISTORY: {schema.item: items},
-    }
+    groups = {
+        each.column.name.casefold(): Group.USER if each.group == Group.USER else Group.CONTEXT
+        for each in source.inputs
+        if each.column.role in (Role.USER, Role.CONTEXT, Role.CANDIDATE)
+    } | {(schema.user or "").casefold(): Group.USER}
+    request: dict[str, Any] = {Group.USER: {}, Group.CONTEXT: {}}
+    request[Group.HISTORY] = {schema.item: items}
     for pair in pairs:
-        column, value = pair.split("=", 1) if "=" in pair else (schema.user or "user", pair)
-        request[groups.get(column.strip().casefold(), Group.USER)][column.strip().casefold()] = (
-            value
-        )
+        column, value = pair.split("=", 1) if "=" in pair else (schema.user or "id", pair)
+        if (key := column.strip().casefold()) not in groups:
+            columns = ", ".join(filter(None, groups)) or "none"
+            raise InputError(f"--user COLUMN=VALUE has no column {column!r}; there are: {columns}")
+        request[groups[key]][key] = value
     missing = []
     for each in source.inputs:
         name = each.column.name

@@ -12,14 +12,15 @@ COMPARED = {Task.RANKING: ("auc", "logloss"), Task.RETRIEVAL: ("hr@10", "ndcg@10
 
 def print_summary(manifest: Manifest) -> None:
     metrics = manifest["metrics"]
+    keys = [key for key in METRIC_TITLES if key in metrics["valid"]]
     contenders = {manifest["model"]: metrics, "popularity": metrics["popularity"]}
     rows = [
-        [title, name, *(_figure(results[split].get(key)) for key in metrics["valid"])]
+        [title, name, *(_figure(results[split].get(key)) for key in keys)]
         for split, title in SPLIT_TITLES.items()
         for name, results in contenders.items()
         if split in results
     ]
-    titles = [METRIC_TITLES[key] for key in metrics["valid"]]
+    titles = [METRIC_TITLES[key] for key in keys]
     print_table(["rows", "model", *titles], rows, text_columns=2)
 
     best, trained = metrics["best_epoch"], metrics["epochs"][-1]["number"]
@@ -31,6 +32,10 @@ def print_summary(manifest: Manifest) -> None:
         print(f"The weights are {manifest['training']['init_from']}'s, with room for new ids.")
     if manifest["training"]["refit"]:
         print("The model was then refitted on all rows; the figures are from before that.")
+    if (repeats := metrics["valid"].get("repeats", 0)) >= 0.005:
+        print(
+            f"{repeats:.0%} of validation rows repeat an item, and are left out. See --keep-seen."
+        )
     if manifest["scores"] == "ranking":
         print("Negatives were sampled, so scores rank items but are not click probabilities.")
     if manifest["scores"] == "expected weight":

@@ -1,5 +1,6 @@
 """An updated catalogue: the items on offer now, and what is known of each."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from ctr_infer.data.sql import connect, stream
 from ctr_infer.data.stage import typed
 from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
-from ctr_infer.schema import Role
+from ctr_infer.schema import FIRST_ID, NO_TIME, Role
 
 
 def read_catalogue(
@@ -35,3 +36,61 @@ def read_catalogue(
         ids = stream(db, f"SELECT {items[schema.item]} FROM {items.name}")
         rows = np.concatenate([updated.item_rows(batch[0].to_pylist()) for batch in ids])
     return updated, np.unique(rows)
+
+
+def offered_rows(
+    old: Encoding,
+    before: np.ndarray,
+    new: Encoding,
+    listed: np.ndarray,
+    read: Collection[str],
+    notes: list[str],
+) -> np.ndarray:
+    """The `listed` rows that a model which `read`s these columns can place.
+
+    Refuses a file that spells ids or attributes another way, which would look like an update.
+    """
+    item, ids = new.schema.item, new.catalogue.rows.ids
+    kept, gone = np.intersect1d(listed, before), np.setdiff1d(before, listed)
+    added = listed[listed >= len(old.catalogue.rows)]
+    bare = {ids[row - FIRST_ID].lstrip("0").casefold(): row for row in added.tolist()}
+    for each in (ids[row - FIRST_ID] for row in gone.tolist()) if bare else ():
+        if (row := bare.get(each.lstrip("0").casefold())) is not None:
+            raise InputError(
+                f"The catalogue has {ids[row - FIRST_ID]!r} where the model has {each!r}. Write "
+                "the ids as they were in training, leading zeros included."
+            )
+    if not len(kept):
+        raise InputError(
+            "The catalogue has none of the model's items. Write the ids as they were in training, "
+            "and list the items that stay too."
+        )
+    is_placed = listed < len(new.item_vocabulary)
+    for name in (name for name in read if name != item):
+        was, is_known = _is_known(old, name, kept), _is_known(new, name, listed)
+        if _is_known(new, name, kept)[was].sum() < was.sum() / 2:
+            raise InputError(
+                f"Most items now have a {name!r} that the model does not know. Write its values "
+                "as they were in training."
+            )
+        if not is_known.all():
+            notes.append(f"{name!r} is missing or unknown for {1 - is_known.mean():.1%} of items.")
+        is_placed |= is_known
+    if len(unplaced := listed[~is_placed]):
+        notes.append(
+            f"Left out items with neither a trained id nor a known attribute: {len(unplaced):,}, "
+            f"such as {ids[unplaced[0] - FIRST_ID]!r}."
+        )
+    rows = listed[is_placed]
+    staying = int(np.isin(rows, before).sum())
+    notes.append(
+        f"Items: {staying:,} kept, {len(rows) - staying:,} new, {len(before) - staying:,} removed."
+    )
+    return rows
+
+
+def _is_known(encoding: Encoding, name: str, rows: np.ndarray) -> np.ndarray:
+    values = encoding.catalogue.columns[name][rows].reshape(len(rows), -1)
+    if name in encoding.vocabularies:
+        return (values >= FIRST_ID).any(1)
+    return (values == values).all(1) & (values != NO_TIME).all(1)

@@ -35,7 +35,7 @@ class NextItems(Split):
 
     def questions(self, rows: int, most: int) -> Iterator[tuple[Rows, list[np.ndarray]]]:
         """Batches of at most `most` evenly spaced rows in all, each with the catalogue rows of
-        its whole history, however little of that a model reads.
+        its history: all that the data set has, however little of that a model reads.
         """
         samples = self._samples
         count = min(most, len(samples))

@@ -45,11 +45,13 @@ class Queries:
         """Each user's id, or else their row's number, and their request."""
         own = [each for each in self.wanted if each.group != Group.HISTORY]
         past = list(self.events.columns)
-        cells = [f"a.{self.asked[each.column.name]}" for each in own]
-        cells += [f"e.{self.events[name]}" for name in past]
+        asked = "".join(f", {self.asked[e.column.name]} AS own{i}" for i, e in enumerate(own))
+        events = "".join(f", {self.events[name]} AS past{i}" for i, name in enumerate(past))
+        cells = [f"own{i}" for i in range(len(own))] + [f"past{i}" for i in range(len(past))]
         query = f"""
             SELECT a.place, a.who, e.row IS NOT NULL, {", ".join(cells)}
-            FROM {self.asked.name} a LEFT JOIN {self.events.name} e ON {self.belongs}
+            FROM (SELECT *{asked} FROM {self.asked.name}) a
+            LEFT JOIN (SELECT *{events} FROM {self.events.name}) e ON {self.belongs}
             ORDER BY a.place, {self.order}"""
         batches = stream(self.asked.db, query)
         rows = (row for b in batches for row in zip(*(c.to_pylist() for c in b), strict=True))
@@ -80,6 +82,8 @@ def read_queries(
     files = {part: rereadable(each, folder / part.name) for part, each in given.items() if each}
     with connect(folder, MEMORY) as db:
         log = Table.read(db, "log", files, folder, notes)
+        if not log.any(f"part = {SCORED:d}"):
+            raise InputError(f"{path} has no rows.")
         attributes = read_attributes(log, "user", schema.user, users, folder)
         schema = in_locale_of(schema, log, attributes)
         for each in wanted:
@@ -92,22 +96,28 @@ def read_queries(
             refuse_rounded_ids(log, schema.user)
 
         lists = history_lists(log, schema.item, tuple(column.name for column in schema.columns))
-        if history is None and schema.item in lists:
-            if not log.find(schema.item):
-                log.add_column(schema.item)
-            strip_any_padding(log, encoding, lists)
-            yield _from_lists(log, schema, wanted, lists)
-        elif history is None and log.find(schema.item):
-            yield _from_log(log, schema, wanted, SCORED)
-        elif history is not None:
+        if history is not None:
             yield _from_log(log, schema, wanted, PAST)
+        elif schema.item in lists:
+            strip_any_padding(_with_item(log, schema), encoding, lists)
+            yield _from_lists(log, schema, wanted, lists)
+        elif schema.user and log.find(schema.item):
+            yield _from_log(log, schema, wanted, SCORED)
         elif any(each.group == Group.HISTORY for each in wanted):
             raise InputError(
-                f"{log.path} has neither events, in {schema.item!r}, nor histories, in "
+                f"{log.path} has neither users' events, in {schema.item!r}, nor histories, in "
                 f"'hist_{schema.item}'. Add either, or give a log with --history."
             )
         else:
-            yield _from_lists(log, schema, wanted, {schema.item: log.add_column(schema.item)})
+            empty = {schema.item: log.add_column("(no history)")}
+            yield _from_lists(_with_item(log, schema), schema, wanted, empty)
+
+
+def _with_item(log: Table, schema: Schema) -> Table:
+    """Lists are split by what does not occur in the candidates' ids, and there may be none."""
+    if not log.find(schema.item):
+        log.add_column(schema.item)
+    return log
 
 
 def _from_lists(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ctr_infer.data.catalogue_file import read_catalogue
+from ctr_infer.data.catalogue_file import offered_rows, read_catalogue
 from ctr_infer.errors import InputError
 from ctr_infer.export.index import MOST_QUERIES, write_index
 from ctr_infer.reporter import SILENT, Reporter
@@ -39,29 +39,14 @@ def reindex(
         reporter.begin("Reading the catalogue")
         notes: list[str] = []
         encoding, rows = read_catalogue(items, old.encoding, stage.scratch, notes)
-        before = np.load(old.folder / ITEM_ROWS)
-        kept = int(np.isin(rows, before).sum())
-        notes.append(
-            f"Items: {kept:,} kept, {len(rows) - kept:,} new, {len(before) - kept:,} removed."
-        )
+        read = [name.partition(".")[2] for name in old.manifest["item_model"]["inputs"]]
+        before = old.encoding, np.load(old.folder / ITEM_ROWS)
+        rows = offered_rows(*before, encoding, rows, read, notes)
         for note in notes:
             reporter.note(note)
-        if not kept:
-            raise InputError(
-                f"{old.folder} has none of the items of {items}. Write the ids as they were in "
-                "training, leading zeros included, and list the items that stay too."
-            )
-        columns = {
-            name: encoding.catalogue.columns[name.removeprefix(f"{Group.CANDIDATE}.")]
-            for name in old.manifest["item_model"]["inputs"]
-        }
-        if len(columns) == 1 and rows[-1] >= len(encoding.item_vocabulary):
-            raise InputError(
-                f"{old.folder} knows an item by its id alone, so it cannot place new ones. Train "
-                "it with attributes (--items), or leave the new items out."
-            )
 
         reporter.begin("Indexing the items")
+        columns = {f"{Group.CANDIDATE}.{name}": encoding.catalogue.columns[name] for name in read}
         describe = scorer(open_session(old.folder / ITEM_MODEL, threads=None, fused=False))
         parts = np.split(rows, range(ITEMS_AT_ONCE, len(rows), ITEMS_AT_ONCE))
         vectors = [describe({n: c[part][None] for n, c in columns.items()})[0] for part in parts]

@@ -8,7 +8,7 @@ from ctr_infer.errors import InputError
 from ctr_infer.runtime.ranker import Ranker
 from ctr_infer.runtime.request import Values
 from ctr_infer.runtime.retriever import Retriever, check_count
-from ctr_infer.schema import FIRST_ID, Schema
+from ctr_infer.schema import FIRST_ID, Group, Role, Schema
 
 CANDIDATES = 200
 
@@ -32,6 +32,13 @@ class Recommender:
             )
         self.bundle = finds
         self.inputs = tuple({each.name: each for each in ranks.inputs + finds.inputs}.values())
+        read = [each.column for each in ranks.inputs if each.group == Group.CANDIDATE]
+        self._per_offer = [column.name for column in read if column.role == Role.CANDIDATE]
+        self._attributes = [
+            c.name
+            for c in finds.schema.with_role(Role.ITEM)
+            if c.name != finds.schema.item and c.name in {each.name for each in read}
+        ]
         self._rankers_own = _keys(ranks.schema) - _keys(finds.schema)
         self._retrievers_own = _keys(finds.schema) - _keys(ranks.schema)
 
@@ -50,10 +57,27 @@ class Recommender:
         ids, _ = self.retriever.top(
             **_without(request, self._rankers_own), k=max(k, self.candidates), keep_seen=keep_seen
         )
-        candidates = {self.bundle.schema.item: ids}
+        candidates: dict[str, Any] = {self.bundle.schema.item: ids} | self._attributes_of_new(ids)
+        given = {str(key).casefold() for key in context or ()}
+        candidates |= {n: [None] * len(ids) for n in self._per_offer if n.casefold() not in given}
         scores = self.ranker.score(**_without(request, self._retrievers_own), candidates=candidates)
         best = np.argsort(-scores, kind="stable")[:k]
         return [ids[index] for index in best.tolist()], scores[best]
+
+    def _attributes_of_new(self, ids: list[str]) -> dict[str, Any]:
+        """Re-indexing gives the retriever's catalogue items that the ranker's lacks."""
+        new = np.flatnonzero(self.ranker.bundle.encoding.item_rows(ids) < FIRST_ID)
+        attributes: dict[str, Any] = {n: [None] * len(ids) for n in self._attributes if len(new)}
+        encoding = self.bundle.encoding
+        for place, row in zip(new, encoding.item_rows([ids[each] for each in new]), strict=True):
+            for name, values in attributes.items():
+                value = encoding.catalogue.columns[name][row]
+                if name in encoding.vocabularies:
+                    texts = encoding.vocabularies[name].ids
+                    members = [texts[i - FIRST_ID] for i in value.ravel() if i >= FIRST_ID]
+                    value = members if value.ndim else next(iter(members), None)
+                values[place] = value
+        return attributes
 
 
 def _keys(schema: Schema) -> set[str]:

@@ -51,7 +51,7 @@ def test_the_bundle_has_the_hit_rate_that_training_reported(bundle_of, logs, mod
         item in retriever.top(history=as_history([e for e in events if e[0] < time]))[0]
         for events in logs.values()
         for time, item in events
-        if time >= start
+        if time >= start and item not in {e[1] for e in events if e[0] < time}
     ]
     metrics = retriever.bundle.manifest["metrics"]
     assert np.mean(hits) == pytest.approx(metrics["test"]["hr@10"], abs=1e-9)
@@ -127,11 +127,12 @@ def test_rows_may_hold_their_histories(shell, sdm):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        ("user_id\n1\n", "rows.csv", "neither events"),
+        ("user_id\n1\n", "rows.csv", "neither users' events"),
         ("user_id,item_id,timestamp\n1,x,1700000000\n", "rows.csv", "knows no item_id"),
         ("user_id,history\n1,7\n", "rows.csv --out rows.csv", "also an input"),
         ("user_id,history\n1,7\n", "--history rows.csv", "as FILE"),
         ("", "--history 7 --user height=3", "no column 'height'"),
+        ("", "--user 3", "by their history"),
     ],
 )
 def test_bad_input_is_named_and_nothing_is_written(shell, sdm, text, options, message):
@@ -155,14 +156,21 @@ def test_a_new_catalogue_adds_and_removes_items_with_no_training(
 
     assert "--overwrite" in shell("ctr-index towers --items items.csv").err
     outcome = shell("ctr-index towers --items items.csv --overwrite")
-    assert "5 kept, 2 new" in outcome.err
+    assert "5 kept, 1 new" in outcome.err
     after = Retriever("towers")
     found = dict(zip(*after.top(history=history, k=99), strict=True))
-    assert found.keys() == offered.keys()
+    assert found.keys() == offered.keys() - {"odd"}
     np.testing.assert_allclose([found[item] for item in staying], scores[1:], atol=1e-5)
     assert (
         after.top(history={"item_id": [gone]}, k=1)[1]
         != after.top(history={"item_id": ["?"]}, k=1)[1]
+    )
+
+    ranker = Ranker(bundle_of("dien").folder)
+    ranked = dict(zip(*Recommender(after, ranker).top(history=history), strict=True))
+    described = {"item_id": ["new"], "category_id": [categories["7"]]}
+    assert ranked["new"] == pytest.approx(
+        ranker.score(history=history, candidates=described)[0], abs=1e-6
     )
 
     encoding = after.bundle.encoding
@@ -179,7 +187,9 @@ def test_a_new_catalogue_adds_and_removes_items_with_no_training(
         ("sdm", "item_id,category_id\n7,1\n", "no item tower"),
         ("two-tower", "item_id\n7\n", "no column 'category_id'"),
         ("two-tower", "item_id,category_id\n", "lists no item"),
-        ("two-tower", "item_id,category_id\n007,1\n", "none of the items"),
+        ("two-tower", "item_id,category_id\nx,1\n", "none of the model's items"),
+        ("two-tower", "item_id,category_id\n9,9\n007,7\n", "'007' where the model has '7'"),
+        ("two-tower", "item_id,category_id\n7,C7\n", "'category_id' that the model does not"),
     ],
 )
 def test_a_catalogue_that_cannot_be_indexed_is_refused(bundle_of, tmp_path, model, text, message):

@@ -50,8 +50,8 @@ def test_earlier_scores_are_replaced(score):
     ("rest", "named"),
     [
         ("rows.csv --out rows.csv", "also an input"),
-        ("'row*.csv' --out rows.csv", "not a file of scores"),
-        ("rows.csv --out .", "not a file of scores"),
+        ("'row*.csv' --out rows.csv", "holds something else"),
+        ("rows.csv --out .", "holds something else"),
         ("nowhere.csv", "nowhere.csv"),
         ("strangers.csv", "knows no item_id"),
         ("no-history.csv", "--history"),

@@ -89,7 +89,7 @@ def test_metrics_are_those_worked_out_by_hand():
     lists[3, 1:] = NOTHING
     metrics = Ranks(lists, np.array([0, 2, 14, 99]), catalogue=100).metrics()
     expected = {"hr@10": 0.5, "ndcg@10": 1.5 / 4, "hr@50": 0.75, "ndcg@50": 1.75 / 4}
-    assert metrics == pytest.approx(expected | {"coverage@10": 0.1})
+    assert metrics == pytest.approx(expected | {"coverage@10": 0.1, "repeats": 0})
 
 
 def test_lists_are_a_full_sorts_however_the_catalogue_is_cut(monkeypatch):

@@ -19,6 +19,7 @@ class Ranks:
     lists: np.ndarray  # [S, DEPTH] items, the best first
     targets: np.ndarray  # [S]
     catalogue: int  # how many items could have been recommended
+    repeats: float = 0.0  # the share of rows left out, because their user had the item already
 
     def hit_rates(self) -> np.ndarray:
         """`[DEPTH]`: the share of targets among the first 1, 2, ... items."""
@@ -31,7 +32,10 @@ class Ranks:
         for k in CUTOFFS:
             metrics |= {f"hr@{k}": float(hits[k - 1]), f"ndcg@{k}": float(gains[k - 1])}
         shown = np.setdiff1d(self.lists[:, : CUTOFFS[0]], [NOTHING])
-        return metrics | {f"coverage@{CUTOFFS[0]}": len(shown) / self.catalogue}
+        return metrics | {
+            f"coverage@{CUTOFFS[0]}": len(shown) / self.catalogue,
+            "repeats": self.repeats,
+        }
 
 
 def best_unseen(users: Tensor, items: Tensor, seen: list[np.ndarray]) -> np.ndarray:

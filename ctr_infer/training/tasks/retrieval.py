@@ -48,8 +48,13 @@ class Retrieval(Objective):
 
     def check_held_out(self) -> None:
         for name, split in self.held_out.items():
-            if not len(split):
-                raise InputError(f"there is no positive {SPLIT_TITLES[name]} row; give more rows")
+            if not any(
+                any(_are_new(*each)) for each in split.questions(BATCH_ROWS, MOST_QUESTIONS)
+            ):
+                raise InputError(
+                    f"no {SPLIT_TITLES[name]} row is a positive with an item that is new to its "
+                    "user, so retrieval cannot be judged; give more rows"
+                )
 
     def initialise(self, model: RetrievalModel) -> None:
         if clock := self.dataset.schema.clock:
@@ -102,14 +107,20 @@ class Retrieval(Objective):
         ).metrics()
 
     def _ranks(self, split: NextItems, items: Tensor, users: Callable[[Rows], Tensor]) -> Ranks:
-        """A target that cannot be recommended, being unknown or the user's already, is a miss."""
-        lists, targets = [], []
+        """A target that the model does not know is a miss. One that the user has is not asked."""
+        lists, targets, asked = [], [], []
         for rows, seen in split.questions(BATCH_ROWS, MOST_QUESTIONS):
             lists.append(best_unseen(users(rows), items, [each - FIRST_ID for each in seen]))
             targets.append(rows.items[:, 0])
-        wanted = np.concatenate(targets)
+            asked += _are_new(rows, seen)
+        wanted = np.concatenate(targets)[asked]
         wanted = np.where(wanted < FIRST_ID, len(items), wanted - FIRST_ID)
-        return Ranks(np.concatenate(lists), wanted, len(self._retrievable))
+        repeats = 1 - len(wanted) / len(asked)
+        return Ranks(np.concatenate(lists)[asked], wanted, len(self._retrievable), repeats)
+
+
+def _are_new(rows: Rows, seen: list[np.ndarray]) -> list[bool]:
+    return [item not in own for item, own in zip(rows.items[:, 0], seen, strict=True)]
 
 
 def retrievable(model: RetrievalModel, encoding: Encoding) -> range:
