@@ -136,7 +136,7 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
     def _data_options(self, rows: pa.Table, data: Path, valid: Path) -> DataOptions:
         """No column is a key, whatever its name, and one of dtype `category` is a category."""
         weight = WEIGHT if WEIGHT in rows.column_names else ""
-        options = DataOptions(data, valid, **self._parameters_of(DataOptions))
+        options = DataOptions(data, valid, cache="", **self._parameters_of(DataOptions))
         typed = [each.name for each in rows.schema if pa.types.is_dictionary(each.type)]
         categories = [*options.categories, *typed]
         return replace(

@@ -60,4 +60,4 @@ def _cluster(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     count = int(2 * len(vectors) ** 0.5)
     means = faiss.Kmeans(vectors.shape[1], count, niter=10, max_points_per_centroid=64)
     means.train(vectors)
-    return means.centroids, means.assign(vectors)[1].astype(np.int32)
+    return np.asarray(means.centroids), means.assign(vectors)[1].astype(np.int32)

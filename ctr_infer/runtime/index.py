@@ -43,8 +43,9 @@ class ClusteredIndex:
 
     def search(self, query: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         probes = max(self._probes, self._probes * count // RECALL_DEPTH)
+        parameters = self._parameters()
         while True:
-            parameters = self._parameters(nprobe=min(probes, self._lists.nlist))
+            parameters.nprobe = min(probes, self._lists.nlist)
             scores, best = (
                 each[0] for each in self._lists.search(query[None], count, params=parameters)
             )
