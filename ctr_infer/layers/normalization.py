@@ -55,4 +55,5 @@ class Dice(nn.Module):
         self.alpha = nn.Parameter(torch.zeros(width))
 
     def forward(self, x: Tensor) -> Tensor:
-        return x * torch.addcmul(self.alpha, self.norm(x).sigmoid(), 1 - self.alpha)
+        # With an integer 1, torch 2.11 fails to export this.
+        return x * torch.addcmul(self.alpha, self.norm(x).sigmoid(), 1.0 - self.alpha)

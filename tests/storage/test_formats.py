@@ -18,7 +18,8 @@ ARCHIVES = sorted(Path(__file__).with_name("formats").glob("*.tar.xz"))
 def models(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("stored")
     shutil.unpack_archive(request.param, folder, filter="data")
-    assert len(models := list(folder.iterdir())) >= 3
+    models = list(folder.iterdir())
+    assert len(models) >= 3
     return models
 
 
