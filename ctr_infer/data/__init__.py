@@ -17,6 +17,9 @@ shuffle, split       batches
 next_items           the same for retrieval
 history_log          checks a log that rows are scored against
 ingest, scoring      the two ways through all of the above
+trained_rows         keeps an earlier run's training rows from being held out
+queries              the users of a file, for retrieval
+catalogue_file       the items of a file, for re-indexing
 prepared, cache      the result as a folder, kept for the next run
 
 No step holds a value for every row. DuckDB spills to disk, and numpy works in `arrays.chunks`.

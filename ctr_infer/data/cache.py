@@ -30,6 +30,8 @@ MOST_ENTRIES = 16
 MOST_BYTES = 20 * 10**9
 MOST_SECONDS = 14 * 86_400
 
+CHECKSUM = "checksum"
+
 _ENTRY = re.compile(r"[0-9a-f]{32}(\.partial)?")
 _READERS = ("data/*.py", "encoding/*.py", "schema.py", "limits.py")
 
@@ -72,9 +74,13 @@ def reuse_or_write(
 def _reused(entry: Path, read: Callable[[Path], T]) -> T | None:
     try:
         os.utime(entry)
-        return read(entry)
+        return read(entry) if (entry / CHECKSUM).read_text() == _checksum(entry) else None
     except (OSError, ValueError, KeyError, InputError):  # absent, or someone has damaged it
         return None
+
+
+def _checksum(entry: Path) -> str:
+    return " ".join(sha256(path) for path in sorted(entry.iterdir()) if path.name != CHECKSUM)
 
 
 def _not_kept(error: Exception) -> str:
@@ -123,6 +129,7 @@ def _size(folder: Path) -> int:
 def _keep(folder: Path, entry: Path) -> Path:
     if 2 * _size(folder) > shutil.disk_usage(entry.parent).free:
         raise OSError(f"it would take over half the room left in {entry.parent}")
+    (folder / CHECKSUM).write_text(_checksum(folder))
     partial = entry.with_suffix(".partial")
     for each in (entry, partial):
         shutil.rmtree(each, ignore_errors=True)

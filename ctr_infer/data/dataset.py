@@ -18,20 +18,27 @@ from ctr_infer.data.samples import Samples
 from ctr_infer.data.schema_file import to_toml
 from ctr_infer.data.split import Split
 from ctr_infer.data.table import Part
+from ctr_infer.data.trained_rows import TrainedRows
 from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
 from ctr_infer.schema import FIRST_ID, Layout
 
 
 def prepare(
-    options: DataOptions, folder: Path, *, seed: int, earlier: Encoding | None = None
+    options: DataOptions,
+    folder: Path,
+    *,
+    seed: int,
+    earlier: Encoding | None = None,
+    trained: TrainedRows | None = None,
 ) -> "Dataset":
     """Reads the files, unless `options.cache` has them prepared already.
 
     The data set may map arrays in `folder`, which the caller deletes after it. With an `earlier`
     run's encoding it has that run's columns, and every id that the run knew keeps its index.
+    Rows that it `trained` on are not held out.
     """
-    return Order.of(options, Path(folder), seed, earlier).fulfil(Path(folder), Dataset)
+    return Order.of(options, Path(folder), seed, earlier, trained).fulfil(Path(folder), Dataset)
 
 
 class Dataset:
@@ -40,6 +47,7 @@ class Dataset:
     def __init__(self, order: Order, prepared: Prepared) -> None:
         self._order, self._options = order, order.options
         self._store, self._past = prepared.store, prepared.past
+        self.trained_rows = prepared.trained
         self.notes = list(prepared.notes)
         self.synthetic = self._options.data is None
         self.encoding = self._store.encoding

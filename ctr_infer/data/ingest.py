@@ -35,6 +35,7 @@ from ctr_infer.data.stage import mark_runs, typed
 from ctr_infer.data.store import Store
 from ctr_infer.data.table import Part, Table
 from ctr_infer.data.times import Times, parse_times
+from ctr_infer.data.trained_rows import TrainedRows
 from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
 from ctr_infer.schema import Column, Kind, Layout, Role, Schema
@@ -48,6 +49,7 @@ _LABELLED = {"part": "part", "label": "label", "weight": "weight::FLOAT"}
 class Prepared:
     store: Store
     past: Store | None  # the events of list columns; a log's events are its own rows
+    trained: TrainedRows
     notes: list[str]
 
 
@@ -55,6 +57,7 @@ def ingest(
     options: DataOptions,
     declared: SchemaFile,
     earlier: Encoding | None,
+    before: TrainedRows | None,
     scratch: Path,
     arrays: ArrayFile,
     seed: int,
@@ -103,9 +106,13 @@ def ingest(
         if schema.layout != Layout.SAMPLES:
             log.discard()
         if hold_out:
-            partition(log, rows, schema, options, seed, is_clock, scratch)
+            after = before.until if before else None
+            partition(log, rows, schema, options, seed, is_clock, after, scratch)
+            if before:
+                before.refuse_held_out(rows, schema)
         else:
             db.execute(f"UPDATE {rows.name} SET part = {Part.TRAIN:d} WHERE part > 0")
+        trained = TrainedRows.of(rows, schema, is_clock, before)
         if items:
             items = typed(items, "typed_items", schema, schema.with_role(Role.ITEM), {})
         usual_count = 1 if schema.has_history else TABLE_MIN_COUNT
@@ -113,9 +120,9 @@ def ingest(
         if schema.layout == Layout.SAMPLES:
             past = _typed_past(log, rows, schema, check_ids=not declared.columns)
             encoding = learn_encoding(schema, [rows, past], items, rarity, earlier)
-            return Prepared(*_store_samples(rows, past, encoding, arrays), notes)
+            return Prepared(*_store_samples(rows, past, encoding, arrays), trained, notes)
         encoding = learn_encoding(schema, [rows], items, rarity, earlier)
-        return Prepared(_store_log(rows, encoding, arrays), None, notes)
+        return Prepared(_store_log(rows, encoding, arrays), None, trained, notes)
 
 
 def _check_options(log: Table, schema: Schema, options: DataOptions) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from ctr_infer.data.earlier import describe_growth, with_earlier_items
+from ctr_infer.data.earlier import describe_growth, refuse_respelt_ids, with_earlier_items
 from ctr_infer.data.sql import Database, fill, stream, stream_values
 from ctr_infer.data.table import Part, Table
 from ctr_infer.encoding import Encoding, Vocabulary
@@ -55,6 +55,8 @@ def learn_encoding(
             known = earlier.vocabularies[column.name] if earlier else Vocabulary([])
             common = _common_ids(tables[0].db, column, values, rarity.min_count)
             vocabularies[column.name] = known.extended(common, rarity.max_vocabulary)
+            if earlier:
+                refuse_respelt_ids(column.name, vocabularies[column.name], known)
             column = replace(column, size=len(vocabularies[column.name]))
         elif column.kind == Kind.NUMBER and not earlier:
             column = _with_statistics(column, replace(tables[0], name=values))

@@ -23,15 +23,22 @@ def partition(
     options: DataOptions,
     seed: int,
     is_clock: bool,
+    after: float | None,
     scratch: Path,
 ) -> None:
-    """Carves out of the training rows the parts that the user gave no file for."""
+    """Carves out of the training rows the parts that the user gave no file for.
+
+    If any rows come `after` a time, only they are held out.
+    """
     method = split_method(schema, options, is_clock)
     wanted = [] if options.valid else [Part.VALID] if options.test else [Part.TEST, Part.VALID]
     if wanted and method == "time" and not schema.time:
         raise InputError("--split time needs a time column. Name it with --time.")
     if wanted and method == "random" and schema.layout == Layout.SAMPLES and not schema.user:
         join_windows(log, rows, schema, scratch)
+    spares_old = after is not None and is_clock and rows.any(f"part = 0 AND t > {after}")
+    if spares_old:
+        rows.db.execute(f"UPDATE {rows.name} SET part = -1 WHERE part = 0 AND t <= {after}")
     for carved, part in enumerate(wanted):
         if method == "last":
             chosen = _last_events(rows)
@@ -41,6 +48,8 @@ def partition(
             key = "t" if method == "time" else _random_key(rows, schema, seed)
             chosen = _top_share(rows, key, HELD_OUT / (1 - carved * HELD_OUT))
         rows.db.execute(f"UPDATE {rows.name} SET part = {part:d} WHERE part = 0 AND {chosen}")
+    if spares_old:
+        rows.db.execute(f"UPDATE {rows.name} SET part = 0 WHERE part = -1")
     if wanted and not rows.any(f"part = {Part.VALID:d}"):
         raise InputError(
             f"Splitting {rows.path} {_HOW[method]} leaves nothing for validation. "

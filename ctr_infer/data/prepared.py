@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any, Protocol, Self, TypeVar
@@ -17,6 +17,7 @@ from ctr_infer.data.options import FILES, MEMORY, DataOptions
 from ctr_infer.data.schema_file import SchemaFile, keys_of
 from ctr_infer.data.store import Store
 from ctr_infer.data.synthetic import write_synthetic_log
+from ctr_infer.data.trained_rows import TrainedRows
 from ctr_infer.encoding import Encoding
 from ctr_infer.schema import Schema
 
@@ -39,16 +40,24 @@ class Order:
     declared: SchemaFile
     seed: int
     earlier: Encoding | None
+    trained: TrainedRows | None
     hold_out: bool = True
 
     @classmethod
-    def of(cls, options: DataOptions, folder: Path, seed: int, earlier: Encoding | None) -> Self:
+    def of(
+        cls,
+        options: DataOptions,
+        folder: Path,
+        seed: int,
+        earlier: Encoding | None,
+        trained: TrainedRows | None,
+    ) -> Self:
         for name in FILES:
             if (pattern := getattr(options, name)) is not None:
                 copied: dict[str, Any] = {name: rereadable(pattern, folder / f"piped-{name}")}
                 options = replace(options, **copied)
         declared = SchemaFile() if options.schema is None else SchemaFile.read(Path(options.schema))
-        return cls(options, declared, seed, earlier)
+        return cls(options, declared, seed, earlier, trained)
 
     def of_everything(self, schema: Schema) -> Self:
         declared = replace(self.declared, keys=keys_of(schema), columns=schema.columns)
@@ -81,7 +90,14 @@ class Order:
         (work / "prepared").mkdir()
         arrays = ArrayFile(work / "prepared" / ARRAYS)
         return ingest(
-            options, self.declared, self.earlier, work, arrays, self.seed, hold_out=self.hold_out
+            options,
+            self.declared,
+            self.earlier,
+            self.trained,
+            work,
+            arrays,
+            self.seed,
+            hold_out=self.hold_out,
         )
 
     def _files(self) -> list[Path]:
@@ -93,7 +109,7 @@ class Order:
             name: str(x) for name in FILES if (x := getattr(self.options, name))
         }
         options = replace(self.options, **same, cache=None, memory=MEMORY)
-        yield ascii((options, self.declared, self.seed, self.hold_out)).encode()
+        yield ascii((options, self.declared, self.seed, self.trained, self.hold_out)).encode()
         if self.earlier:
             catalogue = self.earlier.catalogue
             yield ascii(self.earlier.schema).encode()
@@ -106,6 +122,7 @@ def _save(prepared: Prepared) -> Path:
     arrays, encoding = prepared.store.arrays, prepared.store.encoding
     contents = {
         "schema": encoding.schema.to_dict(),
+        "trained": asdict(prepared.trained),
         "notes": prepared.notes,
         "arrays": arrays.layout,
     }
@@ -119,4 +136,5 @@ def _open(folder: Path) -> Prepared:
     encoding = Encoding.load(folder, Schema.from_dict(contents["schema"]))
     arrays = ArrayFile(folder / ARRAYS, contents["arrays"])
     past = Store.open(arrays, PAST, encoding) if f"{PAST}/items" in arrays.layout else None
-    return Prepared(Store.open(arrays, ROWS, encoding), past, contents["notes"])
+    trained = TrainedRows.from_dict(contents["trained"])
+    return Prepared(Store.open(arrays, ROWS, encoding), past, trained, contents["notes"])

@@ -53,8 +53,8 @@ def read_lines(path: Path) -> Generator[str, None, None]:
     with read_text(path) as file:
         count = 0
         while block := file.read(1 << 16):
-            block += (rest := file.readline(MAX_LINE_BYTES))
-            if len(rest) == MAX_LINE_BYTES:
+            block += file.readline(MAX_LINE_BYTES + 1)
+            if len(block) - 1 - block.rfind("\n", 0, -1) > MAX_LINE_BYTES:
                 line = count + block.count("\n", 0, -1) + 1
                 raise InputError(
                     f"{path} line {line} is over the limit of {MAX_LINE_BYTES:,} bytes."

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from ctr_infer.data import DataOptions
 from ctr_infer.errors import InputError
@@ -16,7 +15,7 @@ from ctr_infer.storage.staging import check_replaceable
 from ctr_infer.training import team
 from ctr_infer.training.device import find_device, repeatable
 from ctr_infer.training.identity import identify_data
-from ctr_infer.training.job import Job, read, without_pipes
+from ctr_infer.training.job import Job, read, without_pipes, writers_stage
 from ctr_infer.training.options import TrainingOptions
 
 ALL = "all"
@@ -51,9 +50,10 @@ def compare(
             check_replaceable(job.out, RUN, overwrite or options.resume, synthetic)
         out.mkdir(parents=True, exist_ok=True)
 
-    with TemporaryDirectory(".partial", "data.", out if team.is_writer() else None) as scratch:
-        data = without_pipes(data, Path(scratch))
-        dataset, identity = read(data, Path(scratch), options.seed, reporter), identify_data(data)
+    # A stage that is never written: its scratch folder is cleared by the next command after a kill.
+    with writers_stage(out / ".data", overwrite=False, synthetic=synthetic) as shared:
+        data = without_pipes(data, shared.scratch)
+        dataset, identity = read(data, shared.scratch, options.seed, reporter), identify_data(data)
         with repeatable(options.seed, options.threads, device):
             objections = {name: _objection(job, dataset.schema) for name, job in jobs.items()}
         for name, objection in objections.items():

@@ -1,7 +1,7 @@
 """From files to a run: prepare the data, fit a model, measure it, and write it all down."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -80,12 +80,23 @@ def read(
 ) -> Dataset:
     """Prepares the data, and reports how it was understood."""
     reporter.begin("Reading the data")
-    known = earlier.encoding() if earlier else None
-    dataset = team.leaders_first(partial(prepare, data, scratch / "data", seed=seed, earlier=known))
+    known = earlier.knowledge() if earlier else {}
+    dataset = team.leaders_first(partial(prepare, data, scratch / "data", seed=seed, **known))
     reporter.schema(dataset.schema)
     for note in dataset.notes:
         reporter.note(note)
     return dataset
+
+
+@contextmanager
+def writers_stage(out: Path, *, overwrite: bool, synthetic: bool) -> Iterator[Stage]:
+    """Every process gets a stage, but only the writer's becomes the run."""
+    if team.is_writer():
+        with staged(out, RUN, overwrite=overwrite, synthetic=synthetic) as stage:
+            yield stage
+    else:
+        with TemporaryDirectory() as folder:
+            yield Stage(Path(folder, "new"), Path(folder))
 
 
 class Job:
@@ -111,6 +122,7 @@ class Job:
     def run(self, data: DataOptions, checkpoints: Path | None = None) -> None:
         if self.earlier and data.data is None:
             raise InputError("--init-from needs --data: name the new rows to train on")
+        data = self.earlier.data_options(data) if self.earlier else data
         with self.staged(synthetic=data.data is None) as stage:
             data = without_pipes(data, stage.scratch)
             dataset = partial(
@@ -118,17 +130,10 @@ class Job:
             )
             self.write(stage, identify_data(data), dataset, checkpoints)
 
-    @contextmanager
-    def staged(self, *, synthetic: bool) -> Iterator[Stage]:
-        """Only the writer's stage becomes the run."""
-        if not team.is_writer():
-            with TemporaryDirectory() as folder:
-                yield Stage(Path(folder, "new"), Path(folder))
-            return
+    def staged(self, *, synthetic: bool) -> AbstractContextManager[Stage]:
         # A run that was stopped at the very end is there already, which `write` will see.
         overwrite = self.overwrite or self.options.resume
-        with staged(self.out, RUN, overwrite=overwrite, synthetic=synthetic) as stage:
-            yield stage
+        return writers_stage(self.out, overwrite=overwrite, synthetic=synthetic)
 
     def write(
         self, stage: Stage, data: Identity, read: Callable[[], Dataset], folder: Path | None = None

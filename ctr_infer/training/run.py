@@ -18,6 +18,7 @@ from ctr_infer.training.weights import load_tensors, state_of
 
 WEIGHTS = "weights.safetensors"
 VALIDATION_SAMPLE = "validation_sample"
+TRAINED_ROWS = "trained_rows.json"
 METRICS = "metrics.json"
 SCHEMA = "schema.toml"
 PLOT = "training.png"

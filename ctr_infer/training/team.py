@@ -27,10 +27,13 @@ def together() -> Iterator[None]:
         yield
         return
     has_nccl = torch.cuda.is_available() and distributed.is_nccl_available()
-    distributed.init_process_group("cpu:gloo,cuda:nccl" if has_nccl else "gloo", timeout=PATIENCE)
-    _rank, _size = distributed.get_rank(), distributed.get_world_size()
-    assert distributed.group.WORLD
-    store = distributed.group.WORLD.get_group_store()
+    backend = "cpu:gloo,cuda:nccl" if has_nccl else "gloo"
+    store, _rank, _size = next(distributed.rendezvous("env://", timeout=PATIENCE))
+    # After a restart, torchrun's store still has the addresses of the processes that died.
+    store = distributed.PrefixStore(os.environ["TORCHELASTIC_RESTART_COUNT"], store)
+    distributed.init_process_group(
+        backend, timeout=PATIENCE, world_size=_size, rank=_rank, store=store
+    )
     try:
         yield
         gather(None)  # so that nobody succeeds unless the writer does
@@ -124,6 +127,6 @@ def averaging_gradients(loss: Callable[..., T], parameters: Sequence[Tensor]) ->
 
 def _fails_first(store: distributed.Store) -> bool:
     try:
-        return store.add(f"failures{os.environ['TORCHELASTIC_RESTART_COUNT']}", 1) == 1
+        return store.add("failures", 1) == 1
     except distributed.DistError:  # the machine that held the store is the one that has gone
         return True

@@ -1,18 +1,22 @@
 """Carries a finished run's weights over to a model whose vocabularies have grown."""
 
+import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 from torch import Tensor
 
+from ctr_infer.data import DataOptions
+from ctr_infer.data.trained_rows import TrainedRows
 from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
 from ctr_infer.models import Model, Settings, model_class, parse_settings
 from ctr_infer.schema import UNKNOWN, Schema
 from ctr_infer.storage.manifest import RUN
-from ctr_infer.training.run import WEIGHTS, misfit
+from ctr_infer.training.run import TRAINED_ROWS, WEIGHTS, misfit
 from ctr_infer.training.weights import state_of
 
 
@@ -24,8 +28,22 @@ class EarlierRun:
         self.manifest = RUN.open(self.folder)
         self.schema = Schema.from_dict(self.manifest["schema"])
 
-    def encoding(self) -> Encoding:
-        return Encoding.load(self.folder, self.schema)
+    def knowledge(self) -> dict[str, Any]:
+        """What `prepare` needs in order to read a new log as this run's sequel."""
+        trained = json.loads((self.folder / TRAINED_ROWS).read_bytes())
+        return {
+            "earlier": Encoding.load(self.folder, self.schema),
+            "trained": TrainedRows.from_dict(trained),
+        }
+
+    def data_options(self, given: DataOptions) -> DataOptions:
+        """How the run sampled its rows and bounded its vocabularies, unless the user says anew."""
+        own = {
+            name: self.manifest["identity"][f"--{name.replace('_', '-')}"]
+            for name in ("split", "negatives", "min_count", "max_vocabulary")
+            if getattr(given, name) == getattr(DataOptions, name)
+        }
+        return replace(given, **own)
 
     def settings(self, model: str, given: Mapping[str, object]) -> Settings:
         """The run's own, which the user may repeat but not change."""

@@ -68,7 +68,7 @@ def test_of_several_at_once_only_one_prepares(options, tmp_path):
 def test_a_damaged_entry_is_made_again(options, entries, tmp_path):
     expected = epoch(prepare(options, tmp_path, seed=0))
     (entry,) = entries()
-    os.truncate(entry / "arrays.bin", (entry / "arrays.bin").stat().st_size - 8)
+    (entry / "arrays.bin").write_bytes(bytes((entry / "arrays.bin").stat().st_size))
     shutil.copytree(entry, entry.with_name("f" * 32 + ".partial"))  # as a kill leaves one
     again = prepare(options, tmp_path, seed=0)
     assert not is_reused(again)

@@ -96,7 +96,7 @@ def test_a_numbers_quantiles_are_exact(load):
             "x",
             "line 4, column 'tags': 'xx.* over the limit of 4,194,304 bytes",
         ),
-        (MAX_LINE_BYTES + 2**16, "x", "line 4 is over the limit of 16,777,216 bytes"),
+        (MAX_LINE_BYTES, "x", "line 4 is over the limit of 16,777,216 bytes"),
         (MAX_LIST_LENGTH, "x|", "'tags': a list has over 10,000 members"),
     ],
 )

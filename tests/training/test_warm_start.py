@@ -106,3 +106,10 @@ def test_the_model_and_its_settings_are_the_earlier_runs(run_of, new_day, tmp_pa
     with pytest.raises(InputError, match=named):
         train(out=tmp_path / "run", **job | change)
     assert not any(tmp_path.iterdir())
+
+
+def test_the_earlier_runs_bounds_on_vocabularies_still_hold(small_log, new_day, tmp_path):
+    data, options = DataOptions(small_log, max_vocabulary=30), TrainingOptions(epochs=1, threads=1)
+    monday = train("lr", tmp_path / "monday", data, options=options)
+    tuesday = train("lr", tmp_path / "tuesday", new_day, options=continuing(monday, epochs=0))
+    assert len(tuesday.encoding.item_vocabulary.ids) == 30
