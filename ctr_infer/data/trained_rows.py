@@ -39,7 +39,7 @@ class TrainedRows:
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Self:
-        return cls(**fields | {"hashes": tuple(fields["hashes"])})
+        return cls(fields["until"], tuple(fields["hashes"]), fields["repeated"])
 
     def refuse_held_out(self, rows: Table, schema: Schema) -> None:
         sample = pa.table({"h": pa.array(self.hashes, pa.uint64())})
