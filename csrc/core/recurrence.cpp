@@ -79,7 +79,7 @@ void backward(const Recurrence& call, const CellWeights& weights, Floats output_
   const int64_t units = call.weights.gates * hidden, stride = call.weights.stride;
   expect_shape("the output's gradient", output_gradient,
                {call.users, call.output_shape[1], hidden});
-  std::fill_n(gradients.sequence, call.users * call.steps * inputs, 0.0f);
+  if (!call.candidates) std::fill_n(gradients.sequence, call.users * call.steps * inputs, 0.0f);
 
   const Kernels& kernels = host.kernels();
   const Plan plan = call.users && call.candidates ? kernels.plan_backward(call) : Plan{};

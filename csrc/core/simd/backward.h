@@ -7,6 +7,7 @@
 #pragma once
 
 #include "core/simd/by_unit.h"
+#include "core/simd/leftover.h"
 
 namespace ctr {
 namespace {
@@ -29,16 +30,28 @@ class Backward {
         d_input_(workspace.take(sums_size_)),
         d_attention_(workspace.take(block_.max_users * call.steps * block_.width)),
         d_sequence_(workspace.take(call.steps * padded(weights_.inputs))),
-        queries_(workspace.take(call.candidates * padded(weights_.inputs))) {}
+        queries_(workspace.take(call.candidates * padded(weights_.inputs))),
+        input_weight_(weights_.gates * weights_.hidden, weights_.inputs, weights_.hidden,
+                      workspace),
+        recurrent_weight_(weights_.gates * weights_.hidden, weights_.hidden, weights_.hidden,
+                          workspace) {}
 
   template <class C>
   void run(const BackwardJob& job, int64_t task, const WeightSums& totals) {
     block_.begin<C>(job.order, task);
+    input_weight_.pack(job.input_weight);
+    recurrent_weight_.pack(job.recurrent_weight);
     const int64_t longest = block_.length(0), hidden = weights_.hidden, lanes = block_.lanes;
     clear(states_, state_size_);
     for (int64_t t = 0; t < longest; ++t) {
       float* state = states_ + t * state_size_;
-      step<C>(block_.at_step(t, sums_ + t * sums_size_), state, gated_, state + state_size_);
+      const ByUnit layout = block_.at_step(t, sums_ + t * sums_size_);
+      step<C>(layout, state, gated_, state + state_size_);
+      // Processors do not foresee a dozen streams that run backwards, so fetch them on the way up.
+      for (int64_t row = 0; !C::kAttends && row < layout.lines; ++row) {
+        for (int64_t i = 0; i < hidden; i += kWidestVector)
+          __builtin_prefetch(gradient_at(job, row, t) + i, 0, 2);
+      }
     }
 
     clear(d_state_, state_size_);
@@ -49,27 +62,27 @@ class Backward {
     for (int64_t t = longest - 1; t >= 0; --t) {
       const ByUnit layout = block_.at_step(t, sums_ + t * sums_size_);
       for (int64_t row = 0; !C::kAttends && row < layout.lines; ++row) {
-        const float* gradient =
-            job.output_gradient + (block_.users[row] * call_.steps + t) * hidden;
-        copy(gradient, hidden, d_gated_ + row * lanes);
-        // Processors do not foresee a dozen streams that run backwards.
+        copy(gradient_at(job, row, t), hidden, d_gated_ + row * lanes);
         for (int64_t i = 0; t >= 2 && i < hidden; i += kWidestVector)
-          __builtin_prefetch(gradient - 2 * hidden + i);
+          __builtin_prefetch(gradient_at(job, row, t - 2) + i);
       }
       if (!C::kAttends) accumulate(d_gated_, layout.lines * lanes, d_state_);
-      step_back<C>(job, layout, states_ + t * state_size_, totals);
+      step_back<C>(layout, states_ + t * state_size_, totals);
       gather<C>(layout, t, totals);
     }
     for (int64_t slot = 0; slot < block_.user_count; ++slot) finish<C>(job, slot, totals);
   }
 
  private:
+  const float* gradient_at(const BackwardJob& job, int64_t slot, int64_t t) const {
+    return job.output_gradient + (block_.users[slot] * call_.steps + t) * weights_.hidden;
+  }
+
   // Turns d_state_ from the gradient after this step into the one before it. Leaves the gradients
   // of the gates' recurrent and input sides in d_sums_ and d_input_, and of the attention, still
   // to be summed across lanes, in d_lanes_.
   template <class C>
-  void step_back(const BackwardJob& job, const ByUnit& layout, const float* state,
-                 const WeightSums& totals) {
+  void step_back(const ByUnit& layout, const float* state, const WeightSums& totals) {
     constexpr int kProposal = C::kGates - 1;
     const int64_t hidden = weights_.hidden;
     const auto put = [&](const auto& at, float* rows, int gate, const auto& values) CTR_INLINE {
@@ -117,35 +130,34 @@ class Backward {
 
     if constexpr (C::kResetsFirst) {
       clear(d_gated_, layout.lines * layout.lanes);
-      through_product(job, layout, kProposal, 1, gated_, d_gated_, totals);
+      through_product(layout, kProposal, 1, gated_, d_gated_, totals);
       for_each_vector<C>(layout, [&](const auto& at) CTR_INLINE {
         const auto r = at.reset(), d_gated = at.read(d_gated_);
         put_both(at, kReset, d_gated * at.read(state) * r * (1 - r));
         at.write(d_state_, at.read(d_state_) + d_gated * r);
       });
     }
-    through_product(job, layout, 0, C::kResetsFirst ? 2 : C::kGates, state, d_state_, totals);
+    through_product(layout, 0, C::kResetsFirst ? 2 : C::kGates, state, d_state_, totals);
   }
 
   // The reverse of ByUnit::multiply_state: adds to the gradients of its operand and its weights.
-  void through_product(const BackwardJob& job, const ByUnit& layout, int first_gate, int gates,
-                       const float* operand, float* d_operand, const WeightSums& totals) {
+  void through_product(const ByUnit& layout, int first_gate, int gates, const float* operand,
+                       float* d_operand, const WeightSums& totals) {
     const int64_t hidden = weights_.hidden, stride = weights_.stride;
     const int64_t first = first_gate * hidden, units = gates * hidden;
-    multiply(Product<float>{
-        .rows = layout.lines,
-        .columns = hidden,
-        .depth = units,
-        .a = d_sums_ + first,
-        .a_row = stride,
-        .a_depth = 1,
-        .b = job.recurrent_weight + first * padded(hidden),
-        .b_row = padded(hidden),
-        .c = d_operand,
-        .c_row = layout.lanes,
-        .start = d_operand,
-        .start_row = layout.lanes,
-    });
+    recurrent_weight_.multiply_from(first, {
+                                               .rows = layout.lines,
+                                               .columns = hidden,
+                                               .depth = units,
+                                               .a = d_sums_ + first,
+                                               .a_row = stride,
+                                               .a_depth = 1,
+
+                                               .c = d_operand,
+                                               .c_row = layout.lanes,
+                                               .start = d_operand,
+                                               .start_row = layout.lanes,
+                                           });
     // Whole vectors are added, so a later gate in the last of them must count as zero.
     float* d_weights = totals.recurrent + first;
     const float* d_sums = d_sums_ + first;
@@ -197,6 +209,10 @@ class Backward {
     sum(d_input_, layout.lines, nullptr, totals.input_bias, totals.input_bias);
     for (int64_t row = 0; row < layout.lines; row += candidates) {
       float* d_projection = block_.step_input(t) + layout.input_offset[row];
+      if (candidates == 1 && !C::kScalesInput) {
+        copy(d_input_ + row * stride, padded(C::kGates * weights_.hidden, kLanes), d_projection);
+        continue;
+      }
       const float* attention = layout.step_attention + layout.attention_offset[row];
       sum(d_input_ + row * stride, candidates, C::kScalesInput ? attention : nullptr, nullptr,
           d_projection);
@@ -227,22 +243,22 @@ class Backward {
         .start = totals.input,
         .start_row = stride,
     });
-    multiply(Product<float>{
-        .rows = length,
-        .columns = inputs,
-        .depth = units,
-        .a = d_projection,
-        .a_row = stride,
-        .a_depth = 1,
-        .b = job.input_weight,
-        .b_row = padded(inputs),
-        .c = d_sequence_,
-        .c_row = padded(inputs),
-    });
+    input_weight_.multiply_from(0, {
+                                       .rows = length,
+                                       .columns = inputs,
+                                       .depth = units,
+                                       .a = d_projection,
+                                       .a_row = stride,
+                                       .a_depth = 1,
+
+                                       .c = d_sequence_,
+                                       .c_row = padded(inputs),
+                                   });
     if (C::kAttends) through_attention(job, slot);
     float* gradient = job.sequence_gradient + user * call_.steps * inputs;
     for (int64_t t = 0; t < length; ++t)
       copy(d_sequence_ + t * padded(inputs), inputs, gradient + t * inputs);
+    clear(gradient + length * inputs, (call_.steps - length) * inputs);
   }
 
   void through_attention(const BackwardJob& job, int64_t slot) {
@@ -311,6 +327,7 @@ class Backward {
   float* const d_attention_;  // [users, T, width]
   float* const d_sequence_;   // [T, padded(I)]
   float* const queries_;      // [N, padded(I)]
+  RightOperand input_weight_, recurrent_weight_;
 };
 
 }  // namespace

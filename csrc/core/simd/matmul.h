@@ -19,8 +19,8 @@ struct Product {
   int64_t rows, columns, depth;
   const T* a;
   int64_t a_row, a_depth;
-  const T* b;
-  int64_t b_row;
+  const T* b = nullptr;
+  int64_t b_row = 0;
   T* c;
   int64_t c_row;
   const T* start = nullptr;  // null for zero; may be c

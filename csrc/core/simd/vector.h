@@ -47,11 +47,36 @@ CTR_INLINE inline void store(int32_t* to, Words value) {
 CTR_INLINE inline Vec splat(float value) { return value - Vec{}; }
 CTR_INLINE inline Words splat(int32_t value) { return value - Words{}; }
 
+CTR_INLINE inline Words lane_numbers() {
+  constexpr int32_t kIndex[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return load(kIndex);
+}
+
 // All ones in the first `count` lanes.
 CTR_INLINE inline Words first_lanes(int64_t count) {
-  constexpr int32_t kIndex[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-  return load(kIndex) < static_cast<int32_t>(count);
+  return lane_numbers() < static_cast<int32_t>(count);
 }
+
+// Four floats, again and again; and each lane taken from the lane `from`, modulo their number.
+#ifdef CTR_AVX512
+CTR_INLINE inline Vec repeat_four(const float* from) {
+  return _mm512_maskz_broadcast_f32x4(0xffff, _mm_loadu_ps(from));
+}
+CTR_INLINE inline Vec shuffled(Vec value, Words from) {
+  return _mm512_maskz_permutexvar_ps(0xffff, (__m512i)from, value);
+}
+#else
+CTR_INLINE inline Vec repeat_four(const float* from) {
+  Vec result{};
+  for (int lane = 0; lane < kLanes; ++lane) result[lane] = from[lane % 4];
+  return result;
+}
+CTR_INLINE inline Vec shuffled(Vec value, Words from) {
+  Vec result{};
+  for (int lane = 0; lane < kLanes; ++lane) result[lane] = value[from[lane] % kLanes];
+  return result;
+}
+#endif
 
 // Changes only the first `count` floats, though a whole vector must be addressable.
 CTR_INLINE inline void store_first(float* to, Vec value, int64_t count) {
