@@ -1,8 +1,8 @@
 // Back-propagation through time, for one block of users in by_unit.h's layout.
 //
-//   forward, t = 0 ... T-1    keeps each step's states and product (the tape)
-//   back,    t = T-1 ... 0    gates again from the tape; gradients of the state, the attention,
-//                             the recurrent weights, and the projection, which it overwrites
+//   forward, t = 0 ... T-1    keeps each step's states and gates (the tape)
+//   back,    t = T-1 ... 0    gradients of the state, the attention, the recurrent weights,
+//                             and the projection, which it overwrites
 //   then, for each user       through the projection and the softmax, all steps at once
 #pragma once
 
@@ -21,7 +21,8 @@ class Backward {
         state_size_(block_.max_rows * block_.lanes),
         sums_size_(block_.max_rows * weights_.stride),
         states_(workspace.take((call.steps + 1) * state_size_)),
-        sums_(workspace.take(call.steps * sums_size_)),
+        gates_(workspace.take(call.steps * kTaped * state_size_)),
+        sums_(workspace.take(sums_size_)),
         gated_(workspace.take(state_size_)),
         d_state_(workspace.take(state_size_)),
         d_gated_(workspace.take(state_size_)),
@@ -45,44 +46,56 @@ class Backward {
     clear(states_, state_size_);
     for (int64_t t = 0; t < longest; ++t) {
       float* state = states_ + t * state_size_;
-      const ByUnit layout = block_.at_step(t, sums_ + t * sums_size_);
-      step<C>(layout, state, gated_, state + state_size_);
-      // Processors do not foresee a dozen streams that run backwards, so fetch them on the way up.
-      for (int64_t row = 0; !C::kAttends && row < layout.lines; ++row) {
-        for (int64_t i = 0; i < hidden; i += kWidestVector)
-          __builtin_prefetch(gradient_at(job, row, t) + i, 0, 2);
-      }
+      const ByUnit layout = block_.at_step(t, sums_);
+      const auto record = [tape = tape_at(t)](const auto& at, const auto& r, const auto& u,
+                                              const auto& c) CTR_INLINE {
+        at.write(tape.reset, r);
+        if constexpr (C::kGates == 3) at.write(tape.update, u);
+        at.write(tape.proposal, c);
+        if constexpr (!C::kResetsFirst) at.write(tape.memory, at.memory());
+      };
+      step<C>(layout, state, gated_, state + state_size_, record);
     }
 
     clear(d_state_, state_size_);
-    clear(d_gated_, state_size_);
     for (int64_t row = 0; C::kAttends && row < block_.user_count * call_.candidates; ++row) {
       copy(job.output_gradient + block_.position(row) * hidden, hidden, d_state_ + row * lanes);
     }
     for (int64_t t = longest - 1; t >= 0; --t) {
-      const ByUnit layout = block_.at_step(t, sums_ + t * sums_size_);
+      const ByUnit layout = block_.at_step(t, sums_);
       for (int64_t row = 0; !C::kAttends && row < layout.lines; ++row) {
-        copy(gradient_at(job, row, t), hidden, d_gated_ + row * lanes);
-        for (int64_t i = 0; t >= 2 && i < hidden; i += kWidestVector)
-          __builtin_prefetch(gradient_at(job, row, t - 2) + i);
+        const float* gradient =
+            job.output_gradient + (block_.users[row] * call_.steps + t) * hidden;
+        float* d_state = d_state_ + row * lanes;
+        for (int64_t i = 0; i < hidden; i += kLanes) {
+          store(d_state + i, load(d_state + i) + load_first(gradient + i, hidden - i));
+          // Processors do not foresee a dozen streams that run backwards.
+          if (t >= 2) __builtin_prefetch(gradient - 2 * hidden + i);
+        }
       }
-      if (!C::kAttends) accumulate(d_gated_, layout.lines * lanes, d_state_);
-      step_back<C>(layout, states_ + t * state_size_, totals);
+      step_back<C>(layout, tape_at(t), states_ + t * state_size_, totals);
       gather<C>(layout, t, totals);
     }
     for (int64_t slot = 0; slot < block_.user_count; ++slot) finish<C>(job, slot, totals);
   }
 
  private:
-  const float* gradient_at(const BackwardJob& job, int64_t slot, int64_t t) const {
-    return job.output_gradient + (block_.users[slot] * call_.steps + t) * weights_.hidden;
+  struct Tape {
+    float *reset, *update, *proposal, *memory;
+  };
+  static constexpr int64_t kTaped = sizeof(Tape) / sizeof(float*);
+
+  Tape tape_at(int64_t t) const {
+    float* first = gates_ + t * kTaped * state_size_;
+    return {first, first + state_size_, first + 2 * state_size_, first + 3 * state_size_};
   }
 
   // Turns d_state_ from the gradient after this step into the one before it. Leaves the gradients
   // of the gates' recurrent and input sides in d_sums_ and d_input_, and of the attention, still
   // to be summed across lanes, in d_lanes_.
   template <class C>
-  void step_back(const ByUnit& layout, const float* state, const WeightSums& totals) {
+  void step_back(const ByUnit& layout, const Tape tape, const float* state,
+                 const WeightSums& totals) {
     constexpr int kProposal = C::kGates - 1;
     const int64_t hidden = weights_.hidden;
     const auto put = [&](const auto& at, float* rows, int gate, const auto& values) CTR_INLINE {
@@ -98,7 +111,8 @@ class Backward {
 
     clear(d_lanes_, layout.lines * kLanes);
     for_each_vector<C>(layout, [&](const auto& at) CTR_INLINE {
-      const auto a = at.attention(), r = at.reset(), u = at.update(), c = at.proposal(r);
+      const auto a = at.attention(), r = at.read(tape.reset), c = at.read(tape.proposal);
+      const auto u = C::kGates == 3 ? at.read(tape.update) : 1;
       const auto h = at.read(state), d_next = at.read(d_state_), share = C::share(a, u);
       const auto d_share = d_next * (c - h);
       const auto d_proposal = d_next * share * (1 - c * c);
@@ -110,7 +124,7 @@ class Backward {
         put_both(at, kProposal, d_proposal);
         at.write(gated_, r * h);
       } else {
-        const auto d_reset = d_proposal * at.memory() * (1 / kTanhScale) * r * (1 - r);
+        const auto d_reset = d_proposal * at.read(tape.memory) * (1 / kTanhScale) * r * (1 - r);
         put_both(at, kReset, d_reset);
         put(at, d_input_, kProposal, d_proposal);
         put(at, d_sums_, kProposal, d_proposal * r);
@@ -132,7 +146,7 @@ class Backward {
       clear(d_gated_, layout.lines * layout.lanes);
       through_product(layout, kProposal, 1, gated_, d_gated_, totals);
       for_each_vector<C>(layout, [&](const auto& at) CTR_INLINE {
-        const auto r = at.reset(), d_gated = at.read(d_gated_);
+        const auto r = at.read(tape.reset), d_gated = at.read(d_gated_);
         put_both(at, kReset, d_gated * at.read(state) * r * (1 - r));
         at.write(d_state_, at.read(d_state_) + d_gated * r);
       });
@@ -166,7 +180,7 @@ class Backward {
         clear(layout.sums + row * stride + units, padded(units, kLanes) - units);
         copy(d_sums + row * stride, units, layout.sums + row * stride);
       }
-      d_sums = layout.sums;  // this step's tape, which is no longer needed
+      d_sums = layout.sums;  // which only the forward pass needed
     }
     multiply(Product<float>{
         .rows = hidden,
@@ -317,7 +331,8 @@ class Backward {
   UserBlock block_;
   const int64_t state_size_, sums_size_;
   float* const states_;       // [T + 1, rows, lanes]
-  float* const sums_;         // [T, rows, stride]
+  float* const gates_;        // [T, kTaped, rows, lanes]
+  float* const sums_;         // [rows, stride]
   float* const gated_;        // [rows, lanes]
   float* const d_state_;      // [rows, lanes]
   float* const d_gated_;      // [rows, lanes]

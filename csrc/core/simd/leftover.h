@@ -30,8 +30,8 @@ class RightOperand {
     }
   }
 
-  // `p` with this as its B, from the row `first`. That and p.depth
-  // are multiples of the constructor's `unit`.
+  // `p` with this as its B, from the row `first`. That and p.depth are multiples of the
+  // constructor's `unit`.
   void multiply_from(int64_t first, Product<float> p) const {
     p.columns = whole_;
     p.b = rows_ + first * padded(columns_);

@@ -70,9 +70,14 @@ CTR_INLINE inline void for_each_vector(const Layout& shared, Body body) {
   });
 }
 
+struct Forget {
+  CTR_INLINE void operator()(const auto&...) const {}
+};
+
 // `next` may be `state`. `gated` is scratch of the same size, left holding r * h if C resets first.
-template <class C, class Layout>
-void step(const Layout& layout, const float* state, float* gated, float* next) {
+// `record` is shown each vector's gates.
+template <class C, class Layout, class Record = Forget>
+void step(const Layout& layout, const float* state, float* gated, float* next, Record record = {}) {
   if constexpr (C::kResetsFirst) {
     layout.multiply_state(state, 0, 2);
     for_each_vector<C>(
@@ -82,9 +87,10 @@ void step(const Layout& layout, const float* state, float* gated, float* next) {
     layout.multiply_state(state, 0, C::kGates);
   }
   for_each_vector<C>(layout, [=](const auto& at) CTR_INLINE {
-    const auto reset = at.reset();
-    const auto share = C::share(at.attention(), at.update());
+    const auto reset = at.reset(), update = at.update();
+    const auto share = C::share(at.attention(), update);
     const auto proposal = at.proposal(reset);
+    record(at, reset, update, proposal);
     auto h = at.read(state);
     // Fixed point has no NaN, so one in the reset gate would not get through the product.
     if constexpr (C::kResetsFirst) h = h + 0 * at.read(gated);

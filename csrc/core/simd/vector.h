@@ -78,6 +78,18 @@ CTR_INLINE inline Vec shuffled(Vec value, Words from) {
 }
 #endif
 
+// Reads only the first `count` floats, and gives zero for the rest.
+CTR_INLINE inline Vec load_first(const float* from, int64_t count) {
+  if (count >= kLanes) return load(from);
+#ifdef CTR_AVX512
+  return _mm512_maskz_loadu_ps((1u << count) - 1, from);
+#else
+  Vec result{};
+  for (int lane = 0; lane < count; ++lane) result[lane] = from[lane];
+  return result;
+#endif
+}
+
 // Changes only the first `count` floats, though a whole vector must be addressable.
 CTR_INLINE inline void store_first(float* to, Vec value, int64_t count) {
   if (count >= kLanes) return store(to, value);

@@ -42,11 +42,6 @@ inline void copy(const float* from, int64_t count, float* to) {
   store(to + count - kLanes, load(from + count - kLanes));
 }
 
-// to += from, in whole vectors.
-inline void accumulate(const float* from, int64_t count, float* to) {
-  for (int64_t i = 0; i < count; i += kLanes) store(to + i, load(to + i) + load(from + i));
-}
-
 // to[column][row] = from[row][column]
 inline void transpose(const float* from, int64_t from_row, int64_t rows, int64_t columns, float* to,
                       int64_t to_row) {
