@@ -280,7 +280,12 @@ class Backward {
     const int64_t candidates = call_.candidates, inputs = weights_.inputs;
     const float* attention = block_.attention + block_.attention_start(slot);
     float* d_scores = d_attention_ + block_.attention_start(slot);
-    for (int64_t lane = 0; lane < width; lane += kLanes) {
+    if (width == 1) {
+      float mean = 0;
+      for (int64_t t = 0; t < length; ++t) mean += attention[t] * d_scores[t];
+      for (int64_t t = 0; t < length; ++t) d_scores[t] = attention[t] * (d_scores[t] - mean);
+    }
+    for (int64_t lane = 0; width > 1 && lane < width; lane += kLanes) {
       Vec mean{};
       for (int64_t i = lane; i < length * width; i += width)
         mean += load(attention + i) * load(d_scores + i);
@@ -311,19 +316,16 @@ class Backward {
         .start = d_sequence_,
         .start_row = padded(inputs),
     });
-    multiply(Product<float>{
-        .rows = inputs,
-        .columns = width,
-        .depth = length,
-        .a = sequence_of(call_, user),
-        .a_row = 1,
-        .a_depth = inputs,
-        .b = d_scores,
-        .b_row = width,
-        .c = block_.queries,
-        .c_row = width,
-    });
-    transpose(block_.queries, width, inputs, candidates, job.attend_gradient + first, inputs);
+    const float* sequence = sequence_of(call_, user);
+    for (int64_t n = 0; n < candidates; ++n) {
+      for (int64_t i = 0; i < inputs; i += kLanes) {
+        Vec sum{};
+        for (int64_t t = 0; t < length; ++t)
+          sum += d_scores[t * width + n] * load_first(sequence + t * inputs + i, inputs - i);
+        store(queries_ + i, sum);
+      }
+      copy(queries_, inputs, job.attend_gradient + first + n * inputs);
+    }
   }
 
   const Recurrence& call_;

@@ -78,9 +78,11 @@ class UserBlock {
         max_users(users_per_task(call)),
         max_rows(max_users * call.candidates),
         lanes(padded(call.weights.hidden, kLanes)),
-        width(call.attention == Attention::kNone ? 0 : padded(call.candidates, kLanes)),
+        width(call.attention == Attention::kNone ? 0
+              : call.candidates == 1             ? 1
+                                                 : padded(call.candidates, kLanes)),
         queries(workspace.take(call.weights.inputs * width)),
-        attention(workspace.take(max_users * call.steps * width)),
+        attention(workspace.take(max_users * call.steps * width + kLanes)),
         projection(workspace.take(call.steps * max_users * call.weights.stride)),
         input_offset_(workspace.take<int64_t>(max_rows)),
         attention_offset_(workspace.take<int64_t>(max_rows)) {}
@@ -96,7 +98,8 @@ class UserBlock {
     user_count = smaller(max_users, call.users - task * max_users);
     for (int64_t slot = 0; slot < user_count; ++slot) {
       project<C>(call, users[slot], projection + projection_start(slot));
-      if (C::kAttends)
+      if (width == 1) attend_alone(call, users[slot], attention + attention_start(slot));
+      if (width > 1)
         attend(call, users[slot], 0, candidates, width, queries, attention + attention_start(slot));
       for (int64_t n = 0; n < candidates; ++n) {
         input_offset_[slot * candidates + n] = projection_start(slot);

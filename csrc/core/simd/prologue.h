@@ -32,10 +32,12 @@ void project(const Recurrence& call, int64_t user, float* projection) {
   });
 }
 
-// In place, down one column of vectors.
-inline void softmax(float* scores, int64_t length, int64_t width) {
+// In place, down one column of vectors: a softmax for each lane, or one `across` them all.
+inline void softmax(float* scores, int64_t length, int64_t width, bool across = false) {
   Vec top = splat(-__builtin_inff());
   for (int64_t t = 0; t < length; ++t) top = at_least(load(scores + t * width), top);
+  for (int32_t half = kLanes / 2; across && half > 0; half /= 2)
+    top = at_least(shuffled(top, lane_numbers() ^ half), top);
   Vec total{};
   in_groups(length, [&]<int K>(int64_t t) CTR_INLINE {
     const auto shifted =
@@ -45,8 +47,25 @@ inline void softmax(float* scores, int64_t length, int64_t width) {
       total += weight;
     });
   });
-  const Vec scale = 1 / total;
+  const Vec scale = 1 / (across ? splat(sum_of_lanes(total)) : total);
   for (int64_t t = 0; t < length; ++t) store(scores + t * width, load(scores + t * width) * scale);
+}
+
+// The attention of a user's only candidate, a step to a lane. It fills whole vectors.
+inline void attend_alone(const Recurrence& call, int64_t user, float* attention) {
+  const int64_t length = length_of(call, user), inputs = call.weights.inputs;
+  if (length == 0) return;
+  if (call.attention == Attention::kScores)
+    copy(call.attend + user * call.steps, length, attention);
+  for (int64_t t = 0; call.attention == Attention::kDot && t < length; ++t) {
+    const float *step = sequence_of(call, user) + t * inputs, *query = call.attend + user * inputs;
+    Vec sum{};
+    for (int64_t i = 0; i < inputs; i += kLanes)
+      sum += load_first(step + i, inputs - i) * load_first(query + i, inputs - i);
+    attention[t] = sum_of_lanes(sum);
+  }
+  store(attention + length, splat(-__builtin_inff()));
+  softmax(attention, ceil_div(length, kLanes), kLanes, true);
 }
 
 // The attention of `count` candidates from `first` on, a candidate to a lane: [length, width].

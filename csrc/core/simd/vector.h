@@ -101,12 +101,19 @@ CTR_INLINE inline void store_first(float* to, Vec value, int64_t count) {
 }
 
 CTR_INLINE inline float sum_of_lanes(Vec value) {
+#ifdef CTR_AVX512
+  CTR_UNROLL for (int32_t half = kLanes / 2; half > 0; half /= 2) value +=
+      shuffled(value, lane_numbers() ^ half);
+  return value[0];
+#else
+
   float lanes[kLanes];
   store(lanes, value);
   CTR_UNROLL for (int half = kLanes / 2; half > 0; half /= 2) {
     CTR_UNROLL for (int lane = 0; lane < half; ++lane) lanes[lane] += lanes[lane + half];
   }
   return lanes[0];
+#endif
 }
 
 // These keep a NaN in `x`.
