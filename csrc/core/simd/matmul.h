@@ -58,12 +58,26 @@ CTR_INLINE inline void multiply_tile(const Product<T>& p, int64_t row, int64_t c
   }
 }
 
+// A taller product runs over a whole history, which is seldom in the nearest caches.
+constexpr int64_t kCachedRows = 32;
+
+template <class T, int Rows, int Vectors>
+CTR_INLINE inline void prefetch_rows(const Product<T>& p, int64_t first, int64_t column) {
+  for (int64_t row = first; row < smaller(first + Rows, p.rows); ++row) {
+    for (int64_t k = 0; column == 0 && k < p.depth; k += kWidestVector)
+      __builtin_prefetch(p.a + row * p.a_row + k * p.a_depth);
+    CTR_UNROLL for (int j = 0; j < Vectors; ++j)
+        __builtin_prefetch(p.c + row * p.c_row + column + j * kLanes, 1);
+  }
+}
+
 // One panel of columns, from `row` down: the tallest tiles first, then ever shorter ones.
 template <class T, int Vectors, bool RowsAdjoin, int Rows = smaller(kSums / Vectors, kSums / 2)>
 __attribute__((noinline)) void multiply_panel(const Product<T>& product, int64_t row,
                                               int64_t column) {
   const Product<T> p = product;  // a copy that the stores cannot alias
   for (; row + Rows <= p.rows; row += Rows) {
+    if (!RowsAdjoin && p.rows > kCachedRows) prefetch_rows<T, Rows, Vectors>(p, row + Rows, column);
     multiply_tile<T, Rows, Vectors, RowsAdjoin>(p, row, column);
   }
   if constexpr (Rows > 1) {
