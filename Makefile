@@ -7,7 +7,7 @@ COMPARE := PYTHONPATH=build/peers $(BIN)/python -m
 export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: demo test lint native pytest gpu-check bench bench-kernel bench-training bench-quality
-.PHONY: format install peers
+.PHONY: bench-retrieval bench-serving bench-scale format install peers
 
 demo: install
 	$(BIN)/ctr-export --model dien
@@ -47,6 +47,19 @@ bench-training: peers
 
 bench-quality: peers
 	$(COMPARE) benchmarks.quality
+
+bench-retrieval: peers
+	$(COMPARE) benchmarks.retrieval.quality
+	$(COMPARE) benchmarks.retrieval.ablations
+	$(COMPARE) benchmarks.retrieval.speed
+
+bench-serving: install
+	$(BIN)/python -m benchmarks.serving
+
+bench-scale: install
+	$(BIN)/python -m benchmarks.large_log --steps 1000
+	$(BIN)/python -m benchmarks.large_tables
+	$(BIN)/python -m benchmarks.distributed
 
 format: install
 	$(BIN)/ruff check --fix
