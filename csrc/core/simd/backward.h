@@ -166,7 +166,6 @@ class Backward {
                                                .a = d_sums_ + first,
                                                .a_row = stride,
                                                .a_depth = 1,
-
                                                .c = d_operand,
                                                .c_row = layout.lanes,
                                                .start = d_operand,
@@ -264,7 +263,6 @@ class Backward {
                                        .a = d_projection,
                                        .a_row = stride,
                                        .a_depth = 1,
-
                                        .c = d_sequence_,
                                        .c_row = padded(inputs),
                                    });

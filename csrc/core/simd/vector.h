@@ -65,6 +65,13 @@ CTR_INLINE inline Vec repeat_four(const float* from) {
 CTR_INLINE inline Vec shuffled(Vec value, Words from) {
   return _mm512_maskz_permutexvar_ps(0xffff, (__m512i)from, value);
 }
+#elif defined(CTR_AVX2)
+CTR_INLINE inline Vec repeat_four(const float* from) {
+  return _mm256_broadcast_ps(reinterpret_cast<const __m128*>(from));
+}
+CTR_INLINE inline Vec shuffled(Vec value, Words from) {
+  return _mm256_permutevar8x32_ps(value, (__m256i)from);
+}
 #else
 CTR_INLINE inline Vec repeat_four(const float* from) {
   Vec result{};
@@ -83,6 +90,8 @@ CTR_INLINE inline Vec load_first(const float* from, int64_t count) {
   if (count >= kLanes) return load(from);
 #ifdef CTR_AVX512
   return _mm512_maskz_loadu_ps((1u << count) - 1, from);
+#elif defined(CTR_AVX2)
+  return _mm256_maskload_ps(from, (__m256i)first_lanes(count));
 #else
   Vec result{};
   for (int lane = 0; lane < count; ++lane) result[lane] = from[lane];
@@ -101,12 +110,11 @@ CTR_INLINE inline void store_first(float* to, Vec value, int64_t count) {
 }
 
 CTR_INLINE inline float sum_of_lanes(Vec value) {
-#ifdef CTR_AVX512
+#if defined(CTR_AVX512) || defined(CTR_AVX2)
   CTR_UNROLL for (int32_t half = kLanes / 2; half > 0; half /= 2) value +=
       shuffled(value, lane_numbers() ^ half);
   return value[0];
 #else
-
   float lanes[kLanes];
   store(lanes, value);
   CTR_UNROLL for (int half = kLanes / 2; half > 0; half /= 2) {
