@@ -14,6 +14,7 @@ from ctr_infer.data import DataOptions
 from ctr_infer.data.options import TABLE_MIN_COUNT
 from ctr_infer.errors import InputError
 from ctr_infer.models import MODELS, describe_settings
+from ctr_infer.schema import Schema
 from ctr_infer.storage.manifest import RUN
 from ctr_infer.training.options import DEMO_EPOCHS, TrainingOptions
 
@@ -41,7 +42,9 @@ class TrainingFlags:
     label: Annotated[str | None, _flag("COLUMN", "Whether it was clicked.")] = None
     weight: Annotated[str | None, _flag("COLUMN", "How much the row counts.")] = None
     split: Annotated[str, _flag("HOW", "auto, time, last or random.")] = DataOptions.split
-    max_history: Annotated[int, _flag("N", "Newest events kept.")] = DataOptions.max_history
+    max_history: Annotated[
+        int | None, _flag("N", f"Newest events kept; by default {Schema.max_history}.")
+    ] = None
     negatives: Annotated[int, _flag("N", "Sampled for each event.")] = DataOptions.negatives
     categories: Annotated[str | None, _flag("A,B", "Numbers that are only codes.")] = None
     user_columns: Annotated[str | None, _flag("A,B", "The user's, so computed once.")] = None

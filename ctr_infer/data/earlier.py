@@ -26,7 +26,7 @@ def check_same_meaning(
             raise InputError(f"The earlier run has --{key} {name!r}, not {said!r}. {_ADVICE}")
         if name:
             log.require(name, _WHY)
-    if options.max_history not in (DataOptions.max_history, schema.max_history):
+    if options.max_history not in (None, schema.max_history):
         raise InputError(f"The earlier run has --max-history {schema.max_history}. {_ADVICE}")
     _check_columns(schema, options, declared)
 

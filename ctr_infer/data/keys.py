@@ -62,7 +62,7 @@ def find_keys(log: Table, options: DataOptions, declared: SchemaFile) -> Schema:
         Layout.IMPRESSIONS if keys["label"] else Layout.EVENTS,
         (),
         item,
-        max_history=options.max_history,
+        max_history=options.max_history or Schema.max_history,
         decimal=declared.decimal,
         day_first=declared.day_first,
         missing=tuple(map(str, options.missing)),

@@ -37,7 +37,7 @@ class DataOptions:
     label: str | None = None
     weight: str | None = None
     split: str = "auto"
-    max_history: int = 100
+    max_history: int | None = None  # by default Schema's, or that of the run in --init-from
     negatives: int = 1  # sampled for each positive of an event log
     categories: Sequence[str] = ()  # columns of numbers that are only codes
     user_columns: Sequence[str] = ()  # the user's, besides those that are inferred to be
@@ -53,7 +53,7 @@ class DataOptions:
         for name in ("max_history", "negatives", "min_count", "max_vocabulary"):
             if (count := getattr(self, name)) is not None and count < 1:
                 raise InputError(f"--{name.replace('_', '-')} is {count}. It must be 1 or more.")
-        if self.max_history > MAX_HISTORY:
+        if self.max_history and self.max_history > MAX_HISTORY:
             raise InputError(f"--max-history is {self.max_history:,}. The most is {MAX_HISTORY:,}.")
         check_memory(self.memory)
         for name in ("categories", "user_columns", "missing"):

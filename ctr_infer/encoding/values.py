@@ -107,7 +107,8 @@ def members(value: Any, separator: str) -> list[Any]:
     else:
         found = parts = value if isinstance(value, list | tuple | np.ndarray) else [value]
     if len(parts) > MAX_LIST_LENGTH:
-        raise ValueError(f"a list has over {MAX_LIST_LENGTH:,} members, which is the limit")
+        start = ", ".join(str(each)[:20] for each in parts[:3])
+        raise ValueError(f"the list {start}, ... is over the limit of {MAX_LIST_LENGTH:,} members")
     return list(islice(filterfalse(is_missing, found), MAX_MEMBERS))
 
 

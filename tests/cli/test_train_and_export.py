@@ -155,6 +155,18 @@ def test_ctrl_c_says_how_to_continue_and_the_run_goes_on_to_a_new_day(shell, qui
     assert load_run("next").manifest["training"]["init_from"] == "base-run"
 
 
+@pytest.mark.usefixtures("keyboard")
+def test_an_export_resumes_without_training_again(shell, quick, monkeypatch):
+    command = "ctr-export " + quick.replace("base", "lr")
+    with monkeypatch.context() as patch:
+        patch.setattr(report, "measure", ctrl_c_in_python)
+        assert shell(command).status == 130
+    monkeypatch.delattr(Trainer, "train_epoch")
+    assert shell(f"{command} --resume").status == 0
+    assert Bundle("lr").manifest["model"] == "lr"
+    assert list(Path().iterdir()) == [Path("lr")]
+
+
 @pytest.mark.parametrize("command", ["ctr-train", "ctr-export"])
 def test_help_lists_every_models_settings(shell, command):
     status, out, _ = shell(f"{command} --help")

@@ -102,7 +102,7 @@ def test_items_that_the_new_log_lacks_are_never_negatives(grown):
         ([*HEADER[:4], "stars"], {}, "no column 'rating'"),
         ([*HEADER[:4], "label"], {}, "the earlier run had no label"),
         (HEADER, {"user": "brand"}, "has --user 'user_id', not 'brand'"),
-        (HEADER, {"max_history": 20}, "has --max-history 9"),
+        (HEADER, {"max_history": 100}, "has --max-history 9"),
         (HEADER, {"categories": ["rating"]}, "did not read 'rating' in this way"),
     ],
 )

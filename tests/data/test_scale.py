@@ -97,7 +97,11 @@ def test_a_numbers_quantiles_are_exact(load):
             "line 4, column 'tags': 'xx.* over the limit of 4,194,304 bytes",
         ),
         (MAX_LINE_BYTES, "x", "line 4 is over the limit of 16,777,216 bytes"),
-        (MAX_LIST_LENGTH, "x|", "'tags': a list has over 10,000 members"),
+        (
+            MAX_LIST_LENGTH,
+            "x|",
+            "'tags': the list x, x, x, ... is over the limit of 10,000 members",
+        ),
     ],
 )
 def test_a_cell_past_a_limit_is_refused(load, size, cell, message):
