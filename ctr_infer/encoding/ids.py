@@ -72,10 +72,17 @@ class Ids(Sequence[str]):
     def __getitem__(self, index: int | slice) -> str | list[str]:
         chosen = range(len(self))[index]
         if isinstance(chosen, int):
-            return self._between(chosen, chosen + 1)[0]
+            return self[chosen : chosen + 1][0]
         if chosen.step != 1 or not chosen:
-            return [self[each] for each in chosen]
-        return self._between(chosen.start, chosen.stop)
+            return self.take(np.array(chosen, np.int64))
+        return _parsed(self.text[self.starts[chosen.start] : self.starts[chosen.stop] - 1])
+
+    def take(self, positions: np.ndarray) -> list[str]:
+        """The ids at these positions, from 0 up, parsed together."""
+        spans = map(
+            slice, self.starts[positions].tolist(), (self.starts[positions + 1] - 1).tolist()
+        )
+        return _parsed(b",".join(map(self.text.__getitem__, spans)))
 
     def __iter__(self) -> Iterator[str]:
         for start in range(0, len(self), _CHUNK):
@@ -110,10 +117,6 @@ class Ids(Sequence[str]):
     @cached_property
     def _positions(self) -> dict[str, int]:
         return {text: position for position, text in enumerate(self)}
-
-    def _between(self, start: int, stop: int) -> list[str]:
-        inside = self.text[self.starts[start] : self.starts[stop] - 1]
-        return json.loads(f"[{inside.decode('ascii')}]")
 
     def json_members(self) -> memoryview:
         """What stands between the brackets."""
@@ -159,6 +162,10 @@ def load_ids(text: bytes, index: Mapping[str, np.ndarray]) -> dict[str, Ids]:
 def narrowed(counts: np.ndarray) -> np.ndarray:
     """Integers from 0 up, in the smallest type that holds them."""
     return counts.astype(np.min_scalar_type(counts.max(initial=0)))
+
+
+def _parsed(members: bytes) -> list[str]:
+    return json.loads(f"[{members.decode('ascii')}]")
 
 
 def _quoted(texts: Iterable[str]) -> list[bytes]:

@@ -58,8 +58,7 @@ class Retriever(Served):
         positions, scores = self._index.search(vector, min(k + len(seen), len(self._rows)))
         rows = self._rows[positions]
         kept = np.flatnonzero(~np.isin(rows, seen, assume_unique=True, kind="sort"))[:k]
-        ids = encoding.catalogue.rows.ids
-        return [ids[row - FIRST_ID] for row in rows[kept].tolist()], scores[kept]
+        return encoding.catalogue.rows.ids.take(rows[kept] - FIRST_ID), scores[kept]
 
 
 def check_count(name: str, count: object) -> None:

@@ -1,6 +1,5 @@
 """One picture of a run: did it learn, did it overfit, and can its results be believed."""
 
-from collections.abc import Sequence
 from functools import singledispatch
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ctr_infer.training.loop import Epoch
+from ctr_infer.training.loop import Trainer
 from ctr_infer.training.metrics import METRIC_TITLES, Predictions
 from ctr_infer.training.tasks.objective import Outcome
 from ctr_infer.training.tasks.ranks import DEPTH, Ranks
@@ -17,14 +16,10 @@ TRAINING, VALIDATION, GUIDE = "tab:orange", "tab:blue", "grey"
 
 
 def draw_training(
-    path: Path,
-    title: str,
-    epochs: Sequence[Epoch],
-    best: Epoch,
-    headline: str,
-    popularity: float | None,
-    valid: Outcome,
+    path: Path, title: str, trainer: Trainer, popularity: float | None, valid: Outcome
 ) -> None:
+    epochs, best, headline = trainer.epochs, trainer.best, trainer.objective.headline
+    chosen = f"best by {METRIC_TITLES[trainer.recipe.best_by]}"
     figure = Figure(figsize=(12, 3.8), layout="constrained")
     figure.suptitle(title)
     loss, merit, detail = figure.subplots(1, 3)
@@ -44,7 +39,7 @@ def draw_training(
         merit.axhline(popularity, c=GUIDE, linestyle="--", label="popularity")
 
     for axes in (loss, merit):
-        axes.axvline(best.number, c=GUIDE, linestyle=":", label="best epoch")
+        axes.axvline(best.number, c=GUIDE, linestyle=":", label=chosen)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.set_xlabel("epoch")
 

@@ -30,7 +30,7 @@ def measure(trainer: Trainer, name: str, plot: Path) -> dict[str, Any]:
     def metrics_of(key: str) -> dict[str, Any]:
         outcome = objective.evaluate(trainer.model, splits[key])
         if key == "valid" and team.is_writer():
-            draw_training(plot, title, epochs, trainer.best, headline, baseline, outcome)
+            draw_training(plot, title, trainer, baseline, outcome)
         return outcome.metrics()
 
     rows, seconds = len(objective.train) * epochs[-1].number, sum(e.seconds for e in epochs)

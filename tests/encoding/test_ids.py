@@ -31,6 +31,7 @@ def test_ids_behave_as_the_list_that_they_came_from():
     for index in (0, -1, np.int64(4), slice(2, 7), slice(5, 2), slice(None, None, -3)):
         assert packed[index] == AWKWARD[index]
     assert packed.find([*AWKWARD, "", "777", "\ud800"]).tolist() == [*range(10), *[ABSENT] * 3]
+    assert packed.take(np.array([9, 0, 9, 4])) == [AWKWARD[each] for each in (9, 0, 9, 4)]
     with pytest.raises(IndexError):
         packed[10]
 
