@@ -1,8 +1,7 @@
 // A product whose last four columns would fill a quarter of a vector, as at the usual width of 36.
 //
 //   A   k0 k1 k2 k3 | k0 k1 k2 k3 | ...     Four steps of the depth share a vector, which leaves
-//   B   column 32   | column 33   | ...     no lane idle. Each column's four sums add up at the
-//   end.
+//   B   column 32   | column 33   | ...     no lane idle. A column's four sums are added last.
 #pragma once
 
 #include "core/simd/matmul.h"

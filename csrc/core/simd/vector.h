@@ -57,33 +57,29 @@ CTR_INLINE inline Words first_lanes(int64_t count) {
   return lane_numbers() < static_cast<int32_t>(count);
 }
 
-// Four floats, again and again; and each lane taken from the lane `from`, modulo their number.
+// Four floats, again and again.
+CTR_INLINE inline Vec repeat_four(const float* from) {
 #ifdef CTR_AVX512
-CTR_INLINE inline Vec repeat_four(const float* from) {
   return _mm512_maskz_broadcast_f32x4(0xffff, _mm_loadu_ps(from));
-}
-CTR_INLINE inline Vec shuffled(Vec value, Words from) {
-  return _mm512_maskz_permutexvar_ps(0xffff, (__m512i)from, value);
-}
-#elif defined(CTR_AVX2)
-CTR_INLINE inline Vec repeat_four(const float* from) {
-  return _mm256_broadcast_ps(reinterpret_cast<const __m128*>(from));
-}
-CTR_INLINE inline Vec shuffled(Vec value, Words from) {
-  return _mm256_permutevar8x32_ps(value, (__m256i)from);
-}
 #else
-CTR_INLINE inline Vec repeat_four(const float* from) {
   Vec result{};
   for (int lane = 0; lane < kLanes; ++lane) result[lane] = from[lane % 4];
   return result;
+#endif
 }
+
+// Each lane taken from the lane `from`, modulo their number.
 CTR_INLINE inline Vec shuffled(Vec value, Words from) {
+#ifdef CTR_AVX512
+  return _mm512_maskz_permutexvar_ps(0xffff, (__m512i)from, value);
+#elif defined(CTR_AVX2)
+  return _mm256_permutevar8x32_ps(value, (__m256i)from);
+#else
   Vec result{};
   for (int lane = 0; lane < kLanes; ++lane) result[lane] = value[from[lane] % kLanes];
   return result;
-}
 #endif
+}
 
 // Reads only the first `count` floats, and gives zero for the rest.
 CTR_INLINE inline Vec load_first(const float* from, int64_t count) {
