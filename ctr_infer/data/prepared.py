@@ -32,6 +32,16 @@ class _Noted(Protocol):
 T = TypeVar("T", bound=_Noted)
 
 
+def without_pipes(options: DataOptions, scratch: Path) -> DataOptions:
+    """A pipe is copied, so that it can be both identified and read."""
+    files: dict[str, Any] = {
+        name: rereadable(path, scratch / f"piped-{name}")
+        for name in FILES
+        if (path := getattr(options, name)) is not None
+    }
+    return replace(options, **files)
+
+
 @dataclass(frozen=True)
 class Order:
     """What is to be prepared."""
@@ -52,10 +62,7 @@ class Order:
         earlier: Encoding | None,
         trained: TrainedRows | None,
     ) -> Self:
-        for name in FILES:
-            if (pattern := getattr(options, name)) is not None:
-                copied: dict[str, Any] = {name: rereadable(pattern, folder / f"piped-{name}")}
-                options = replace(options, **copied)
+        options = without_pipes(options, folder)
         declared = SchemaFile() if options.schema is None else SchemaFile.read(Path(options.schema))
         return cls(options, declared, seed, earlier, trained)
 

@@ -5,6 +5,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from ctr_infer.data import DataOptions
+from ctr_infer.data.prepared import without_pipes
 from ctr_infer.errors import InputError
 from ctr_infer.models import MODELS, model_class
 from ctr_infer.models.settings import setting_name
@@ -15,7 +16,7 @@ from ctr_infer.storage.staging import check_replaceable
 from ctr_infer.training import team
 from ctr_infer.training.device import find_device, repeatable
 from ctr_infer.training.identity import identify_data
-from ctr_infer.training.job import Job, read, without_pipes, writers_stage
+from ctr_infer.training.job import Job, read, writers_stage
 from ctr_infer.training.options import TrainingOptions
 
 ALL = "all"

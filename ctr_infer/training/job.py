@@ -2,16 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from shutil import copyfile
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from ctr_infer.data import DataOptions, Dataset, prepare
-from ctr_infer.data.files import rereadable
-from ctr_infer.data.options import FILES
+from ctr_infer.data.prepared import without_pipes
 from ctr_infer.errors import InputError
 from ctr_infer.models import model_class, parse_settings
 from ctr_infer.models.model import Model
@@ -60,15 +57,6 @@ def trainers(
     first = None if options.init_from else model.pretraining()
     for each in [*filter(None, [first]), model][finished:]:
         yield Trainer(each, dataset, options, reporter, keeper, whole=model)
-
-
-def without_pipes(data: DataOptions, scratch: Path) -> DataOptions:
-    """A pipe is copied, so that it can be both identified and read."""
-    given = {name: path for name in FILES if (path := getattr(data, name)) is not None}
-    files: dict[str, Any] = {
-        name: rereadable(given[name], scratch / f"piped-{name}") for name in given
-    }
-    return replace(data, **files)
 
 
 def read(
