@@ -53,11 +53,11 @@ def offered_rows(
     item, ids = new.schema.item, new.catalogue.rows.ids
     kept, gone = np.intersect1d(listed, before), np.setdiff1d(before, listed)
     added = listed[listed >= len(old.catalogue.rows)]
-    bare = {ids[row - FIRST_ID].lstrip("0").casefold(): row for row in added.tolist()}
-    for each in (ids[row - FIRST_ID] for row in gone.tolist()) if bare else ():
-        if (row := bare.get(each.lstrip("0").casefold())) is not None:
+    bare = {each.lstrip("0").casefold(): each for each in ids.take(added - FIRST_ID)}
+    for each in ids.take(gone - FIRST_ID) if bare else ():
+        if (respelt := bare.get(each.lstrip("0").casefold())) is not None:
             raise InputError(
-                f"The catalogue has {ids[row - FIRST_ID]!r} where the model has {each!r}. Write "
+                f"The catalogue has {respelt!r} where the model has {each!r}. Write "
                 "the ids as they were in training, leading zeros included."
             )
     if not len(kept):

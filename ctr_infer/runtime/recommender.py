@@ -66,6 +66,8 @@ class Recommender:
 
     def _attributes_of_new(self, ids: list[str]) -> dict[str, Any]:
         """Re-indexing gives the retriever's catalogue items that the ranker's lacks."""
+        if not self._attributes:
+            return {}
         new = np.flatnonzero(self.ranker.bundle.encoding.item_rows(ids) < FIRST_ID)
         attributes: dict[str, Any] = {n: [None] * len(ids) for n in self._attributes if len(new)}
         encoding = self.bundle.encoding
