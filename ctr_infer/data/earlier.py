@@ -87,10 +87,8 @@ def describe_growth(grown: Encoding, earlier: Encoding) -> str:
 
 def refuse_respelt_ids(name: str, grown: Vocabulary, known: Vocabulary) -> None:
     """A spreadsheet drops leading zeros, and every such id would start from nothing."""
-    new, lengths = (
-        grown.ids[len(known.ids) : len(known.ids) + 1000],
-        set(map(len, known.ids[:1000])),
-    )
+    new = grown.ids[len(known.ids) : len(known.ids) + 1000]
+    lengths = set(map(len, known.ids[:1000]))
     alike = {
         each: other
         for each in new

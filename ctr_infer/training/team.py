@@ -112,10 +112,8 @@ def averaging_gradients(loss: Callable[..., T], parameters: Sequence[Tensor]) ->
     # A batch may leave a layer unused, as one without histories does. DDP warns if it looks for
     # such parameters and finds none, so there is always one.
     module: Any = nn.Module()
-    module.shared, module.forward = (
-        nn.ParameterList([*parameters, parameters[0].new_zeros(1)]),
-        loss,
-    )
+    module.shared = nn.ParameterList([*parameters, parameters[0].new_zeros(1)])
+    module.forward = loss
     return nn.parallel.DistributedDataParallel(
         module,
         init_sync=False,
