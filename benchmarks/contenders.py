@@ -14,7 +14,7 @@ from ctr_infer import Bundle, Run
 from ctr_infer.bench.latency import serving
 from ctr_infer.bench.stock import as_rows
 from ctr_infer.bench.timing import Contender
-from ctr_infer.export.portable import inlined
+from ctr_infer.export.passes.portable import inlined
 from ctr_infer.layers import GRU
 from ctr_infer.layers.batch import Batch
 from ctr_infer.ops import reference_ops

@@ -16,7 +16,7 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.report import RESULTS, beauty_samples, print_markdown
 from ctr_infer import Run, TrainingOptions, export_run, load_run, score_file, train
-from ctr_infer.export.rounding import EmbeddingPrecision
+from ctr_infer.export.passes.rounding import EmbeddingPrecision
 
 
 def beauty_run(model: str) -> Run:

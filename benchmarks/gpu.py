@@ -27,7 +27,7 @@ from torch import Tensor, nn
 from ctr_infer import _native
 from ctr_infer.bench.timing import Contender, alternate, machine
 from ctr_infer.bench.workloads import WORKLOADS, Workload
-from ctr_infer.layers.recurrent import GRU, InterestEvolution
+from ctr_infer.layers.sequence.recurrent import GRU, InterestEvolution
 from ctr_infer.ops import reference_ops
 from ctr_infer.ops.extension import load_extension
 

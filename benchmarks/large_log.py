@@ -18,7 +18,7 @@ import duckdb
 
 from benchmarks.report import print_markdown
 from ctr_infer import DataOptions, TrainingOptions
-from ctr_infer.data import prepare
+from ctr_infer.data import load_dataset
 from ctr_infer.models import MODELS
 from ctr_infer.reporter import Reporter
 from ctr_infer.training.loop import Trainer
@@ -92,9 +92,9 @@ def measure(log: Path, events: int, arguments: argparse.Namespace) -> list[list[
     with TemporaryDirectory(dir=LOGS) as work:
         options = DataOptions(log, cache=work)
         with measured(events, "Prepare", rows):
-            prepare(options, Path(work), seed=0)
+            load_dataset(options, Path(work), seed=0)
         with measured(events, "Reuse", rows):
-            dataset = prepare(options, Path(work), seed=0)
+            dataset = load_dataset(options, Path(work), seed=0)
         with measured(events, f"Train {arguments.model}, {arguments.steps:,} steps", rows):
             model = MODELS[arguments.model](dataset.schema, MODELS[arguments.model].Settings())
             reporter = Interrupter(arguments.steps)

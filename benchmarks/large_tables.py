@@ -18,7 +18,7 @@ from pyarrow import parquet
 
 from benchmarks.report import RESULTS, print_markdown
 from ctr_infer import DataOptions, TrainingOptions
-from ctr_infer.data import Dataset, prepare
+from ctr_infer.data import Dataset, load_dataset
 from ctr_infer.models import MODELS
 from ctr_infer.reporter import SILENT
 from ctr_infer.training.device import repeatable
@@ -43,7 +43,7 @@ def log(items: int, events: int) -> Path:
 
 def read(items: int, scratch: Path) -> Dataset:
     options = DataOptions(log(items, EVENTS), log(items, USERS), max_history=20, cache=FOLDER)
-    dataset = prepare(options, scratch, seed=0)
+    dataset = load_dataset(options, scratch, seed=0)
     assert len(dataset.encoding.item_vocabulary.ids) == items
     return dataset
 

@@ -18,7 +18,7 @@ import torch
 from benchmarks import rechub
 from benchmarks.report import RESULTS, beauty_log, beauty_samples, print_markdown
 from ctr_infer import DataOptions, TrainingOptions, train
-from ctr_infer.data import prepare
+from ctr_infer.data import load_dataset
 
 SEEDS = 0, 1, 2
 Result = dict[str, float]
@@ -38,7 +38,7 @@ def ours(
 
 def theirs(model: str, patience: int, seed: int, scratch: Path) -> Result:
     return rechub.auc_at_best_epoch(
-        model, prepare(beauty_samples(), scratch, seed=seed), seed, patience
+        model, load_dataset(beauty_samples(), scratch, seed=seed), seed, patience
     )
 
 

@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 from benchmarks.report import beauty_samples, print_markdown
 from ctr_infer import TrainingOptions, train
-from ctr_infer.training import row_optimiser
+from ctr_infer.training.optim import row_optimiser
 
 USUAL = "dien", "deepfm", "plm", "youtube-dnn"
 AS_IF_LARGE = {"DENSE_ROWS": 1000, "DENSE_VALUES": 0, "BLOCK_ROWS": 512}

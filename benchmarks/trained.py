@@ -2,7 +2,7 @@
 
 from benchmarks.report import RESULTS
 from ctr_infer import Bundle, Run, export_run, load_run, train
-from ctr_infer.export.precision import Precision
+from ctr_infer.export.passes.precision import Precision
 
 MODELS: dict[str, tuple[str, dict[str, object]]] = {
     "dien": ("dien", {}),

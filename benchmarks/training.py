@@ -14,7 +14,7 @@ from benchmarks.report import beauty_samples, print_markdown
 from ctr_infer import TrainingOptions
 from ctr_infer.bench.timing import Contender, alternate
 from ctr_infer.bench.workloads import WORKLOADS
-from ctr_infer.data import prepare
+from ctr_infer.data import load_dataset
 from ctr_infer.layers import GRU, InterestEvolution
 from ctr_infer.models import MODELS
 from ctr_infer.ops import reference_ops
@@ -52,7 +52,7 @@ def core() -> None:
 
 def whole_epochs(scratch: Path) -> None:
     """Epochs in turn, batching included. torch-rechub gets both its usual batch size and ours."""
-    dataset = prepare(beauty_samples(), scratch, seed=0)
+    dataset = load_dataset(beauty_samples(), scratch, seed=0)
     model = MODELS["dien"](dataset.schema, MODELS["dien"].Settings())
     ours, theirs = (
         Trainer(model, dataset, TrainingOptions(device="cpu"), SILENT),

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ctr_infer.estimator import CTRClassifier as CTRClassifier
     from ctr_infer.export.bundle import export_run as export_run
     from ctr_infer.export.bundle import train_and_export as train_and_export
-    from ctr_infer.export.reindex import reindex as reindex
+    from ctr_infer.export.retrieval.reindex import reindex as reindex
     from ctr_infer.models import register_model as register_model
     from ctr_infer.reporter import Reporter as Reporter
     from ctr_infer.retrieving import retrieve_file as retrieve_file
@@ -49,7 +49,7 @@ _HOMES = {
     "load_run": "training.run",
     "ort_library": "runtime.library",
     "register_model": "models",
-    "reindex": "export.reindex",
+    "reindex": "export.retrieval.reindex",
     "retrieve_file": "retrieving",
     "score_file": "scoring",
     "train": "training.job",

@@ -23,9 +23,9 @@ from ctr_infer.reporter import Reporter
 from ctr_infer.runtime.bundle import Bundle
 from ctr_infer.schema import input_names
 from ctr_infer.training.job import train
+from ctr_infer.training.objectives.ranking import BATCH_ROWS
 from ctr_infer.training.options import TrainingOptions
 from ctr_infer.training.run import load_run
-from ctr_infer.training.tasks.ranking import BATCH_ROWS
 
 LABEL, WEIGHT = "(y)", "(sample_weight)"  # names that a frame's own columns will not have
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ctr_infer.data.queries import read_queries
+from ctr_infer.data.requests.queries import read_queries
 from ctr_infer.errors import InputError
 from ctr_infer.reporter import SILENT, Reporter
 from ctr_infer.runtime.recommender import Recommender

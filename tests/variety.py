@@ -3,8 +3,8 @@
 import torch
 
 from ctr_infer.models import MODELS, parse_settings
-from ctr_infer.models.sequence import SequenceModel
-from ctr_infer.models.table import TableModel
+from ctr_infer.models.sequence.model import SequenceModel
+from ctr_infer.models.tabular.model import TabularModel
 from ctr_infer.schema import Column, Kind, Layout, Role, Schema
 
 SCHEMA = Schema(
@@ -27,7 +27,7 @@ SCHEMA = Schema(
 )
 
 SEQUENCE_MODELS = [name for name, model in MODELS.items() if issubclass(model, SequenceModel)]
-TABLE_MODELS = [name for name, model in MODELS.items() if issubclass(model, TableModel)]
+TABLE_MODELS = [name for name, model in MODELS.items() if issubclass(model, TabularModel)]
 
 # Between them these use every value of every setting that changes a graph or a loss.
 VARIANTS = {name: (name, {}) for name in SEQUENCE_MODELS + TABLE_MODELS} | {

@@ -19,8 +19,8 @@ import torch
 
 from benchmarks.report import RESULTS, beauty_log, print_markdown
 from ctr_infer import Ranker, Recommender, Retriever, TrainingOptions, train_and_export
-from ctr_infer.data import prepare
-from ctr_infer.training.metrics import METRIC_TITLES, Metrics
+from ctr_infer.data import load_dataset
+from ctr_infer.evaluation.metrics import METRIC_TITLES, Metrics
 
 FOLDER = RESULTS / "retrieval"
 OURS = "sdm", "youtube-dnn", "two-tower"
@@ -49,7 +49,7 @@ def theirs(model: str) -> dict[str, Any]:
     from benchmarks.retrieval.rechub import at_best_epoch
 
     with TemporaryDirectory() as scratch:
-        dataset = prepare(beauty_log(), Path(scratch), seed=0)
+        dataset = load_dataset(beauty_log(), Path(scratch), seed=0)
         runs = [
             kept(f"rechub-{model}-{each}", partial(at_best_epoch, model, dataset, each))
             for each in TEMPERATURES

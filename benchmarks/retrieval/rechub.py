@@ -10,9 +10,9 @@ from torch_rechub.basic.features import SequenceFeature, SparseFeature
 from torch_rechub.models.matching import DSSM, YoutubeDNN
 
 from ctr_infer.data import Dataset, NextItems, Rows
+from ctr_infer.evaluation.metrics import Metrics
 from ctr_infer.schema import FIRST_ID, Role
-from ctr_infer.training.metrics import Metrics
-from ctr_infer.training.tasks.ranks import Ranks, best_unseen
+from ctr_infer.training.objectives.ranks import Ranks, best_unseen
 
 WIDTH, BATCH, EPOCHS, PATIENCE = 64, 1024, 20, 2
 LAYERS = {"dims": [256, 128, WIDTH], "activation": "prelu"}
@@ -67,7 +67,7 @@ class Peer:
     def metrics(self, split: NextItems) -> Metrics:
         self.model.eval()
         items, lists, targets = self.items(torch.arange(FIRST_ID, self.known)), [], []
-        for rows, seen in split.questions(256, len(split)):
+        for rows, seen in split.queries(256, len(split)):
             lists.append(best_unseen(self.users(rows), items, [each - FIRST_ID for each in seen]))
             targets.append(rows.items[:, 0] - FIRST_ID)
         return Ranks(np.concatenate(lists), np.concatenate(targets), len(items)).metrics()

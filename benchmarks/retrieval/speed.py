@@ -13,7 +13,7 @@ from ctr_infer.bench.latency import REQUESTS, graph_contenders, random_requests,
 from ctr_infer.bench.requests import random_request
 from ctr_infer.bench.timing import alternate
 from ctr_infer.bench.workloads import Workload
-from ctr_infer.export.index import describe_index, write_index
+from ctr_infer.export.retrieval.index import describe_index, write_index
 from ctr_infer.runtime.index import RECALL_DEPTH, ExactIndex, open_index
 
 ITEMS, WIDTH, TOPICS, SPREAD = 1_000_000, 64, 1000, 0.5

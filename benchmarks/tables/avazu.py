@@ -16,7 +16,7 @@ from sklearn.preprocessing import OneHotEncoder
 from benchmarks.report import print_markdown, real_data
 from benchmarks.tables.fitting import chosen_models, held_out_auc
 from ctr_infer import DataOptions
-from ctr_infer.data import Dataset, prepare
+from ctr_infer.data import Dataset, load_dataset
 
 FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
 
@@ -37,7 +37,7 @@ def folds(rows: pd.DataFrame, folder: Path) -> list[Dataset]:
         data = DataOptions(data=folder / f"train{i}.csv", test=folder / f"test{i}.csv")
         rows.iloc[train].to_csv(data.data, index=False)
         rows.iloc[test].to_csv(data.test, index=False)
-        datasets.append(prepare(data, folder / str(i), seed=0))
+        datasets.append(load_dataset(data, folder / str(i), seed=0))
     return datasets
 
 

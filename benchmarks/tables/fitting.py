@@ -7,18 +7,18 @@ import torch
 from ctr_infer import TrainingOptions
 from ctr_infer.data import Dataset
 from ctr_infer.models import MODELS
-from ctr_infer.models.table import TableModel
+from ctr_infer.models.tabular.model import TabularModel
 from ctr_infer.reporter import SILENT
 from ctr_infer.training.device import repeatable
 from ctr_infer.training.job import trainers
-from ctr_infer.training.tasks.ranking import predict
+from ctr_infer.training.objectives.ranking import predict
 
 CPU = torch.device("cpu")
 
 
 def chosen_models() -> list[str]:
     """Those named on the command line, or else every feature-interaction model."""
-    return sys.argv[1:] or [name for name in MODELS if issubclass(MODELS[name], TableModel)]
+    return sys.argv[1:] or [name for name in MODELS if issubclass(MODELS[name], TabularModel)]
 
 
 def held_out_auc(name: str, dataset: Dataset) -> dict[str, float]:

@@ -10,13 +10,22 @@ from torch import Tensor, nn
 
 from benchmarks.peers import import_deepctr
 from benchmarks.report import print_markdown
-from ctr_infer.layers.bi_interaction import bi_interaction, pairwise_sum
-from ctr_infer.layers.cin import CIN
-from ctr_infer.layers.convolution import k_max_pool
-from ctr_infer.layers.cross import MatrixCross, VectorCross
-from ctr_infer.layers.field_attention import AttentionPooling, SelfAttention, SqueezeExcitation
-from ctr_infer.layers.groups import join
-from ctr_infer.layers.pairs import BilinearProducts, ElementProducts, InnerProducts, KernelProducts
+from ctr_infer.layers.inputs.groups import join
+from ctr_infer.layers.interaction.bi_interaction import bi_interaction, pairwise_sum
+from ctr_infer.layers.interaction.cin import CIN
+from ctr_infer.layers.interaction.convolution import k_max_pool
+from ctr_infer.layers.interaction.cross_network import MatrixCross, VectorCross
+from ctr_infer.layers.interaction.field_attention import (
+    AttentionPooling,
+    SelfAttention,
+    SqueezeExcitation,
+)
+from ctr_infer.layers.interaction.pairs import (
+    BilinearProducts,
+    ElementProducts,
+    InnerProducts,
+    KernelProducts,
+)
 
 N, USER, F, D = 9, 2, 5, 4
 TOLERANCE = 1e-10  # in float64

@@ -13,7 +13,7 @@ from benchmarks.tables.fitting import chosen_models, held_out_auc
 from benchmarks.tables.movielens_data import CATEGORIES, USER, splits
 from benchmarks.tables.movielens_peers import peer_results
 from ctr_infer import DataOptions
-from ctr_infer.data import Dataset, prepare
+from ctr_infer.data import Dataset, load_dataset
 
 
 def as_table(folder: Path) -> Dataset:
@@ -32,7 +32,7 @@ def as_table(folder: Path) -> Dataset:
         schema=folder / "schema.toml",
         user_columns=USER,
     )
-    return prepare(data, folder / "prepared", seed=0)
+    return load_dataset(data, folder / "prepared", seed=0)
 
 
 def main() -> None:

@@ -12,9 +12,9 @@ from ctr_infer.cli.summary import print_summary
 from ctr_infer.cli.terminal import Terminal
 from ctr_infer.errors import InputError
 from ctr_infer.export.bundle import export_run, train_and_export
-from ctr_infer.export.index import describe_index
-from ctr_infer.export.precision import Precision
-from ctr_infer.export.rounding import EmbeddingPrecision
+from ctr_infer.export.passes.precision import Precision
+from ctr_infer.export.passes.rounding import EmbeddingPrecision
+from ctr_infer.export.retrieval.index import describe_index
 from ctr_infer.export.triton import USUAL_ROOT
 from ctr_infer.storage.manifest import Manifest
 from ctr_infer.training.run import Run, load_run

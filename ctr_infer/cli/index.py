@@ -8,8 +8,8 @@ from typer import Argument, Option
 
 from ctr_infer.cli.command import run_command
 from ctr_infer.cli.terminal import Terminal
-from ctr_infer.export.index import describe_index
-from ctr_infer.export.reindex import reindex
+from ctr_infer.export.retrieval.index import describe_index
+from ctr_infer.export.retrieval.reindex import reindex
 
 
 def command(

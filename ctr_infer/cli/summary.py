@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from ctr_infer.cli.terminal import print_table
+from ctr_infer.evaluation.metrics import METRIC_TITLES, SPLIT_TITLES
 from ctr_infer.schema import Task
 from ctr_infer.storage.manifest import Manifest
-from ctr_infer.training.metrics import METRIC_TITLES, SPLIT_TITLES
 
 COMPARED = {Task.RANKING: ("auc", "logloss"), Task.RETRIEVAL: ("hr@10", "ndcg@10")}
 

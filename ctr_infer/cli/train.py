@@ -18,7 +18,7 @@ from ctr_infer.cli.summary import print_comparison, print_summary
 from ctr_infer.cli.terminal import Terminal
 from ctr_infer.reporter import SILENT
 from ctr_infer.storage.manifest import RUN
-from ctr_infer.training import team
+from ctr_infer.training import process_group
 from ctr_infer.training.comparison import ALL, compare
 from ctr_infer.training.job import Job
 
@@ -38,7 +38,10 @@ def command(
     if list_models:
         print("\n\n".join(describe_models()))
         return
-    with team.together(), Terminal() if team.is_writer() else nullcontext(SILENT) as reporter:
+    with (
+        process_group.joined(),
+        Terminal() if process_group.is_rank_zero() else nullcontext(SILENT) as reporter,
+    ):
         job: dict[str, Any] = flags.job() | {"overwrite": overwrite, "reporter": reporter}
         model = job.pop("model")
         if several := model == ALL or "," in model:
@@ -47,7 +50,7 @@ def command(
         else:
             out, data = out or Path(f"{model}-run"), job.pop("data")
             Job(model, out, **job).run(data)
-        if not team.is_writer():
+        if not process_group.is_rank_zero():
             return
     if several:
         print(f"Wrote each model's run to {out / 'MODEL'}")

@@ -12,7 +12,7 @@ CHUNK = 1 << 19
 
 _ALIGNMENT = 64
 
-Layout = dict[str, tuple[str, tuple[int, ...], int]]
+Index = dict[str, tuple[str, tuple[int, ...], int]]
 """Each array's type, shape and first byte, by name."""
 
 
@@ -49,16 +49,16 @@ class ArrayFile:
     It is written with ordinary writes: a full disk is then an error, not a bus fault.
     """
 
-    def __init__(self, path: Path, layout: Layout | None = None) -> None:
-        """A new file, or with `layout` one that was written before."""
-        self.path, self.layout = path, layout or {}
+    def __init__(self, path: Path, index: Index | None = None) -> None:
+        """A new file, or with `index` one that was written before."""
+        self.path, self.index = path, index or {}
         self._mapped = np.zeros(0, np.uint8)
-        if layout is None:
+        if index is None:
             path.unlink(missing_ok=True)  # an earlier reader may still have it mapped
             path.touch()
 
     def __getitem__(self, name: str) -> np.ndarray:
-        dtype, shape, first = self.layout[name]
+        dtype, shape, first = self.index[name]
         if not (size := prod(shape) * np.dtype(dtype).itemsize):
             return np.empty(shape, dtype)
         if first + size > len(self._mapped):
@@ -67,14 +67,14 @@ class ArrayFile:
 
     def keep(self, name: str, parts: Iterable[np.ndarray], dtype: Any = np.int64) -> np.ndarray:
         """The array of this name. Only if the file lacks it are the lazy `parts` read for it."""
-        if name not in self.layout:
+        if name not in self.index:
             with self.path.open("r+b") as file:
                 first, count = _aligned(file.seek(0, 2)), 0
                 file.seek(first)
                 for part in parts:
                     file.write(np.ascontiguousarray(part, dtype).data)
                     count += len(part)
-            self.layout[name] = (np.dtype(dtype).str, (count,), first)
+            self.index[name] = (np.dtype(dtype).str, (count,), first)
         return self[name]
 
     def add_columns(
@@ -86,14 +86,14 @@ class ArrayFile:
             for batch in batches:
                 for name, part in zip(names, batch, strict=True):
                     row_bytes = part.itemsize * prod(part.shape[1:])
-                    if name not in self.layout:
-                        self.layout[name] = (
+                    if name not in self.index:
+                        self.index[name] = (
                             part.dtype.str,
                             (count, *part.shape[1:]),
                             _aligned(end),
                         )
                         end = _aligned(end) + count * row_bytes
-                    file.seek(self.layout[name][2] + done * row_bytes)
+                    file.seek(self.index[name][2] + done * row_bytes)
                     file.write(np.ascontiguousarray(part).data)
                 done += len(batch[0])
 

@@ -10,18 +10,18 @@ from typing import Any
 
 from ctr_infer.data import DataOptions
 from ctr_infer.errors import InputError
-from ctr_infer.export.cases import synthetic_cases
-from ctr_infer.export.effect import rounding_effect
 from ctr_infer.export.graph import fused_operators, to_onnx
 from ctr_infer.export.options import ExportOptions
-from ctr_infer.export.portable import inlined
-from ctr_infer.export.precision import TOLERANCES, fixed_point_cases, use_fixed_point
-from ctr_infer.export.raw_cases import raw_cases
-from ctr_infer.export.raw_ids import with_raw_ids
-from ctr_infer.export.retrieval import write_item_graph, write_items
-from ctr_infer.export.tables import round_tables, with_tables
+from ctr_infer.export.passes.portable import inlined
+from ctr_infer.export.passes.precision import TOLERANCES, fixed_point_cases, use_fixed_point
+from ctr_infer.export.passes.raw_ids import with_raw_ids
+from ctr_infer.export.passes.tables import round_tables, with_tables
+from ctr_infer.export.retrieval.items import write_item_graph, write_items
 from ctr_infer.export.triton import triton_writer
-from ctr_infer.export.verify import verify, with_scores
+from ctr_infer.export.verify.cases import synthetic_cases
+from ctr_infer.export.verify.compare import verify, with_scores
+from ctr_infer.export.verify.effect import rounding_effect
+from ctr_infer.export.verify.raw_cases import raw_cases
 from ctr_infer.export.weights import Weights
 from ctr_infer.models.model import Model
 from ctr_infer.reporter import SILENT, Reporter

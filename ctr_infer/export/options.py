@@ -5,8 +5,8 @@ from pathlib import Path, PurePosixPath
 from typing import get_args
 
 from ctr_infer.errors import InputError
-from ctr_infer.export.precision import Precision
-from ctr_infer.export.rounding import EmbeddingPrecision
+from ctr_infer.export.passes.precision import Precision
+from ctr_infer.export.passes.rounding import EmbeddingPrecision
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ctr_infer.layers.batch import Columns
-from ctr_infer.layers.numbers import signed_log
+from ctr_infer.layers.inputs.numbers import signed_log
 from ctr_infer.layers.table import Table, or_unknown, random_vectors
 from ctr_infer.schema import NO_TIME, PADDING, Column, Kind
 

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from ctr_infer.layers.batch import Batch, Columns
 from ctr_infer.layers.dropout import Dropout
 from ctr_infer.layers.embedding import ListEmbedding, TimeEmbedding
-from ctr_infer.layers.groups import Groups, per_field, total
-from ctr_infer.layers.numbers import NumberFeatures, Scaling
+from ctr_infer.layers.inputs.groups import Groups, per_field, total
+from ctr_infer.layers.inputs.numbers import NumberFeatures, Scaling
 from ctr_infer.layers.table import Table, or_unknown, random_vectors
 from ctr_infer.ops.masking import real_steps
 from ctr_infer.schema import Column, Group, Input, Kind, Role

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ctr_infer.layers.dropout import Dropout
-from ctr_infer.layers.groups import total
+from ctr_infer.layers.inputs.groups import total
 
 
 class SplitLinear(nn.Linear):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ctr_infer.layers.dropout import Dropout
-from ctr_infer.layers.groups import total
+from ctr_infer.layers.inputs.groups import total
 
 
 def sum_of_fields(fields: Tensor, width: int) -> Tensor:

@@ -1,35 +1,35 @@
 """The registry of models. Commands, tests and benchmarks find every model here."""
 
 from ctr_infer.errors import InputError
-from ctr_infer.models.afm import AFM
-from ctr_infer.models.autoint import AutoInt
-from ctr_infer.models.base import Base
-from ctr_infer.models.ccpm import CCPM
-from ctr_infer.models.dcn import DCN
-from ctr_infer.models.deepfm import DeepFM
-from ctr_infer.models.dien import DIEN
-from ctr_infer.models.din import DIN
-from ctr_infer.models.dsin import DSIN
-from ctr_infer.models.fgcnn import FGCNN
-from ctr_infer.models.fibinet import FiBiNET
-from ctr_infer.models.flen import FLEN
-from ctr_infer.models.fm import FM
-from ctr_infer.models.fnn import FNN
-from ctr_infer.models.lr import LR
 from ctr_infer.models.model import Model
-from ctr_infer.models.nfm import NFM
-from ctr_infer.models.onn import ONN
-from ctr_infer.models.plm import PLM
-from ctr_infer.models.pnn import PNN
 from ctr_infer.models.ranking import RankingModel
-from ctr_infer.models.retrieval import RetrievalModel
-from ctr_infer.models.sdm import SDM
+from ctr_infer.models.retrieval.model import RetrievalModel
+from ctr_infer.models.retrieval.sdm import SDM
+from ctr_infer.models.retrieval.two_tower import TwoTower
+from ctr_infer.models.retrieval.youtube_dnn import YouTubeDNN
+from ctr_infer.models.sequence.base import Base
+from ctr_infer.models.sequence.dien import DIEN
+from ctr_infer.models.sequence.din import DIN
+from ctr_infer.models.sequence.dsin import DSIN
 from ctr_infer.models.settings import Settings, describe_settings, parse_settings, setting
-from ctr_infer.models.two_tower import TwoTower
-from ctr_infer.models.wide_deep import WideDeep
-from ctr_infer.models.xdeepfm import XDeepFM
-from ctr_infer.models.youtube_dnn import YouTubeDNN
-from ctr_infer.models.youtube_ranker import YouTubeRanker
+from ctr_infer.models.tabular.deep.autoint import AutoInt
+from ctr_infer.models.tabular.deep.ccpm import CCPM
+from ctr_infer.models.tabular.deep.dcn import DCN
+from ctr_infer.models.tabular.deep.deepfm import DeepFM
+from ctr_infer.models.tabular.deep.fgcnn import FGCNN
+from ctr_infer.models.tabular.deep.fibinet import FiBiNET
+from ctr_infer.models.tabular.deep.flen import FLEN
+from ctr_infer.models.tabular.deep.fnn import FNN
+from ctr_infer.models.tabular.deep.nfm import NFM
+from ctr_infer.models.tabular.deep.onn import ONN
+from ctr_infer.models.tabular.deep.pnn import PNN
+from ctr_infer.models.tabular.deep.wide_deep import WideDeep
+from ctr_infer.models.tabular.deep.xdeepfm import XDeepFM
+from ctr_infer.models.tabular.deep.youtube_ranker import YouTubeRanker
+from ctr_infer.models.tabular.shallow.afm import AFM
+from ctr_infer.models.tabular.shallow.fm import FM
+from ctr_infer.models.tabular.shallow.lr import LR
+from ctr_infer.models.tabular.shallow.plm import PLM
 
 __all__ = [
     "MODELS",

@@ -33,7 +33,7 @@ class Recommender:
         self.bundle = finds
         self.inputs = tuple({each.name: each for each in ranks.inputs + finds.inputs}.values())
         read = [each.column for each in ranks.inputs if each.group == Group.CANDIDATE]
-        self._per_offer = [column.name for column in read if column.role == Role.CANDIDATE]
+        self._per_candidate = [column.name for column in read if column.role == Role.CANDIDATE]
         self._attributes = [
             c.name
             for c in finds.schema.with_role(Role.ITEM)
@@ -59,7 +59,9 @@ class Recommender:
         )
         candidates: dict[str, Any] = {self.bundle.schema.item: ids} | self._attributes_of_new(ids)
         given = {str(key).casefold() for key in context or ()}
-        candidates |= {n: [None] * len(ids) for n in self._per_offer if n.casefold() not in given}
+        candidates |= {
+            n: [None] * len(ids) for n in self._per_candidate if n.casefold() not in given
+        }
         scores = self.ranker.score(**_without(request, self._retrievers_own), candidates=candidates)
         best = np.argsort(-scores, kind="stable")[:k]
         return [ids[index] for index in best.tolist()], scores[best]

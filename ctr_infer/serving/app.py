@@ -16,7 +16,7 @@ from ctr_infer.serving.messages import (
     InferRequest,
     error_response,
 )
-from ctr_infer.serving.metrics import Metrics
+from ctr_infer.serving.metrics import ServerMetrics
 from ctr_infer.serving.openapi import in_path, request_schemas, takes
 from ctr_infer.serving.raw_ids import ROUTES, RawRoute
 from ctr_infer.serving.worker import Worker
@@ -33,7 +33,7 @@ def create_app(name: str, model: Served) -> FastAPI:
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
         responses={"4XX": {"model": ErrorResponse}},
     )
-    graph, metrics = Graph(name, model.session), Metrics(name)
+    graph, metrics = Graph(name, model.session), ServerMetrics(name)
     worker, raw = Worker(metrics), ROUTES[model.task]
     _add_raw_ids(app, model, raw, worker)
     _add_protocol(app, graph, worker)

@@ -11,7 +11,7 @@ from starlette.responses import Response
 SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
 
-class Metrics:
+class ServerMetrics:
     """Only counts and sums, which stay right when a worker dies. A gauge of its would not."""
 
     def __init__(self, model: str) -> None:

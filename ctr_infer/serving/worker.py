@@ -12,7 +12,7 @@ from starlette.responses import Response
 from ctr_infer.errors import InputError
 from ctr_infer.serving.body import Bodies, decompressed
 from ctr_infer.serving.messages import error_response
-from ctr_infer.serving.metrics import Metrics
+from ctr_infer.serving.metrics import ServerMetrics
 
 Handler = Callable[[bytes], Response]
 
@@ -23,7 +23,7 @@ class Worker:
     Parsing happens there too, so a request that waits costs no more memory than its bytes.
     """
 
-    def __init__(self, metrics: Metrics) -> None:
+    def __init__(self, metrics: ServerMetrics) -> None:
         self._metrics = metrics
         self._bodies = Bodies()
         self._thread = ThreadPoolExecutor(1)

@@ -5,7 +5,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from ctr_infer.data import DataOptions
-from ctr_infer.data.prepared import without_pipes
+from ctr_infer.data.prepare.job import without_pipes
 from ctr_infer.errors import InputError
 from ctr_infer.models import MODELS, model_class
 from ctr_infer.models.settings import setting_name
@@ -13,10 +13,10 @@ from ctr_infer.reporter import SILENT, Reporter
 from ctr_infer.schema import Schema, Task
 from ctr_infer.storage.manifest import MANIFEST, RUN, Manifest
 from ctr_infer.storage.staging import check_replaceable
-from ctr_infer.training import team
+from ctr_infer.training import process_group
+from ctr_infer.training.checkpoints.identity import identify_data
 from ctr_infer.training.device import find_device, repeatable
-from ctr_infer.training.identity import identify_data
-from ctr_infer.training.job import Job, read, writers_stage
+from ctr_infer.training.job import Job, rank_zero_stage, read
 from ctr_infer.training.options import TrainingOptions
 
 ALL = "all"
@@ -44,7 +44,7 @@ def compare(
     if options.init_from:
         raise InputError("--init-from continues one run; name its model alone, or none")
     jobs = {n: Job(n, out / n, chosen[n], options, overwrite, reporter) for n in chosen}
-    if team.is_writer():
+    if process_group.is_rank_zero():
         if (out / MANIFEST).exists():
             raise InputError(f"{out} holds one model; choose another --out for several")
         for job in jobs.values():
@@ -52,7 +52,7 @@ def compare(
         out.mkdir(parents=True, exist_ok=True)
 
     # A stage that is never written: its scratch folder is cleared by the next command after a kill.
-    with writers_stage(out / ".data", overwrite=False, synthetic=synthetic) as shared:
+    with rank_zero_stage(out / ".data", overwrite=False, synthetic=synthetic) as shared:
         data = without_pipes(data, shared.scratch)
         dataset, identity = read(data, shared.scratch, options.seed, reporter), identify_data(data)
         with repeatable(options.seed, options.threads, device):
@@ -69,7 +69,7 @@ def compare(
                 reporter.note(f"{name} weighs only positives, in its metrics too.")
             with job.staged(synthetic=synthetic) as stage:
                 job.write(stage, identity, lambda: dataset)
-    return {name: RUN.read(job.out) for name, job in jobs.items() if team.is_writer()}
+    return {name: RUN.read(job.out) for name, job in jobs.items() if process_group.is_rank_zero()}
 
 
 def _share_out(

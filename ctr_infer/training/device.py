@@ -9,15 +9,17 @@ from typing import Any
 import torch
 
 from ctr_infer.errors import InputError
-from ctr_infer.training import team
+from ctr_infer.training import process_group
 
 
 def find_device(name: str) -> torch.device:
     """`auto` is the GPU, if there is one that this torch can use. A team has one GPU each."""
-    if team.size() > 1 and name.startswith("cuda:"):
+    if process_group.size() > 1 and name.startswith("cuda:"):
         raise InputError(f"each process needs a GPU of its own; pass --device cuda, not {name}")
-    if team.size() > 1 and (name == "cuda" or (name == "auto" and torch.cuda.is_available())):
-        if (index := team.local_rank()) >= (count := torch.cuda.device_count()):
+    if process_group.size() > 1 and (
+        name == "cuda" or (name == "auto" and torch.cuda.is_available())
+    ):
+        if (index := process_group.local_rank()) >= (count := torch.cuda.device_count()):
             raise InputError(
                 f"each process needs a GPU of its own, and torch finds {count} here; "
                 "lower --nproc-per-node, or pass --device cpu"

@@ -7,18 +7,24 @@ from pathlib import Path
 from shutil import copyfile
 from tempfile import TemporaryDirectory
 
-from ctr_infer.data import DataOptions, Dataset, prepare
-from ctr_infer.data.prepared import without_pipes
+from ctr_infer.data import DataOptions, Dataset, load_dataset
+from ctr_infer.data.prepare.job import without_pipes
 from ctr_infer.errors import InputError
 from ctr_infer.models import model_class, parse_settings
 from ctr_infer.models.model import Model
 from ctr_infer.reporter import SILENT, Reporter
 from ctr_infer.storage.manifest import MANIFEST, RUN
 from ctr_infer.storage.staging import Stage, check_replaceable, staged
-from ctr_infer.training import report, run, team
-from ctr_infer.training.checkpoints import Checkpoints, Keeper
+from ctr_infer.training import process_group, report, run
+from ctr_infer.training.checkpoints.checkpointer import Checkpointer, DiskCheckpointer
+from ctr_infer.training.checkpoints.identity import (
+    DATA,
+    Identity,
+    differences,
+    identify,
+    identify_data,
+)
 from ctr_infer.training.device import find_device, repeatable
-from ctr_infer.training.identity import DATA, Identity, differences, identify, identify_data
 from ctr_infer.training.loop import Trainer
 from ctr_infer.training.options import TrainingOptions
 from ctr_infer.training.warm_start import EarlierRun
@@ -50,13 +56,13 @@ def trainers(
     dataset: Dataset,
     options: TrainingOptions,
     reporter: Reporter,
-    keeper: Keeper | None = None,
+    checkpointer: Checkpointer | None = None,
     finished: int = 0,
 ) -> Iterator[Trainer]:
     """What is left to fit, in order: any pre-training, and then the model."""
     first = None if options.init_from else model.pretraining()
     for each in [*filter(None, [first]), model][finished:]:
-        yield Trainer(each, dataset, options, reporter, keeper, whole=model)
+        yield Trainer(each, dataset, options, reporter, checkpointer, whole=model)
 
 
 def read(
@@ -69,7 +75,9 @@ def read(
     """Prepares the data, and reports how it was understood."""
     reporter.begin("Reading the data")
     known = earlier.knowledge() if earlier else {}
-    dataset = team.leaders_first(partial(prepare, data, scratch / "data", seed=seed, **known))
+    dataset = process_group.local_rank_zero_first(
+        partial(load_dataset, data, scratch / "data", seed=seed, **known)
+    )
     reporter.schema(dataset.schema)
     for note in dataset.notes:
         reporter.note(note)
@@ -77,9 +85,9 @@ def read(
 
 
 @contextmanager
-def writers_stage(out: Path, *, overwrite: bool, synthetic: bool) -> Iterator[Stage]:
+def rank_zero_stage(out: Path, *, overwrite: bool, synthetic: bool) -> Iterator[Stage]:
     """Every process gets a stage, but only the writer's becomes the run."""
-    if team.is_writer():
+    if process_group.is_rank_zero():
         with staged(out, RUN, overwrite=overwrite, synthetic=synthetic) as stage:
             yield stage
     else:
@@ -121,7 +129,7 @@ class Job:
     def staged(self, *, synthetic: bool) -> AbstractContextManager[Stage]:
         # A run that was stopped at the very end is there already, which `write` will see.
         overwrite = self.overwrite or self.options.resume
-        return writers_stage(self.out, overwrite=overwrite, synthetic=synthetic)
+        return rank_zero_stage(self.out, overwrite=overwrite, synthetic=synthetic)
 
     def write(
         self, stage: Stage, data: Identity, read: Callable[[], Dataset], folder: Path | None = None
@@ -129,21 +137,28 @@ class Job:
         """Fills the stage, unless the run to resume has finished. Checkpoints go in `folder`."""
         options = self.options
         identity = identify(self.model, self.settings, options, data)
-        for rank, theirs in enumerate(team.gather(identity)):
+        for rank, theirs in enumerate(process_group.gather(identity)):
             if changed := differences(identity, theirs):
                 raise InputError(
                     f"every process needs the same job, but in number {rank} {changed}"
                 )
         folder = folder or stage.checkpoints()
-        with closing(Checkpoints(folder, identity, options.resume, self.reporter)) as checkpoints:
-            if options.resume and team.gather(team.is_writer() and self._is_done(identity))[0]:
+        with closing(
+            DiskCheckpointer(folder, identity, options.resume, self.reporter)
+        ) as checkpoints:
+            if (
+                options.resume
+                and process_group.gather(process_group.is_rank_zero() and self._is_done(identity))[
+                    0
+                ]
+            ):
                 self.reporter.note(f"{self.out} has finished, so there is nothing to resume.")
                 return
             checkpoints.announce()
             dataset = read()
             with repeatable(options.seed, options.threads, self.device):
                 trainer = self._fit(dataset, stage.scratch, checkpoints)
-            if team.is_writer():
+            if process_group.is_rank_zero():
                 copyfile(folder / run.PLOT, stage.folder / run.PLOT)
                 report.save(
                     stage.folder, trainer, self.model, checkpoints.notes["metrics"], identity
@@ -155,7 +170,7 @@ class Job:
         check_replaceable(self.out, RUN, self.overwrite, synthetic=not identity[DATA])
         return False
 
-    def _fit(self, dataset: Dataset, scratch: Path, checkpoints: Checkpoints) -> Trainer:
+    def _fit(self, dataset: Dataset, scratch: Path, checkpoints: DiskCheckpointer) -> Trainer:
         """Each checkpoint's notes say which of these steps were over before it was taken."""
         notes = checkpoints.notes
         best_epochs = notes.setdefault("best_epochs", [])
@@ -171,14 +186,16 @@ class Job:
                 return trainer
             del trainer  # its tables, before there are new ones
         self.reporter.begin("Reading the data to refit")
-        everything = team.leaders_first(partial(dataset.refit, scratch / "refit"))
+        everything = process_group.local_rank_zero_first(partial(dataset.refit, scratch / "refit"))
         for trainer in self._trainers(everything, checkpoints, len(refitted)):
             trainer.refit(best_epochs[len(refitted)])
             refitted.append(len(trainer.epochs))
         return trainer
 
-    def _trainers(self, dataset: Dataset, keeper: Keeper, finished: int) -> Iterator[Trainer]:
+    def _trainers(
+        self, dataset: Dataset, checkpointer: Checkpointer, finished: int
+    ) -> Iterator[Trainer]:
         model = model_class(self.model)(dataset.schema, self.settings)
         if self.earlier:
             self.earlier.copy_into(model)
-        return trainers(model, dataset, self.options, self.reporter, keeper, finished)
+        return trainers(model, dataset, self.options, self.reporter, checkpointer, finished)

@@ -9,19 +9,19 @@ import torch
 from torch import Tensor
 
 from ctr_infer.data import Dataset, Rows
+from ctr_infer.evaluation.metrics import METRIC_TITLES, Metrics
 from ctr_infer.models.model import Model
 from ctr_infer.reporter import Reporter
-from ctr_infer.training import team
-from ctr_infer.training.checkpoints import Keeper, Progress
+from ctr_infer.training import process_group
+from ctr_infer.training.checkpoints.checkpointer import Checkpointer, Progress
 from ctr_infer.training.device import find_device, random_state, set_random_state
-from ctr_infer.training.metrics import METRIC_TITLES, Metrics
-from ctr_infer.training.optimiser import Optimiser
+from ctr_infer.training.objectives import Objective, objective_of
+from ctr_infer.training.objectives.objective import check_finite
+from ctr_infer.training.optim.optimiser import Optimiser
 from ctr_infer.training.options import TrainingOptions
-from ctr_infer.training.tasks import Objective, objective_of
-from ctr_infer.training.tasks.objective import check_finite
 from ctr_infer.training.weights import Tensors, state_of
 
-MEETING_STEPS = 64  # how often the processes ask whether a checkpoint is due
+SYNC_STEPS = 64  # how often the processes ask whether a checkpoint is due
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Epoch:
 
 
 @dataclass
-class _Place:
+class _EpochProgress:
     """How far the epoch under way has come."""
 
     seed: int  # of its batches
@@ -54,7 +54,7 @@ class Trainer:
         dataset: Dataset,
         options: TrainingOptions,
         reporter: Reporter,
-        keeper: Keeper | None = None,
+        checkpointer: Checkpointer | None = None,
         whole: Model | None = None,
     ) -> None:
         self.device = find_device(options.device)
@@ -62,23 +62,23 @@ class Trainer:
         self.dataset, self.options, self.reporter = dataset, options, reporter
         self.objective = objective_of(model, dataset, self.device)
         (self.objective.adapt if options.init_from else self.objective.initialise)(model)
-        team.follow_writer(state_of(model).values())
+        process_group.broadcast_from_rank_zero(state_of(model).values())
         usual = model.recipe.scaled_to(len(self.objective.train))
         self.recipe = options.overrule(usual, demo=dataset.synthetic)
         self._steps_per_epoch = len(self.objective.train) / self.recipe.batch_size
         self.optimiser = Optimiser(
             model, self.recipe, self._steps_per_epoch, bool(options.init_from)
         )
-        self._losses = team.averaging_gradients(
+        self._losses = process_group.averaging_gradients(
             partial(_losses, self.objective, model), self.optimiser.dense
         )
-        self.rng = np.random.default_rng([options.seed, team.rank()])
-        if not team.is_writer():
+        self.rng = np.random.default_rng([options.seed, process_group.rank()])
+        if not process_group.is_rank_zero():
             torch.manual_seed(self.rng.integers(2**63))  # for dropout of its own
         self.epochs: list[Epoch] = []
-        self._place: _Place | None = None
-        self._keeper = keeper or Keeper()
-        if progress := self._keeper.restore(self._state()):
+        self._place: _EpochProgress | None = None
+        self._checkpointer = checkpointer or Checkpointer()
+        if progress := self._checkpointer.restore(self._state()):
             self._carry_on(progress)
 
     def fit(self) -> tuple[Epoch, list[Epoch]]:
@@ -90,8 +90,8 @@ class Trainer:
             self._record(Epoch(0, None, 0, self._validate("As it was:")))
         while self._trained < self.recipe.epochs and not self._has_stalled():
             self._record(self._validated_epoch(self._trained + 1))
-            self._offer_checkpoint()
-        self._keeper.load_best(state_of(self.model))
+            self._checkpoint_if_due()
+        self._checkpointer.load_best(state_of(self.model))
         return self.best, self.epochs
 
     def refit(self, epochs: int) -> None:
@@ -99,16 +99,18 @@ class Trainer:
         for number in range(self._trained + 1, epochs + 1):
             loss, seconds = self.train_epoch(f"Refit, epoch {number} of {epochs}")
             self.epochs.append(Epoch(number, loss, seconds))
-            self._offer_checkpoint()
+            self._checkpoint_if_due()
         self.model.load_state_dict(self.optimiser.kept.state_dict())
 
     def train_epoch(self, title: str) -> tuple[float, float]:
         """One pass over the training rows, or the rest of one: their mean log loss, and seconds."""
-        rows, members = len(self.objective.train), team.size()
-        place = self._place or _Place(team.gather(int(self.rng.integers(2**63)))[0])
+        rows, members = len(self.objective.train), process_group.size()
+        place = self._place or _EpochProgress(
+            process_group.gather(int(self.rng.integers(2**63)))[0]
+        )
         self._place, start = place, time.perf_counter() - place.seconds
         batches = self.objective.train.batches(-(-self.recipe.batch_size // members), place.seed)
-        own, steps = team.share(batches), -(-len(batches) // members)
+        own, steps = process_group.share(batches), -(-len(batches) // members)
         self.reporter.begin(title, rows)
         self.reporter.advance(rows * place.steps // steps)
         self.model.train()
@@ -120,13 +122,13 @@ class Trainer:
                 place.loss += self.step(batch, counts=is_own) * batch.labels.size * is_own
                 place.steps += 1
                 self.reporter.advance(batch.labels.size * members)
-                if place.steps % MEETING_STEPS == 0:
+                if place.steps % SYNC_STEPS == 0:
                     place.seconds = time.perf_counter() - start
                     self._share_statistics()
-                    self._offer_checkpoint()
+                    self._checkpoint_if_due()
         self._share_statistics()
         self._place = None
-        return sum(team.gather(place.loss)) / rows, time.perf_counter() - start
+        return sum(process_group.gather(place.loss)) / rows, time.perf_counter() - start
 
     def step(self, rows: Rows, *, counts: bool = True) -> float:
         """Within `optimiser.epoch()`. Returns the rows' log loss."""
@@ -139,7 +141,9 @@ class Trainer:
     def _share_statistics(self) -> None:
         """Gradients keep the processes' parameters equal, but not their running statistics."""
         for model in (self.model, self.optimiser.kept):
-            team.follow_writer(each for each in model.buffers() if each.is_floating_point())
+            process_group.broadcast_from_rank_zero(
+                each for each in model.buffers() if each.is_floating_point()
+            )
 
     @property
     def best(self) -> Epoch:
@@ -167,7 +171,7 @@ class Trainer:
     def _validate(self, lead: str) -> Metrics:
         outcome = self.objective.evaluate(self.optimiser.kept, self.objective.held_out["valid"])
         # The writer's figures, so that all agree on when to stop.
-        valid = team.gather(outcome.metrics() if team.is_writer() else {})[0]
+        valid = process_group.gather(outcome.metrics() if process_group.is_rank_zero() else {})[0]
         headline = self.objective.headline
         self.reporter.milestone(
             f"{lead} validation {METRIC_TITLES[headline]} {valid[headline]:.4f}"
@@ -177,26 +181,29 @@ class Trainer:
     def _record(self, epoch: Epoch) -> None:
         self.epochs.append(epoch)
         if self.best is epoch:
-            self._keeper.keep_best(state_of(self.optimiser.kept))
+            self._checkpointer.keep_best(state_of(self.optimiser.kept))
 
     def _state(self) -> Tensors:
         weights = state_of(self._whole, self.model, self.optimiser.kept)
         return weights | {f"optimiser.{key}": each for key, each in self.optimiser.state().items()}
 
-    def _offer_checkpoint(self) -> None:
-        if self._keeper.is_due(between_epochs=self._place is None):
+    def _checkpoint_if_due(self) -> None:
+        if self._checkpointer.is_due(between_epochs=self._place is None):
             own = {
                 "place": self._place and asdict(self._place),
                 "numpy": self.rng.bit_generator.state,
                 "torch": random_state(self.device),
             }
-            progress = {"epochs": list(map(asdict, self.epochs)), "members": team.gather(own)}
-            self._keeper.save(self._state(), progress)
+            progress = {
+                "epochs": list(map(asdict, self.epochs)),
+                "members": process_group.gather(own),
+            }
+            self._checkpointer.save(self._state(), progress)
 
     def _carry_on(self, progress: Progress) -> None:
-        own = progress["members"][team.rank()]
+        own = progress["members"][process_group.rank()]
         self.epochs = [Epoch(**each) for each in progress["epochs"]]
-        self._place = own["place"] and _Place(**own["place"])
+        self._place = own["place"] and _EpochProgress(**own["place"])
         self.rng.bit_generator.state = own["numpy"]
         set_random_state(own["torch"], self.device)
 

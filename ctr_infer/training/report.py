@@ -9,8 +9,8 @@ from typing import Any
 from ctr_infer.schema import input_names
 from ctr_infer.storage.arrays import Arrays, save_arrays
 from ctr_infer.storage.manifest import RUN
-from ctr_infer.training import run, team
-from ctr_infer.training.identity import Identity
+from ctr_infer.training import process_group, run
+from ctr_infer.training.checkpoints.identity import Identity
 from ctr_infer.training.loop import Trainer
 from ctr_infer.training.plot import draw_training
 from ctr_infer.training.weights import save_tensors, state_of
@@ -29,7 +29,7 @@ def measure(trainer: Trainer, name: str, plot: Path) -> dict[str, Any]:
 
     def metrics_of(key: str) -> dict[str, Any]:
         outcome = objective.evaluate(trainer.model, splits[key])
-        if key == "valid" and team.is_writer():
+        if key == "valid" and process_group.is_rank_zero():
             draw_training(plot, title, trainer, baseline, outcome)
         return outcome.metrics()
 
@@ -61,7 +61,10 @@ def save(
         "model": name,
         "task": model.task,
         "settings": asdict(model.settings),
-        "training": asdict(options) | asdict(trainer.recipe) | origin | {"processes": team.size()},
+        "training": asdict(options)
+        | asdict(trainer.recipe)
+        | origin
+        | {"processes": process_group.size()},
         "identity": identity,
         "synthetic": dataset.synthetic,
         "scores": trainer.objective.scores,

@@ -10,7 +10,7 @@ import safetensors.torch
 from torch import Tensor
 
 from ctr_infer.data import DataOptions
-from ctr_infer.data.trained_rows import TrainedRows
+from ctr_infer.data.prepare.trained_rows import TrainedRows
 from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
 from ctr_infer.models import Model, Settings, model_class, parse_settings

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from ctr_infer import InputError, Ranker, Recommender, Retriever, reindex
-from ctr_infer.training.tasks.retrieval import item_vectors
+from ctr_infer.training.objectives.retrieval import item_vectors
 
 
 def rows_of(path):

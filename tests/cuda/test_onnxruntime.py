@@ -12,7 +12,7 @@ from variety import VARIANTS, make
 
 from ctr_infer import Ranker, _native, ort_library
 from ctr_infer.export.graph import module_to_onnx, to_onnx
-from ctr_infer.layers.recurrent import InterestEvolution
+from ctr_infer.layers.sequence.recurrent import InterestEvolution
 from ctr_infer.runtime.gpu import CUDA
 from ctr_infer.runtime.random_inputs import random_inputs
 from ctr_infer.runtime.session import open_session, scorer

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ctr_infer.data import DataOptions, prepare
+from ctr_infer.data import DataOptions, load_dataset
 from ctr_infer.schema import FIRST_ID, HISTORY_LENGTH, PADDING, UNKNOWN, Group, Kind
 
 FILE_OPTIONS = ("data", "valid", "test", "items", "users", "schema")
@@ -46,7 +46,7 @@ def pipe():
 
 @pytest.fixture
 def load(write, tmp_path):
-    """`prepare`, where a file option may also be the file's content."""
+    """`load_dataset`, where a file option may also be the file's content."""
     folders = (tmp_path / f"prepared{i}" for i in itertools.count())
 
     def load(data, seed=0, **options):
@@ -56,7 +56,7 @@ def load(write, tmp_path):
                 options[name] = write(
                     options[name], f"{name}.{'toml' if name == 'schema' else 'csv'}"
                 )
-        return prepare(DataOptions(**options), next(folders), seed=seed)
+        return load_dataset(DataOptions(**options), next(folders), seed=seed)
 
     return load
 

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from ctr_infer.data import DataOptions, prepare, write_synthetic_log
+from ctr_infer.data import DataOptions, load_dataset, write_synthetic_log
 from ctr_infer.errors import InputError
 from ctr_infer.schema import HISTORY_LENGTH, NO_TIME, PADDING, UNKNOWN
 
 
 @pytest.fixture(scope="module")
 def dataset(tmp_path_factory):
-    return prepare(DataOptions(), tmp_path_factory.mktemp("data"), seed=0)
+    return load_dataset(DataOptions(), tmp_path_factory.mktemp("data"), seed=0)
 
 
 def joined(batches, name):

@@ -8,7 +8,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ctr_infer.data import DataOptions, cache, prepare, prepared
+from ctr_infer.data import DataOptions, load_dataset
+from ctr_infer.data.prepare import cache
+from ctr_infer.data.prepare import job as prepared
 
 LOG = [["user_id", "item_id", "position"], *([f"u{n % 5}", f"i{n % 9}", n] for n in range(40))]
 
@@ -32,45 +34,45 @@ def epoch(dataset):
 
 
 def test_a_second_run_gets_the_same_batches_without_reading_again(options, tmp_path, monkeypatch):
-    first = prepare(options, tmp_path / "a", seed=0)
+    first = load_dataset(options, tmp_path / "a", seed=0)
     shutil.rmtree(tmp_path / "a")
     monkeypatch.delattr(prepared, "ingest")
-    second = prepare(replace(options, memory=1), tmp_path / "b", seed=0)
+    second = load_dataset(replace(options, memory=1), tmp_path / "b", seed=0)
     assert is_reused(second)
     assert (second.schema, second.notes[:-1]) == (first.schema, first.notes)
     np.testing.assert_equal(epoch(second), epoch(first))
 
 
 def test_any_change_prepares_afresh(options, write, tmp_path, monkeypatch):
-    first = prepare(options, tmp_path, seed=0)
-    assert not is_reused(prepare(options, tmp_path, seed=1))
-    assert not is_reused(prepare(options, tmp_path, seed=0, earlier=first.encoding))
-    assert not is_reused(prepare(replace(options, split="time"), tmp_path, seed=0))
+    first = load_dataset(options, tmp_path, seed=0)
+    assert not is_reused(load_dataset(options, tmp_path, seed=1))
+    assert not is_reused(load_dataset(options, tmp_path, seed=0, earlier=first.encoding))
+    assert not is_reused(load_dataset(replace(options, split="time"), tmp_path, seed=0))
     assert not is_reused(first.refit(tmp_path))
     for text in ('decimal = "."', 'decimal = ","'):
         schema = write(text, "schema.toml")
-        assert not is_reused(prepare(replace(options, schema=schema), tmp_path, seed=0))
+        assert not is_reused(load_dataset(replace(options, schema=schema), tmp_path, seed=0))
 
     before = options.data.stat()
     options.data.write_text(options.data.read_text().replace("i3", "j3"))
     os.utime(options.data, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert "j3" in prepare(options, tmp_path, seed=0).encoding.item_vocabulary.ids
+    assert "j3" in load_dataset(options, tmp_path, seed=0).encoding.item_vocabulary.ids
     monkeypatch.setattr(cache, "_software", lambda: b"the next release")
-    assert not is_reused(prepare(options, tmp_path, seed=0))
+    assert not is_reused(load_dataset(options, tmp_path, seed=0))
 
 
 def test_of_several_at_once_only_one_prepares(options, tmp_path):
     with ThreadPoolExecutor(3) as pool:
-        datasets = list(pool.map(lambda _: prepare(options, tmp_path, seed=0), range(3)))
+        datasets = list(pool.map(lambda _: load_dataset(options, tmp_path, seed=0), range(3)))
     assert sorted(map(is_reused, datasets)) == [False, True, True]
 
 
 def test_a_damaged_entry_is_made_again(options, entries, tmp_path):
-    expected = epoch(prepare(options, tmp_path, seed=0))
+    expected = epoch(load_dataset(options, tmp_path, seed=0))
     (entry,) = entries()
     (entry / "arrays.bin").write_bytes(bytes((entry / "arrays.bin").stat().st_size))
     shutil.copytree(entry, entry.with_name("f" * 32 + ".partial"))  # as a kill leaves one
-    again = prepare(options, tmp_path, seed=0)
+    again = load_dataset(options, tmp_path, seed=0)
     assert not is_reused(again)
     assert entries() == [entry]
     np.testing.assert_equal(epoch(again), expected)
@@ -83,7 +85,7 @@ def test_a_file_that_changes_while_it_is_read_is_not_kept(options, entries, tmp_
         return real(*arguments, **keywords)
 
     monkeypatch.setattr(prepared, "ingest", ingest)
-    assert "changed while they were read" in prepare(options, tmp_path, seed=0).notes[-1]
+    assert "changed while they were read" in load_dataset(options, tmp_path, seed=0).notes[-1]
     assert not entries()
 
 
@@ -92,10 +94,10 @@ def test_old_entries_go_and_their_readers_carry_on(
     options, entries, tmp_path, monkeypatch, bound, value
 ):
     monkeypatch.setattr(cache, f"MOST_{bound}", value)
-    first = prepare(options, tmp_path, seed=0)
+    first = load_dataset(options, tmp_path, seed=0)
     expected, (old,) = epoch(first), entries()
     (old.parent / "notes").mkdir()
-    prepare(options, tmp_path, seed=1)
+    load_dataset(options, tmp_path, seed=1)
     assert len(entries()) == 1
     assert not old.exists()
     assert (old.parent / "notes").exists()
@@ -104,13 +106,13 @@ def test_old_entries_go_and_their_readers_carry_on(
 
 def test_the_usual_place_is_private_and_can_be_left_alone(options, entries, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    prepare(replace(options, cache=""), tmp_path, seed=0)
+    load_dataset(replace(options, cache=""), tmp_path, seed=0)
     assert not (tmp_path / "cache").exists()
-    prepare(replace(options, cache=None), tmp_path, seed=0)
+    load_dataset(replace(options, cache=None), tmp_path, seed=0)
     assert [entry.parent.stat().st_mode & 0o777 for entry in entries()] == [0o700]
 
 
 def test_a_cache_that_cannot_be_written_costs_only_a_note(options, tmp_path):
-    dataset = prepare(replace(options, cache=options.data), tmp_path, seed=0)
+    dataset = load_dataset(replace(options, cache=options.data), tmp_path, seed=0)
     assert "is not kept" in dataset.notes[-1]
     assert epoch(dataset)

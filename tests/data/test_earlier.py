@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ctr_infer.data import DataOptions, prepare
+from ctr_infer.data import DataOptions, load_dataset
 from ctr_infer.errors import InputError
 from ctr_infer.schema import UNKNOWN
 
@@ -38,7 +38,7 @@ def earlier(tmp_path_factory):
     log = written(
         folder / "log.csv", [HEADER, *day(range(30)), ["u0", "i30", EPOCH + 999, "b0", 1]]
     )
-    encoding = prepare(DataOptions(log, max_history=9), folder, seed=0).encoding
+    encoding = load_dataset(DataOptions(log, max_history=9), folder, seed=0).encoding
     return encoding.with_items({"item_id": ["i99"], "brand": ["b1"]})
 
 
@@ -49,7 +49,7 @@ def grown(earlier, tmp_path_factory):
     header = [name.upper() for name in [*HEADER, "extra"]]
     rows = [[*row, n] for n, row in enumerate(day(range(25, 45), range(4, 12), "c", 10))]
     options = DataOptions(written(folder / "log.csv", [header, *rows]))
-    return prepare(options, folder, seed=0, earlier=earlier)
+    return load_dataset(options, folder, seed=0, earlier=earlier)
 
 
 def brands(encoding, items):
@@ -83,7 +83,7 @@ def test_known_items_keep_their_attributes_and_the_rest_take_the_logs(grown):
 def test_a_file_of_items_changes_a_known_items_attributes(earlier, write, tmp_path):
     items = write([["item_id", "brand"], ["i1", "b2"], ["i2", ""]], "items.csv")
     options = DataOptions(write([HEADER, *day(range(2, 10))]), items=items)
-    encoding = prepare(options, tmp_path, seed=0, earlier=earlier).encoding
+    encoding = load_dataset(options, tmp_path, seed=0, earlier=earlier).encoding
     assert brands(encoding, ["i1", "i2", "i0"]) == ["b2", "b2", "b0"]
 
 
@@ -111,4 +111,4 @@ def test_a_log_that_means_something_else_is_refused(
 ):
     data = DataOptions(write([header, *day(range(30))]), **options)
     with pytest.raises(InputError, match=message):
-        prepare(data, tmp_path, seed=0, earlier=earlier)
+        load_dataset(data, tmp_path, seed=0, earlier=earlier)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ctr_infer.data.arrays import ArrayFile
-from ctr_infer.data.negatives import NegativeSampler
+from ctr_infer.data.batches.samplers import NegativeSampler
 from ctr_infer.errors import InputError
 
 EPOCH = 1_700_000_000

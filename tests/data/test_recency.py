@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from ctr_infer.data import DataOptions, prepare
+from ctr_infer.data import DataOptions, load_dataset
 from ctr_infer.data.arrays import ArrayFile
-from ctr_infer.data.recency import RecentEvents
+from ctr_infer.data.batches.recency import RecentEvents
 
 
 def recent_events(folder, users, moments):
@@ -27,7 +27,7 @@ def test_many_users_give_up_only_some_of_their_newest_events_for_validation(tmp_
         f"u{user},i{(user + 7 * step) % 50},{step}" for user in range(2500) for step in range(4)
     ]
     (tmp_path / "log.csv").write_text("\n".join(["user_id,item_id,position", *rows]))
-    dataset = prepare(DataOptions(data=tmp_path / "log.csv"), tmp_path / "scratch", seed=0)
+    dataset = load_dataset(DataOptions(data=tmp_path / "log.csv"), tmp_path / "scratch", seed=0)
     (valid,), (test,) = dataset.valid.batches(10**6), dataset.test.batches(10**6)
     assert valid.inputs["history_length"].tolist() == [2] * 2000
     assert test.inputs["history_length"].tolist() == [3] * 2500

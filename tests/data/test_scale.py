@@ -5,8 +5,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from ctr_infer.data import DataOptions, arrays, read_for_scoring, shuffle
-from ctr_infer.data.shuffle import Shuffle
+from ctr_infer.data import DataOptions, arrays, read_for_scoring
+from ctr_infer.data.batches import shuffle
+from ctr_infer.data.batches.shuffle import Shuffle
 from ctr_infer.errors import InputError
 from ctr_infer.limits import (
     MAX_COLUMNS,

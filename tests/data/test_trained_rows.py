@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ctr_infer import DataOptions, InputError
-from ctr_infer.data import prepare
+from ctr_infer.data import load_dataset
 
 DRAWS = np.random.default_rng(0).integers([40, 60, 2, 10**6], size=(1500, 4)).tolist()
 START = 1_700_000_000
@@ -21,7 +21,7 @@ def read(tmp_path):
     def read(lines, rows, earlier=None):
         (path := tmp_path / "rows.csv").write_text("\n".join([lines[0], *lines[1:][rows]]))
         known = {"earlier": earlier.encoding, "trained": earlier.trained_rows} if earlier else {}
-        return prepare(DataOptions(path, cache=""), tmp_path, seed=0, **known)
+        return load_dataset(DataOptions(path, cache=""), tmp_path, seed=0, **known)
 
     return read
 

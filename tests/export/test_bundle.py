@@ -14,7 +14,7 @@ from variety import SEQUENCE_MODELS
 
 from ctr_infer import Bundle, InputError, Ranker, export_run, ort_library
 from ctr_infer.export import bundle as writer
-from ctr_infer.export import verify
+from ctr_infer.export.verify import compare as verify
 from ctr_infer.layers.batch import Batch
 from ctr_infer.runtime.random_inputs import random_inputs
 

@@ -5,10 +5,10 @@ import onnx
 import pytest
 from variety import SEQUENCE_MODELS, VARIANTS, make
 
-from ctr_infer.export.cases import synthetic_cases
 from ctr_infer.export.graph import fused_operators, to_onnx
-from ctr_infer.export.portable import inlined
-from ctr_infer.export.verify import with_scores
+from ctr_infer.export.passes.portable import inlined
+from ctr_infer.export.verify.cases import synthetic_cases
+from ctr_infer.export.verify.compare import with_scores
 from ctr_infer.runtime.session import open_session
 
 

@@ -6,8 +6,8 @@ import onnxruntime
 import pytest
 
 from ctr_infer import InputError, Ranker, Retriever, export_run, ort_library, score_file
-from ctr_infer.export import raw_ids
-from ctr_infer.export.verify import VerificationError
+from ctr_infer.export.passes import raw_ids
+from ctr_infer.export.verify.compare import VerificationError
 
 NOON = 1_700_000_000
 ODD = 'say "ça\\" }\n'

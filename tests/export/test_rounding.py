@@ -10,7 +10,7 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 from ctr_infer import InputError, Ranker, Retriever, export_run
-from ctr_infer.export.rounding import RoundedTable
+from ctr_infer.export.passes.rounding import RoundedTable
 from ctr_infer.layers.batch import Batch
 
 

@@ -8,23 +8,35 @@ import torch
 from scipy.stats import percentileofscore
 
 from ctr_infer.layers.batch import Batch
-from ctr_infer.layers.bi_interaction import FieldWiseBiInteraction, bi_interaction, pairwise_sum
-from ctr_infer.layers.cin import CIN
-from ctr_infer.layers.convolution import FeatureGeneration, FlexiblePooledConvolutions, k_max_pool
-from ctr_infer.layers.cross import MatrixCross, VectorCross
-from ctr_infer.layers.crossed import CrossedFeatures
-from ctr_infer.layers.field_attention import AttentionPooling, SelfAttention, SqueezeExcitation
 from ctr_infer.layers.fields import Fields
-from ctr_infer.layers.groups import join
-from ctr_infer.layers.mlp import MLP
-from ctr_infer.layers.numbers import NumberFeatures
-from ctr_infer.layers.pairs import (
+from ctr_infer.layers.inputs.groups import join
+from ctr_infer.layers.inputs.numbers import NumberFeatures
+from ctr_infer.layers.interaction.bi_interaction import (
+    FieldWiseBiInteraction,
+    bi_interaction,
+    pairwise_sum,
+)
+from ctr_infer.layers.interaction.cin import CIN
+from ctr_infer.layers.interaction.convolution import (
+    FeatureGeneration,
+    FlexiblePooledConvolutions,
+    k_max_pool,
+)
+from ctr_infer.layers.interaction.cross_network import MatrixCross, VectorCross
+from ctr_infer.layers.interaction.field_attention import (
+    AttentionPooling,
+    SelfAttention,
+    SqueezeExcitation,
+)
+from ctr_infer.layers.interaction.hashed_crosses import CrossedFeatures
+from ctr_infer.layers.interaction.pairs import (
     BilinearProducts,
     ElementProducts,
     InnerProducts,
     KernelProducts,
     OperationProducts,
 )
+from ctr_infer.layers.mlp import MLP
 from ctr_infer.schema import Column, Kind, Layout, Role, Schema
 
 U, N, F, D = 2, 3, 7, 4
@@ -189,7 +201,7 @@ def test_k_max_pooling_keeps_order_and_does_not_jump_at_a_tie():
 
 
 def test_convolutions_with_flexible_pooling(monkeypatch):
-    monkeypatch.setattr("ctr_infer.layers.convolution.TIE", 1e-12)
+    monkeypatch.setattr("ctr_infer.layers.interaction.convolution.TIE", 1e-12)
     layer = randomised(FlexiblePooledConvolutions(F, D, [2, 3, 2], kernel=3))
     keep = [6, 3, 3]  # (1 - (1/3)^2) 7, then (1 - 2/3) 7 but no fewer than the last layer's 3
 

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from ctr_infer.layers.next_item import InnerProductLoss, NetworkLoss, SoftmaxLoss
+from ctr_infer.layers.sequence.next_item import InnerProductLoss, NetworkLoss, SoftmaxLoss
 
 STATES = torch.tensor([[1.0, 0], [0, 2]])
 ITEMS = torch.tensor([[2.0, 9], [9, 0.5]])  # inner products 2 and 1

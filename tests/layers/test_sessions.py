@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from ctr_infer.layers.sessions import (
+from ctr_infer.layers.sequence.sessions import (
     BidirectionalLSTM,
     SessionEncoder,
     newest_sessions,

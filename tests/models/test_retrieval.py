@@ -9,8 +9,8 @@ from variety import SCHEMA
 
 from ctr_infer import InputError
 from ctr_infer.layers.batch import Batch
-from ctr_infer.layers.short_term import SelfAttention, SessionLSTM
-from ctr_infer.layers.steps import PackedSteps, PaddedSteps
+from ctr_infer.layers.inputs.steps import PackedSteps, PaddedSteps
+from ctr_infer.layers.sequence.short_term import SelfAttention, SessionLSTM
 from ctr_infer.models import MODELS, parse_settings
 from ctr_infer.runtime.random_inputs import random_inputs
 from ctr_infer.schema import HISTORY_LENGTH, Layout

@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 from variety import SEQUENCE_MODELS, TABLE_MODELS, make
 
 from ctr_infer import DataOptions, InputError, TrainingOptions
-from ctr_infer.data import prepare
+from ctr_infer.data import load_dataset
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models import MODELS
 from ctr_infer.reporter import SILENT
@@ -28,7 +28,7 @@ def table(*kinds):
 def read(folder, columns, **options):
     rows = np.column_stack(list(columns.values()))
     np.savetxt(folder / "rows.csv", rows, "%s", ",", header=",".join(columns), comments="")
-    return prepare(DataOptions(folder / "rows.csv", **options), folder / "prepared", seed=0)
+    return load_dataset(DataOptions(folder / "rows.csv", **options), folder / "prepared", seed=0)
 
 
 def fitted(name, dataset, **options):

@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctr_infer.layers.attention import ActivationUnit, MlpAttention
+from ctr_infer.layers.sequence.attention import ActivationUnit, MlpAttention
 from ctr_infer.ops.attention_mlp import attention_mlp
 from ctr_infer.ops.masking import real_steps
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ctr_infer.export import index
+from ctr_infer.export.retrieval import index
 from ctr_infer.runtime.index import ExactIndex, open_index
 
 RNG = np.random.default_rng(0)

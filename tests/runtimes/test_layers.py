@@ -4,11 +4,11 @@ import numpy as np
 import torch
 
 from ctr_infer.export.graph import module_to_onnx
-from ctr_infer.export.portable import inlined
+from ctr_infer.export.passes.portable import inlined
 from ctr_infer.layers import GRU, InterestEvolution
 from ctr_infer.layers.batch import Batch
-from ctr_infer.layers.crossed import CrossedFeatures
 from ctr_infer.layers.fields import CategoryRows
+from ctr_infer.layers.interaction.hashed_crosses import CrossedFeatures
 from ctr_infer.schema import Column, Kind, Role
 
 MANY = 2**25

@@ -13,7 +13,7 @@ import torch
 from variety import TABLE_MODELS
 
 from ctr_infer import DataOptions, Ranker, TrainingOptions, export_run, train
-from ctr_infer.export.verify import with_scores
+from ctr_infer.export.verify.compare import with_scores
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models import MODELS
 from ctr_infer.runtime.random_inputs import random_inputs

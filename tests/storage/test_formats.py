@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from ctr_infer import Bundle, Ranker, Retriever, load_run
-from ctr_infer.export.verify import with_scores
+from ctr_infer.export.verify.compare import with_scores
 from ctr_infer.storage.manifest import BUNDLE, RUN
 
 ARCHIVES = sorted(Path(__file__).with_name("formats").glob("*.tar.xz"))

@@ -2,7 +2,7 @@ import pytest
 
 from ctr_infer import DataOptions
 from ctr_infer.data import write_synthetic_log
-from ctr_infer.training import row_optimiser
+from ctr_infer.training.optim import row_optimiser
 
 
 @pytest.fixture

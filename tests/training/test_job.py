@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from variety import SEQUENCE_MODELS
 
 from ctr_infer import DataOptions, InputError, TrainingOptions, load_run, register_model, train
-from ctr_infer.data import prepare
+from ctr_infer.data import load_dataset
 from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.embedding import FieldEmbedding
 from ctr_infer.models import MODELS, RankingModel, Settings, setting
@@ -67,7 +67,7 @@ def weights_of(run):
 def test_the_loaded_model_earns_the_reported_metrics(model, run_of, data, tmp_path):
     run = load_run(run_of(model).folder)
     reported = json.loads((run.folder / "metrics.json").read_text())
-    dataset = prepare(data, tmp_path, seed=0)
+    dataset = load_dataset(data, tmp_path, seed=0)
     for name, split in {"valid": dataset.valid, "test": dataset.test}.items():
         (rows,) = split.batches(len(split))
         scores = run.model.score(Batch.from_inputs(rows.inputs)).detach().numpy().ravel()

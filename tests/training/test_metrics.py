@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import log_loss, roc_auc_score
 
-from ctr_infer.training import metrics
-from ctr_infer.training.metrics import Predictions
+from ctr_infer.evaluation import metrics
+from ctr_infer.evaluation.metrics import Predictions
 
 # Few distinct logits and users, so that ties and one-class users are common.
 ROW = st.tuples(

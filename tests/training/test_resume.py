@@ -11,8 +11,9 @@ import pytest
 import torch
 
 from ctr_infer import InputError, Reporter, TrainingOptions, train
-from ctr_infer.training import checkpoints, loop, report
-from ctr_infer.training.checkpoints import CHECKPOINT, Checkpoints
+from ctr_infer.training import loop, report
+from ctr_infer.training.checkpoints import checkpointer as checkpoints
+from ctr_infer.training.checkpoints.checkpointer import CHECKPOINT, DiskCheckpointer
 from ctr_infer.training.comparison import compare
 
 OPTIONS = TrainingOptions(epochs=2, batch_size=200, threads=1, device="cpu")
@@ -40,7 +41,7 @@ class Stop(Reporter):
 def frequent_checkpoints(monkeypatch):
     monkeypatch.setattr(checkpoints, "INTERVAL", 0)
     monkeypatch.setattr(checkpoints, "COST", math.inf)
-    monkeypatch.setattr(loop, "MEETING_STEPS", 4)
+    monkeypatch.setattr(loop, "SYNC_STEPS", 4)
     monkeypatch.setattr(report, "draw_training", lambda path, *_: path.touch())  # the slowest part
 
 
@@ -111,7 +112,7 @@ def test_data_may_move_but_not_change(stopped, out, few_rows, tmp_path):
 
 def test_starting_afresh_discards_only_a_trifle_and_says_so(stopped, out, few_rows, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoints, "TRIFLING", 0)
+        patch.setattr(checkpoints, "MIN_SECONDS_TO_KEEP", 0)
         with pytest.raises(InputError, match="unfinished training; pass --resume"):
             train("lr", out, few_rows, options=OPTIONS, overwrite=True)
     assert stopped.exists()
@@ -144,7 +145,7 @@ def test_a_comparison_resumes_at_the_model_that_was_stopped(out, few_rows):
 
 def test_the_checkpoint_and_its_best_weights_are_whole_at_every_moment(tmp_path, monkeypatch):
     folder, copies = tmp_path / "live", (tmp_path / str(n) for n in itertools.count())
-    live, moments = Checkpoints(folder, {}, False, Reporter()), []
+    live, moments = DiskCheckpointer(folder, {}, False, Reporter()), []
 
     def watched(call):
         def copy_first(*arguments, **keywords):
@@ -162,7 +163,7 @@ def test_the_checkpoint_and_its_best_weights_are_whole_at_every_moment(tmp_path,
                 live.save({"w": torch.tensor(epoch)}, {"epoch": epoch})
     found = set()
     for moment in moments:
-        resumed = Checkpoints(moment, {}, True, Reporter())
+        resumed = DiskCheckpointer(moment, {}, True, Reporter())
         now, best = torch.tensor(0), torch.tensor(0)
         if progress := resumed.restore({"w": now}):
             resumed.load_best({"w": best})

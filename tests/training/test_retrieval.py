@@ -6,14 +6,14 @@ import torch
 from torch.nn import functional
 
 from ctr_infer import DataOptions, InputError, TrainingOptions, compare, train
-from ctr_infer.data import prepare
+from ctr_infer.data import load_dataset
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models import MODELS
 from ctr_infer.schema import FIRST_ID
-from ctr_infer.training.tasks import objective_of, ranks
-from ctr_infer.training.tasks.ranks import DEPTH, NOTHING, Ranks, best_unseen
-from ctr_infer.training.tasks.retrieval import catalogue_vectors
-from ctr_infer.training.tasks.sampled_softmax import places_of, sampled_softmax
+from ctr_infer.training.objectives import objective_of, ranks
+from ctr_infer.training.objectives.ranks import DEPTH, NOTHING, Ranks, best_unseen
+from ctr_infer.training.objectives.retrieval import catalogue_vectors
+from ctr_infer.training.objectives.sampled_softmax import places_of, sampled_softmax
 
 LOGITS = torch.randn(3, 20, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
 TARGETS = np.array([0, 7, 19])
@@ -51,7 +51,9 @@ def test_a_sample_of_only_the_target_costs_nothing_and_has_a_finite_gradient():
 
 @pytest.fixture(scope="module")
 def dataset(small_log, tmp_path_factory):
-    return prepare(DataOptions(small_log, max_history=5), tmp_path_factory.mktemp("data"), seed=0)
+    return load_dataset(
+        DataOptions(small_log, max_history=5), tmp_path_factory.mktemp("data"), seed=0
+    )
 
 
 @pytest.mark.parametrize("name", ["youtube-dnn", "two-tower"])
@@ -73,7 +75,7 @@ def test_sampled_and_in_batch_losses_are_near_the_full_softmaxs(dataset, name):
 def test_a_horizon_draws_among_the_users_own_later_training_events(tmp_path):
     lines = [f"{user},{user}{step},{step}" for user in "abc" for step in range(7)]
     (tmp_path / "log.csv").write_text("\n".join(["user_id,item_id,position", *lines]))
-    dataset = prepare(DataOptions(tmp_path / "log.csv"), tmp_path / "data", seed=0)
+    dataset = load_dataset(DataOptions(tmp_path / "log.csv"), tmp_path / "data", seed=0)
     ids, pairs = dataset.encoding.catalogue.rows.ids, set()
     for seed in range(40):
         (rows,) = dataset.next_items(3)[0].batches(100, seed)

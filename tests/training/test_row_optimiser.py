@@ -6,16 +6,16 @@ import torch
 from variety import VARIANTS, make
 
 from ctr_infer import DataOptions, TrainingOptions
-from ctr_infer.data import prepare
+from ctr_infer.data import load_dataset
 from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.table import Table, tables_of
 from ctr_infer.models import MODELS
 from ctr_infer.reporter import SILENT
 from ctr_infer.runtime.random_inputs import random_inputs
-from ctr_infer.training import row_optimiser
 from ctr_infer.training.device import repeatable
 from ctr_infer.training.loop import Trainer
-from ctr_infer.training.row_optimiser import RowOptimiser
+from ctr_infer.training.optim import row_optimiser
+from ctr_infer.training.optim.row_optimiser import RowOptimiser
 
 ROWS, RATE, DECAY, SHARE = 200, 0.01, 0.1, 0.02
 
@@ -108,7 +108,7 @@ def test_every_models_rows_carry_the_whole_gradient(variant):
 def test_a_model_learns_as_well_by_rows_and_is_an_ordinary_one_afterwards(
     name, small_log, tmp_path, request
 ):
-    dataset = prepare(DataOptions(small_log, max_history=20), tmp_path, seed=0)
+    dataset = load_dataset(DataOptions(small_log, max_history=20), tmp_path, seed=0)
 
     def fitted():
         with repeatable(0, 1, torch.device("cpu")):

@@ -1,0 +1,1 @@
+"""Prepared rows as batches of requests: histories, sampled negatives and shuffling."""

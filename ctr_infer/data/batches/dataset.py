@@ -1,0 +1,163 @@
+"""A prepared data set: what training needs to know of the user's files."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from ctr_infer.data.arrays import chunks, places
+from ctr_infer.data.batches.next_items import NextItems
+from ctr_infer.data.batches.recency import RecentEvents
+from ctr_infer.data.batches.samplers import NegativeSampler
+from ctr_infer.data.batches.samples import Samples
+from ctr_infer.data.batches.split import Split
+from ctr_infer.data.options import DataOptions
+from ctr_infer.data.prepare.ingest import Prepared
+from ctr_infer.data.prepare.job import PreparationJob
+from ctr_infer.data.prepare.partition import split_method
+from ctr_infer.data.prepare.trained_rows import TrainedRows
+from ctr_infer.data.read.relation import Part
+from ctr_infer.data.read.schema_file import to_toml
+from ctr_infer.encoding import Encoding
+from ctr_infer.errors import InputError
+from ctr_infer.schema import FIRST_ID, Layout
+
+
+def load_dataset(
+    options: DataOptions,
+    folder: Path,
+    *,
+    seed: int,
+    earlier: Encoding | None = None,
+    trained: TrainedRows | None = None,
+) -> "Dataset":
+    """Reads the files, unless `options.cache` has them prepared already.
+
+    The data set may map arrays in `folder`, which the caller deletes after it. With an `earlier`
+    run's encoding it has that run's columns, and every id that the run knew keeps its index.
+    Rows that it `trained` on are not held out.
+    """
+    return PreparationJob.of(options, Path(folder), seed, earlier, trained).run(
+        Path(folder), Dataset
+    )
+
+
+class Dataset:
+    """Made by `load_dataset`. What it works out from the rows, it keeps in their file."""
+
+    def __init__(self, job: PreparationJob, prepared: Prepared) -> None:
+        self._job, self._options = job, job.options
+        self._store, self._past = prepared.store, prepared.past
+        self.trained_rows = prepared.trained
+        self.notes = list(prepared.notes)
+        self.synthetic = self._options.data is None
+        self.encoding = self._store.encoding
+        self.schema = self.encoding.schema
+        self.sampled_negatives = self.schema.layout == Layout.EVENTS
+
+        keep, size = self._store.arrays.keep, len(self.encoding.item_vocabulary)
+        self._first_parts = keep("first parts", self._find_first_parts(), np.int8)
+        self._trained = FIRST_ID + np.flatnonzero(self._first_parts[FIRST_ID:size] == Part.TRAIN)
+        self._positives = {part: self._samples(part, only_positives=True) for part in Part}
+        self._popularity = keep("popularity", self._count_positives())[:size]
+        self._recent = self._recent_events()
+        if self.sampled_negatives and len(self._trained) < 2:
+            raise InputError(
+                f"{self._options.data} has one item to train on, so no negative to draw."
+            )
+        self.train, self.valid = self._split(Part.TRAIN), self._split(Part.VALID)
+        self.test = self._split(Part.TEST) or None
+        if not self.sampled_negatives and len(self._positives[Part.TRAIN]) in (0, len(self.train)):
+            raise InputError(
+                f"In {self._options.data}, {self.schema.label!r} is the same in every training "
+                "row. Include both classes, or remove the column to have negatives sampled."
+            )
+
+    def _find_first_parts(self) -> Iterator[np.ndarray]:
+        """The first part that has each item of the catalogue, which may list many that none has."""
+        store, first = self._store, np.full(len(self.encoding.catalogue.rows), len(Part), np.int8)
+        for chunk in chunks(len(store)):
+            np.minimum.at(first, store.item_rows[chunk], store.facts["part"][chunk])
+        for chunk in chunks(len(self._past or ())):
+            first[(self._past or store).item_rows[chunk]] = Part.TRAIN
+        yield first
+
+    def _count_positives(self) -> Iterator[np.ndarray]:
+        rows, counts = self._positives[Part.TRAIN].rows, np.zeros(len(self._first_parts), np.int64)
+        for chunk in chunks(len(rows)):
+            np.add.at(counts, self._store.item_rows[rows[chunk, 0]], 1)
+        yield counts
+
+    def _samples(self, part: Part, *, only_positives: bool = False) -> Samples:
+        store, parts, labels = self._store, self._store.facts["part"], self._store.facts["label"]
+        is_all = not only_positives or self.sampled_negatives
+        name = part.name if is_all else f"{part.name} positives"
+        chosen = places(len(store), lambda c: (parts[c] == part) & (is_all | labels[c]))
+        rows = store.arrays.keep(f"{name}/rows", chosen)
+        if self._past is not None:
+            return Samples.from_lists(store, name, rows, self._past)
+        if not self.schema.has_history:
+            return Samples.without_history(store, rows)
+        events = Samples.find_events(store, part.name, lambda c: (parts[c] <= part) & labels[c])
+        return Samples.from_log(store, name, rows, events)
+
+    def _split(self, part: Part) -> Split:
+        samples, seed = self._samples(part), self._job.seed
+        if not self.sampled_negatives:
+            return Split(samples.grouped(self.schema.inputs()))
+        if part != Part.TRAIN:
+            return Split(samples, self._sampler(part), 1, seed + part)
+        return Split(samples, self._sampler(part), self._options.negatives, seed, self._recent)
+
+    def _sampler(self, part: Part) -> NegativeSampler:
+        """Negatives come from the items that this log has had so far, as positives do, so that
+        being unknown or retired says nothing of the label. Training is not told which items its
+        users go on to have.
+        """
+        store, users = self._store, self._store.facts["user"]
+        last_part = part if part == Part.TRAIN else Part.TEST
+        told = places(len(store), lambda c: store.facts["part"][c] <= last_part)
+        owned = ((users[rows], store.item_rows[rows]) for rows in told)
+        pool = store.arrays.keep(
+            f"{part.name}/pool",
+            places(len(self._first_parts), lambda c: self._first_parts[c] <= part),
+        )
+        return NegativeSampler.of(store.arrays, part.name, pool, users[-1] + 1, owned)
+
+    def _recent_events(self) -> RecentEvents | None:
+        how = split_method(self.schema, self._options, self.schema.clock is not None)
+        if how != "last" or not self.sampled_negatives:
+            return None
+        facts, rows = self._store.facts, self._positives[Part.TRAIN].rows[:, 0]
+        recent = RecentEvents.of(self._store.arrays, facts["user"], facts["moment"], rows)
+        self.notes.append(
+            f"A ranker's epoch draws {len(recent):,} events, favouring users' newest."
+        )
+        return recent
+
+    def next_items(self, horizon: int = 1) -> tuple[NextItems, NextItems, NextItems | None]:
+        """The positives of training, validation and test. Only training looks to the `horizon`."""
+        train, valid, test = self._positives.values()
+        return (
+            NextItems(train, horizon),
+            NextItems(valid),
+            None if self.test is None else NextItems(test),
+        )
+
+    def schema_toml(self) -> str:
+        """The schema as a file that can be edited and passed back as `DataOptions.schema`."""
+        return to_toml(self.schema)
+
+    def sample_items(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """This log's training items drawn uniformly: each item column as `[count]`."""
+        rows = self._trained[rng.integers(len(self._trained), size=count)]
+        return {name: array[rows] for name, array in self.encoding.catalogue.columns.items()}
+
+    def popularity(self, item_indices: np.ndarray) -> np.ndarray:
+        """How many training positives each item has."""
+        return self._popularity[item_indices]
+
+    def refit(self, folder: Path) -> Self:
+        """The same files and columns, with every row a training row."""
+        return self._job.of_everything(self.schema).run(Path(folder), type(self))

@@ -1,0 +1,73 @@
+"""Finds the history among columns that are not named as one, by the ids that they hold."""
+
+import re
+from dataclasses import replace
+
+from ctr_infer.data.infer.patterns import determines
+from ctr_infer.data.read.lists import history_lists, member, split_lists, stem
+from ctr_infer.data.read.relation import Relation, fold
+from ctr_infer.data.read.sql import matches
+from ctr_infer.errors import InputError
+
+HEAD_ROWS = 10_000
+
+_OF_THE_PAST = re.compile("hist|seq|past|prev|recent|last|clicked|viewed|watched|bought")
+_LIST_SUFFIX = re.compile(r"(.+?)[\s_.-]*list", re.IGNORECASE)
+_ONE_VALUE = r"[^\x02|,;^ ]*|\d{1,3}([, .]\d{3})*([.,]\d+)?|\d+,\d+"
+
+
+def find_history_lists(log: Relation, item: str, known: tuple[str, ...] = ()) -> dict[str, str]:
+    """As `history_lists`, and failing that `click_history`, or `item_id_list` with its siblings."""
+    named = history_lists(log, item, known)
+    if item in named:
+        return named
+    suffixed = {m[1]: name for name in log.columns if (m := _LIST_SUFFIX.fullmatch(name))}
+    own = [name for subject, name in suffixed.items() if stem(subject) in (stem(item), "item")]
+    taken = {name for subject, name in named.items() if subject in known or _has_ids(log, subject)}
+    found = [x for x in log.columns if x not in taken and _lists_items(log, item, x, x in own)]
+    likely = [name for name in found if name in own]
+    likely = likely or [name for name in found if _OF_THE_PAST.search(fold(name))]
+    if not found:
+        return {}
+    if len(likely) != 1:
+        raise InputError(
+            f"{log.path} has lists of items in {' and '.join(map(repr, likely or found))}. Call "
+            f"the history 'hist_{item}' or, if there is none, list the columns in a --schema file."
+        )
+    owners = {stem(name): name for name in (*log.columns, *known)}
+    others = {owners.get(stem(subject), subject): name for subject, name in suffixed.items()}
+    lists = {k: name for k, name in (others | named).items() if name != likely[0]}
+    lists[item] = likely[0]
+    split = split_lists(log, item, lists)
+    return {
+        name: lists[name]
+        for name, members in split.items()
+        if not log.any(f"coalesce(len({members}), 0) != coalesce(len({split[item]}), 0)")
+    }
+
+
+def _has_ids(log: Relation, name: str) -> bool:
+    """`shop_history` is the past of `shop`, but `click_history` is not that of a 0/1 `click`."""
+    return bool(log.one(f"count(DISTINCT {log.get(name)})")[0] > 2)
+
+
+def _lists_items(log: Relation, item: str, name: str, is_named_after_items: bool) -> bool:
+    """Tags may be numbered as items are, but they are few, or the candidate's own."""
+    head = replace(log, name=f"(FROM {log.name} WHERE {log[name]} IS NOT NULL LIMIT {HEAD_ROWS})")
+    if name == item or not head.any(f"NOT {matches(log[name], _ONE_VALUE)}"):
+        return False
+    each = member(f"unnest(list_distinct({split_lists(head, item, {item: name})[item]}))")
+    query = f"""(
+        SELECT id, count(*) FILTER (id = candidate) AS own, count(*) AS n,
+            id IN (SELECT {log[item]} FROM {log.name}) AS is_item,
+            id IN (SELECT {log[item]} FROM {head.name}) AS is_here
+        FROM (SELECT {log[item]} AS candidate, {each} AS id FROM {head.name})
+        WHERE id IS NOT NULL GROUP BY id)"""
+    share, covered, own = replace(log, name=query).one(
+        "coalesce(sum(n) FILTER (is_item) / sum(n), 0), count(*) FILTER (is_here), sum(own)"
+    )
+    rows, items = head.one(f"count(*), count(DISTINCT {log[item]})")
+    is_slate = (own or 0) > 0.95 * rows  # the candidates that were shown together
+    enough = items * (0.1 if _OF_THE_PAST.search(fold(name)) else 0.5)
+    is_of_items = is_named_after_items or (share > 0.5 and covered > enough)
+    return is_of_items and not is_slate and not determines(log, log[item], log[name])

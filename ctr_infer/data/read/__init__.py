@@ -1,0 +1,1 @@
+"""Files, globs and frames become one relation, and its text becomes typed values."""

@@ -1,0 +1,107 @@
+"""schema.toml: the inferred schema as users read it, edit it and pass it back."""
+
+import json
+import tomllib
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from ctr_infer.data.read.text import read_text
+from ctr_infer.errors import InputError
+from ctr_infer.schema import Column, Kind, Role, Schema
+
+KEYS = ("user", "item", "time", "label", "weight")
+
+_SETTINGS = dict.fromkeys(KEYS, str) | {"decimal": str, "day_first": bool}
+_TABLES = {"columns": dict, "ignored": list}
+_COLUMN_FIELDS = {"role": str, "kind": str, "missing": list, "separator": str, "history": str}
+_PREAMBLE = """\
+# Edit this file and pass it back with --schema. Only what is under [columns] reaches a model.
+#   role: user, item, candidate (of one row), context (of a request) or history (known afterwards)
+#   kind: category, number (with missing = ["-1"]), list (with separator = "|") or time
+"""
+
+
+@dataclass(frozen=True)
+class SchemaFile:
+    """What a file declares. Keys that it leaves out are inferred, and so are `columns`."""
+
+    keys: Mapping[str, str] = field(default_factory=dict)
+    columns: tuple[Column, ...] = ()
+    decimal: str | None = None
+    day_first: bool | None = None
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            with read_text(path) as file:
+                fields = tomllib.loads(file.read())
+            _check_types(fields, _SETTINGS | _TABLES)
+            _check_choice("decimal", fields.get("decimal", "."), (".", ","))
+            columns = tuple(_column(*each) for each in fields.get("columns", {}).items())
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+        except InputError:
+            raise
+        except ValueError as error:
+            raise InputError(f"{path}: {error}.") from None
+        keys = {key: fields[key] for key in KEYS if key in fields}
+        return cls(keys, columns, fields.get("decimal"), fields.get("day_first"))
+
+
+def _column(name: str, fields: Any) -> Column:
+    try:
+        if not isinstance(fields, dict):
+            raise ValueError('expected { role = "...", kind = "..." }')
+        _check_types(fields, _COLUMN_FIELDS)
+        _check_choice("role", fields.get("role"), list(map(str, Role)))
+        _check_choice("kind", fields.get("kind"), list(map(str, Kind)))
+        if fields.get("separator") == "":
+            raise ValueError("separator is empty")
+    except ValueError as error:
+        raise ValueError(f"column {name!r}: {error}") from None
+    return Column.from_dict(
+        {**fields, "name": name, "missing": map(str, fields.get("missing", ()))}
+    )
+
+
+def _check_types(fields: Mapping[str, Any], types: Mapping[str, type]) -> None:
+    for key, value in fields.items():
+        _check_choice("a key", key, types)
+        if not isinstance(value, types[key]):
+            raise ValueError(f"{key} must be a {types[key].__name__}, not {value!r}")
+
+
+def _check_choice(what: str, value: Any, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise ValueError(f"{what} is {value!r}, but must be one of {', '.join(map(repr, choices))}")
+
+
+def keys_of(schema: Schema) -> dict[str, str]:
+    """The key columns as a file declares them: "" for one that the data lacks."""
+    return {key: getattr(schema, key) or "" for key in KEYS}
+
+
+def to_toml(schema: Schema) -> str:
+    settings = {**keys_of(schema), "decimal": schema.decimal, "day_first": schema.day_first}
+    lines = [f"{key} = {_toml(value)}" for key, value in settings.items() if value is not None]
+    if schema.ignored:
+        lines.append(f"ignored = {_toml(schema.ignored)}  # a reminder; it has no effect")
+    lines += ["", "[columns]"]
+    for column in schema.columns:
+        fields = {
+            "role": column.role,
+            "kind": column.kind,
+            "missing": column.missing,
+            "separator": column.separator if column.kind == Kind.LIST else None,
+            "history": column.history,
+        }
+        pairs = ", ".join(f"{key} = {_toml(value)}" for key, value in fields.items() if value)
+        lines.append(f"{_toml(column.name)} = {{ {pairs} }}")
+    return _PREAMBLE + "\n".join(lines) + "\n"
+
+
+def _toml(value: Any) -> str:
+    """JSON's strings, booleans and arrays are TOML's too."""
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,154 @@
+"""Times in text: dates in any usual spelling, Unix times, or numbers that only give an order."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from ctr_infer.data.read.numbers import looks_numeric, parse_numbers
+from ctr_infer.data.read.relation import Relation, by_part, fold
+from ctr_infer.data.read.sql import literal, matches
+from ctr_infer.encoding.values import TICKS_PER_SECOND
+from ctr_infer.errors import InputError
+from ctr_infer.schema import Schema
+
+ORDER_NAMES = ("position", "order", "step", "sequence", "seq")
+EARLIEST_UNIX_TIME = 10**8  # 1973; smaller numbers are counters
+SERIAL_DAYS = (32874, 54789)  # 1990 to 2050, as a spreadsheet counts days
+SERIAL_1970 = 25569
+
+_PLAIN = r"\d{4}-\d\d-\d\d([ T][0-9:.]+Z?)?"  # cast many times faster than text with a zone
+_YEAR_FIRST = r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)"
+_YEAR_LAST = r"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4})\b,?"
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
+_SHORT_YEAR = rf"\d\d?[-/. ](\d\d?|{_MONTH})[-/. ]\d\d([ T,].*)?"
+_NAMED_MONTH = rf"([a-zA-Z]+,? )?(\d\d?[-. ]+{_MONTH}|{_MONTH}\.? \d\d?)[-,. ]+\d{{4}}"
+_COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_TIMES_OF_DAY = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S %z")
+_ADVICE = "Write times as 2024-01-31 13:45:00."
+
+
+@dataclass(frozen=True)
+class Times:
+    sql: str  # DOUBLE: seconds since 1970 if `is_clock`, or else the column's own numbers
+    is_clock: bool
+    reading: str = ""  # how it was understood, where that is not plain
+
+    def describe(self, table: Relation, name: str) -> str:
+        first, last = table.one(f"min({self.sql}), max({self.sql})")
+        if not self.is_clock or first is None:
+            return f"{name!r} gives an order, not a clock."
+        return f"{name!r} runs from {_date(first)} to {_date(last)} UTC{self.reading}."
+
+
+def _date(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(0, UTC) + timedelta(seconds=seconds):%Y-%m-%d %H:%M:%S}"
+
+
+def looks_like_date(cell: str) -> str:
+    pattern = f"({_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED_MONTH}).*|{_SHORT_YEAR}"
+    return matches(cell, pattern)
+
+
+def looks_like_unix_time(cell: str) -> str:
+    """From 1998 to 2036, in seconds, or in milli-, micro- or nanoseconds."""
+    return matches(cell, r"(9|1\d|20)\d{8}(\d{3}){0,3}([.,]\d+)?")
+
+
+def parse_times(table: Relation, name: str, schema: Schema, is_clock: bool) -> Times:
+    """`is_clock` says that numbers are times, where otherwise their size would decide."""
+    readings = table.read_alike(lambda rows: _times(rows, name, schema, is_clock))
+    if len({times.is_clock for times in readings.values()}) > 1:
+        raise InputError(f"Column {name!r} is a clock in one file and a counter in another.")
+    sql = by_part({part: times.sql for part, times in readings.items()})
+    reading = "".join(dict.fromkeys(times.reading for times in readings.values()))
+    return Times(sql, all(times.is_clock for times in readings.values()), reading)
+
+
+def _times(table: Relation, name: str, schema: Schema, is_clock: bool) -> Times:
+    if _holds_numbers(table, name):
+        times = _from_numbers(table, name, schema, is_clock)
+    else:
+        times = _from_dates(table, name, schema.day_first)
+    if times.is_clock:
+        sane = f"{times.sql} BETWEEN -3e10 AND 3e10"  # the years 1019 to 2920
+        table.refuse(name, f"NOT ({sane})", f"is not a plausible time. {_ADVICE}")
+    return times
+
+
+def _holds_numbers(table: Relation, name: str) -> bool:
+    cell = table[name]
+    if not table.any(f"NOT {matches(cell, '[0-9]+')}"):
+        return table.any(f"{cell} IS NOT NULL")
+    dates, numbers = table.one(
+        f"count(*) FILTER ({looks_like_date(cell)}), count(*) FILTER ({looks_numeric(cell)})"
+    )
+    if numbers > dates:
+        table.refuse(name, f"NOT {looks_numeric(cell)}", "is not a number, as the other times are.")
+    return bool(numbers > dates)
+
+
+def _from_numbers(table: Relation, name: str, schema: Schema, is_clock: bool) -> Times:
+    cell = table[name]
+    table.refuse(
+        name,
+        f"contains({cell}, '+') AND " + matches(cell, r"\d([.,]\d{1,5})?[eE]\+\d+"),
+        "has been rounded, as a spreadsheet does. Export the times with all their digits.",
+    )
+    number = parse_numbers(table, name, schema.decimal)
+    table.refuse(name, f"NOT isfinite({number})", "is not a time. Leave the cell empty.")
+    if not is_clock and fold(name) in ORDER_NAMES:
+        return Times(number, False)
+    least, most, small, digits = table.one(
+        f"min({number}), max({number}), avg(({number} < {EARLIEST_UNIX_TIME})::INT), "
+        f"max(length({cell}))"
+    )
+    if digits in _COMPACT:
+        compact = f"epoch(try_strptime({cell}, '{_COMPACT[digits]}'))"
+        fits = f"length({cell}) = {digits} AND {compact} BETWEEN 0 AND 4e9"
+        if not table.any(f"{cell} IS NOT NULL AND NOT coalesce({fits}, false)"):
+            return Times(compact, True, " (read as year, month, day)")
+    if SERIAL_DAYS[0] <= least and most < SERIAL_DAYS[1]:
+        seconds = f"round(({number} - {SERIAL_1970}) * 86400)"
+        return Times(seconds, True, " (read as a spreadsheet's serial dates)")
+    if small > 0.5 and not is_clock:
+        return Times(number, False)
+    units = " ".join(f"WHEN abs({number}) >= {n} THEN {ticks}" for n, ticks in TICKS_PER_SECOND)
+    return Times(f"({number} / CASE {units} ELSE 1 END)", True)
+
+
+def _from_dates(table: Relation, name: str, day_first: bool | None) -> Times:
+    cell = table[name]
+    table.refuse(name, matches(cell, _SHORT_YEAR), f"has a two-digit year. {_ADVICE}")
+    by_day, by_month = _seconds(cell, r"\3-\2-\1"), _seconds(cell, r"\3-\1-\2")
+    has_year_last = table.any(f"regexp_matches({cell}, {literal(_YEAR_LAST)})")
+    if has_year_last:
+        read_by_day, read_by_month = table.one(f"count({by_day}), count({by_month})")
+        if read_by_day != read_by_month:
+            day_first = read_by_day > read_by_month
+        elif day_first is None:
+            table.refuse(
+                name,
+                f"{by_day} != {by_month}",
+                f"could have its day or its month first. {_ADVICE} Or train with day_first = "
+                "true or false in a --schema file.",
+            )
+    seconds = by_day if day_first else by_month
+    table.refuse(name, f"{cell} IS NOT NULL AND {seconds} IS NULL", f"is not a time. {_ADVICE}")
+    if has_year_last and day_first is not None:
+        table.day_firsts.add(day_first)
+    reading = f" (read with the {'day' if day_first else 'month'} first)"
+    return Times(seconds, True, reading if has_year_last else "")
+
+
+def _seconds(cell: str, year_last_order: str) -> str:
+    """Reorders a date to ISO 8601, which DuckDB casts with its offset; then tries the rest."""
+    iso = f"regexp_replace({cell}, {literal(_YEAR_LAST)}, '{year_last_order}')"
+    iso = rf"regexp_replace({iso}, {literal(_YEAR_FIRST)}, '\1-\2-\3')"
+    words = rf"regexp_replace(regexp_replace({iso}, '[,.\p{{Zs}}]+', ' ', 'g'), ' at ', ' ')"
+    days = ["%Y-%m-%d", "%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"]
+    days += ["%a %d %b %Y", "%A %d %B %Y", "%A %B %d %Y"]
+    formats = ", ".join(literal(day + time) for day in days for time in _TIMES_OF_DAY)
+    return f"""epoch(coalesce(
+        CASE WHEN {matches(cell, _PLAIN)} THEN try({cell}::TIMESTAMP) END,
+        CASE WHEN regexp_matches({iso}, {literal(_YEAR_FIRST)})
+            THEN try(make_timestamp(epoch_us({iso}::TIMESTAMPTZ))) END,
+        make_timestamp(epoch_us(try_strptime({words}, [{formats}])))))"""

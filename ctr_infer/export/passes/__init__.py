@@ -1,0 +1,1 @@
+"""Each rewrites an exported graph for one purpose."""

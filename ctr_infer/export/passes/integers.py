@@ -1,0 +1,69 @@
+"""Keeps a graph right in runtimes that compute int64 in 32 bits, as OpenVINO does on a CPU.
+
+There an input keeps only its low 32 bits, and `Mod` rounds its operand to float32. But a `Cast` of
+the input itself to float sees all 64. So beside each value that an input flows into we carry a
+rough copy in float, and use it to correct the operators for which the high bits matter:
+
+    a comparison   reads the value pushed to the side on which it overflowed
+    Mod            reads it less a multiple of the divisor, which leaves a small number
+
+With real 64-bit integers neither changes a result.
+"""
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+
+from ctr_infer.export.passes.nodes import Nodes
+from ctr_infer.export.weights import Weights
+from ctr_infer.schema import NO_TIME
+
+_FIRST, _ALL = slice(1), slice(None)
+# Operators whose low bits are right even on overflow, and which of their inputs flow through.
+_CARRIERS = {"Where": slice(1, 3), "Pad": slice(0, 3, 2), "Concat": _ALL, "Add": _ALL, "Sub": _ALL}
+_CARRIERS |= dict.fromkeys(("Expand", "Gather", "Identity", "Reshape", "Slice"), _FIRST)
+_CARRIERS |= dict.fromkeys(("Squeeze", "Transpose", "Unsqueeze"), _FIRST)
+_COMPARISONS = {"Clip", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min"}
+
+# Four zones: NO_TIME, far below 0, near it, and far above. The edges leave room for rough values.
+# Such a runtime saturates constants, so that NO_TIME and _HUGE are its least and greatest integers.
+_FAR, _HUGE = 2**30, 2**63 - 1
+_EDGES = np.array([NO_TIME, -1.5 * _FAR, 1.5 * _FAR], np.float32)
+_FLOORS, _CEILINGS = [NO_TIME, NO_TIME, NO_TIME, _FAR], [NO_TIME, -_FAR, _HUGE, _HUGE]
+
+
+def guard_integers(graph: onnx.GraphProto) -> None:
+    """Most of the rough copies go unused, and are left for the optimiser to remove."""
+    nodes = Nodes(graph, Weights(), "integers")
+
+    def as_float(name: str) -> str:
+        return name and nodes("Cast", name, to=TensorProto.FLOAT)  # an omitted input has no name
+
+    inputs = (each for each in graph.input if each.type.tensor_type.elem_type == TensorProto.INT64)
+    rough = {each.name: as_float(each.name) for each in inputs}
+    for node in graph.node:
+        operands = list(node.input)
+        attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+        flowing = _CARRIERS.get(node.op_type, slice(0))
+        if not rough.keys().isdisjoint(operands[flowing]):
+            operands[flowing] = [rough.get(name) or as_float(name) for name in operands[flowing]]
+            rough[node.output[0]] = nodes(node.op_type, *operands, **attributes)
+        elif node.op_type in _COMPARISONS:
+            node.input[:] = [_saturated(nodes, x, rough[x]) if x in rough else x for x in operands]
+        elif node.op_type == "Mod" and operands[0] in rough and not attributes.get("fmod"):
+            value, divisor = operands
+            quotient = nodes("Div", rough[value], as_float(divisor))
+            multiple = nodes("Mul", nodes("Cast", quotient, to=TensorProto.INT64), divisor)
+            node.input[0] = nodes("Sub", value, multiple)
+        nodes.made.append(node)
+    nodes.replace_all()
+
+
+def _saturated(nodes: Nodes, value: str, rough: str) -> str:
+    """The bounds come from tables: a `Where` between integers would be fused into float32."""
+    zone: np.float32 | str = np.float32(0)
+    for number, edge in enumerate(_EDGES, 1):
+        zone = nodes("Where", nodes("Greater", rough, edge), np.float32(number), zone)
+    index = nodes("Cast", zone, to=TensorProto.INT64)
+    raised = nodes("Max", value, nodes("Gather", _FLOORS, index))
+    return nodes("Min", raised, nodes("Gather", _CEILINGS, index))

@@ -1,0 +1,1 @@
+"""What a retrieval bundle holds besides the user's graph."""

@@ -1,0 +1,1 @@
+"""The checks that a graph passes before its bundle appears."""

@@ -1,0 +1,91 @@
+"""An export proves itself: onnxruntime has to give PyTorch's scores, with and without kernels."""
+
+import json
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+import numpy as np
+import torch
+from onnxruntime import InferenceSession
+
+from ctr_infer.errors import InputError
+from ctr_infer.export.graph import evaluating
+from ctr_infer.export.passes.precision import TOLERANCES, Precision
+from ctr_infer.layers.batch import Batch
+from ctr_infer.models.model import Model
+from ctr_infer.ops import reference_ops
+from ctr_infer.runtime.session import open_session
+from ctr_infer.storage.arrays import Arrays
+from ctr_infer.training.device import repeatable
+
+
+class VerificationError(InputError):
+    """The graph is not the model. No bundle is written."""
+
+
+@torch.no_grad()
+def with_scores(model: Model, cases: Mapping[str, Arrays]) -> dict[str, Arrays]:
+    """Adds to each case what plain PyTorch, which shares no code with the kernels, scores."""
+    # One thread: the reference is thousands of small steps, and more only wait for each other.
+    one_thread = repeatable(seed=0, threads=1, device=torch.device("cpu"))
+    with evaluating(model), reference_ops(), one_thread:
+        return {
+            name: {**inputs, model.output: model.infer(Batch.from_inputs(inputs)).numpy()}
+            for name, inputs in cases.items()
+        }
+
+
+def verify(
+    graph: Path,
+    operators: Collection[str],
+    cases: Mapping[str, Arrays],
+    scratch: Path,
+    precision: Precision = "fp32",
+) -> dict[str, float]:
+    """The largest error of each way to run `graph`, whose fused nodes are `operators`."""
+    session = open_session(graph, threads=1, fused=False)
+    errors = {"unfused": _largest_error(session, cases, "without the kernel library", "fp32")}
+    del session  # and its copy of the tables
+    if operators:
+        fused = open_session(graph, threads=1, fused=True, profile=scratch / "profile")
+        errors["fused"] = _largest_error(fused, cases, "with the kernel library", precision)
+        if idle := set(operators) - _operators_run(fused):
+            raise VerificationError(
+                f"onnxruntime did not run {', '.join(sorted(idle))} on the kernel library; "
+                "reinstall ctr-infer, or export with --portable"
+            )
+    return errors
+
+
+def _largest_error(
+    session: InferenceSession, cases: Mapping[str, Arrays], how: str, precision: Precision
+) -> float:
+    largest, tolerance = 0.0, TOLERANCES[precision]
+    advice = "; leave out --precision int16" if precision == "int16" else ""
+    output = session.get_outputs()[0].name
+    for name, case in cases.items():
+        inputs = {key: array for key, array in case.items() if key != output}
+        failure = f"the exported graph, {how}, fails on the case '{name}'"
+        try:
+            (scores,) = session.run([output], inputs)
+        except Exception as error:  # onnxruntime's exceptions have no narrower common base
+            raise VerificationError(f"{failure}: {error}") from error
+        if scores.shape != case[output].shape:
+            raise VerificationError(f"{failure}: shape {scores.shape}, not {case[output].shape}")
+        # Relative above 1, where float32 cannot hold an expected watch time to five decimals.
+        difference = float(
+            (np.abs(scores - case[output]) / np.abs(case[output]).clip(min=1)).max(initial=0)
+        )
+        if not difference <= tolerance:  # true of NaN too
+            raise VerificationError(
+                f"{failure}: its scores are {difference:.1e} from PyTorch's, "
+                f"and the limit is {tolerance:.0e}{advice}"
+            )
+        largest = max(largest, difference)
+    return largest
+
+
+def _operators_run(session: InferenceSession) -> set[str]:
+    """An operator without a kernel is replaced by its function's body, and never shows here."""
+    events = json.loads(Path(session.end_profiling()).read_bytes())
+    return {event["args"]["op_name"] for event in events if event["cat"] == "Node"}

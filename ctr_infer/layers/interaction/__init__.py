@@ -1,0 +1,1 @@
+"""Layers that combine the fields of one row."""

@@ -1,0 +1,1 @@
+"""Layers that read a history step by step."""

@@ -1,0 +1,98 @@
+"""What the built-in retrieval models start from: every field, embedded to one width."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from torch import Tensor
+
+from ctr_infer.errors import InputError
+from ctr_infer.layers.batch import Batch, Columns
+from ctr_infer.layers.dropout import Dropout
+from ctr_infer.layers.embedding import FieldEmbedding
+from ctr_infer.layers.inputs.groups import total
+from ctr_infer.layers.inputs.steps import PaddedSteps, steps_of
+from ctr_infer.models.retrieval.model import RetrievalModel
+from ctr_infer.models.settings import Settings, setting
+from ctr_infer.schema import Role, Schema
+
+
+@dataclass(frozen=True)
+class EmbeddingSettings(Settings):
+    embedding_dim: int = setting(64, "width of embeddings and vectors", least=1, below=4097)
+    dropout: float = setting(0.5, "share of embedding values dropped in training", below=1)
+    user_id: bool = setting(False, "embed the user's id as well as their history")
+    side_fields: bool = setting(True, "embed the attributes of items and events, not only ids")
+    residual: bool = setting(True, "add embeddings to the output of the layers that read them")
+
+
+class EmbeddingModel(RetrievalModel):
+    """Embeds the history and, if it is `personal`, the user's and the request's fields."""
+
+    def __init__(
+        self, schema: Schema, settings: EmbeddingSettings, *, personal: bool = True
+    ) -> None:
+        super().__init__(schema, settings)
+        self.width = width = settings.embedding_dim
+
+        def fields(*roles: Role, wanted: Callable[[str], bool]) -> FieldEmbedding:
+            return FieldEmbedding([c for c in schema.with_role(*roles) if wanted(c.name)], width)
+
+        # With no history, the id is all that tells two users of one profile apart.
+        optional = {schema.user: settings.user_id or not schema.has_history, schema.time: False}
+        self.who = fields(
+            Role.USER, Role.CONTEXT, wanted=lambda name: personal and optional.get(name, True)
+        )
+        self.item = fields(
+            Role.ITEM, wanted=lambda name: settings.side_fields or name == schema.item
+        )
+        self.event = fields(Role.HISTORY, wanted=lambda _: settings.side_fields)
+        self.past_width = self.item.width + self.event.width if schema.has_history else 0
+        self.dropout = Dropout(settings.dropout)
+
+    def profile(self, batch: Batch) -> list[Tensor]:
+        """`[U, D]` for each field."""
+        fields = self.who.separately({**batch.user, **batch.context})
+        return [self.dropout(field) for field in fields]
+
+    def past(self, batch: Batch) -> tuple[PaddedSteps, list[Tensor]]:
+        """The steps, and each field in their layout, the item's first."""
+        names = [column.name for column in (*self.item.columns, *self.event.columns)]
+        columns = {name: batch.history[name] for name in names}
+        steps = steps_of(columns, batch.history_length, training=self.training)
+        fields = self.item.separately(steps.columns) + self.event.separately(steps.columns)
+        return steps, [self.dropout(field) for field in fields]
+
+    def means(self, batch: Batch) -> list[Tensor]:
+        """`[U, D]` for each field of the history."""
+        if not self.past_width:
+            return []
+        steps, fields = self.past(batch)
+        return [steps.mean(field) for field in fields]
+
+
+@dataclass(frozen=True)
+class NextItemSettings(EmbeddingSettings):
+    item_table: Literal["shared", "separate"] = setting(
+        "shared", "score items by the history's embeddings, or as in the paper"
+    )
+
+
+class NextItemModel(EmbeddingModel):
+    """Classifies a history by its next item, so an item's vector is a row of a table."""
+
+    def __init__(
+        self, schema: Schema, settings: NextItemSettings, *, personal: bool = True
+    ) -> None:
+        super().__init__(schema, settings, personal=personal)
+        if not schema.has_history:
+            raise InputError(
+                f"{type(self).__name__} reads each user's history, and a table has none. Name "
+                "the columns of a log with --user and --item, or choose two-tower."
+            )
+        ids = [column for column in schema.columns if column.name == schema.item]
+        is_separate = settings.item_table == "separate"
+        self.classes = FieldEmbedding(ids, self.width) if is_separate else None
+
+    def item_vectors(self, items: Columns) -> Tensor:
+        return total((self.classes or self.item).separately(items))

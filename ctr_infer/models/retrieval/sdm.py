@@ -1,0 +1,94 @@
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from ctr_infer.errors import InputError
+from ctr_infer.layers.batch import Batch
+from ctr_infer.layers.inputs.steps import PaddedSteps
+from ctr_infer.layers.sequence.sessions import starts_after_pauses
+from ctr_infer.layers.sequence.short_term import SelfAttention, SessionLSTM
+from ctr_infer.layers.tower import sum_of_fields
+from ctr_infer.models.retrieval.embedded import NextItemModel, NextItemSettings
+from ctr_infer.models.settings import setting
+from ctr_infer.ops.masking import masked_softmax
+from ctr_infer.schema import Input, Schema
+
+DROPOUT = 0.2
+
+
+@dataclass(frozen=True)
+class SDMSettings(NextItemSettings):
+    user_attention: bool = setting(True, "pool the session by the profile, or take its last step")
+    long_term: bool = setting(True, "gate in what came before the session")
+    targets: int = setting(1, "train on any of the next so many events", least=1, below=101)
+    session_size: int = setting(5, "the most events in the session", least=1, below=101)
+    pause: int = setting(1800, "seconds without an event that end a session", least=1)
+    heads: int = setting(2, "of self-attention", least=1, below=65)
+
+
+class SDM(NextItemModel):
+    """The latest session, gated with earlier behaviour (Lv et al., 2019)."""
+
+    Settings = SDMSettings
+
+    def __init__(self, schema: Schema, settings: SDMSettings) -> None:
+        personal = settings.user_attention or settings.long_term
+        super().__init__(schema, settings, personal=personal)
+        if settings.targets > 1 and not schema.layout.is_log:
+            raise InputError("targets above 1 needs a log: samples do not say what came later.")
+        width, self.horizon = self.width, settings.targets
+        self.describe = nn.Linear(self.who.width, width, bias=False) if self.who.width else None
+        self.anyone = nn.Parameter(torch.zeros(1, width), requires_grad=personal)
+        self.norm = nn.LayerNorm(self.past_width)
+        self.lstm = SessionLSTM(self.past_width, width)
+        # By which attention can tell the newest step, even for a user with no profile.
+        self.position = nn.Parameter(torch.zeros(settings.session_size, width))
+        self.relate = SelfAttention(width, settings.heads, DROPOUT)
+        if settings.long_term:
+            self.combine, self.gate = nn.Linear(self.past_width, width), nn.Linear(3 * width, width)
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        return (*super().inputs, *filter(None, [self.schema.past_times]))
+
+    def forward(self, batch: Batch) -> Tensor:
+        steps, fields = self.past(batch)
+        events = self.norm(torch.cat(fields, fields[0].dim() - 1))
+        user = self.anyone.expand(steps.lengths.shape[0], -1)
+        if self.describe:
+            user = user + self.describe(torch.cat(self.profile(batch), 1))
+        recent = self._session_length(batch, steps)
+        short = self._short_term(steps.newest(events, self.settings.session_size), recent, user)
+        if not self.settings.long_term:
+            return short
+        long = self._long_term(steps, events, steps.lengths - recent, user)
+        gate = self.gate(torch.cat([user, short, long], 1)).sigmoid()
+        return gate * short + (1 - gate) * long
+
+    def _session_length(self, batch: Batch, steps: PaddedSteps) -> Tensor:
+        """`[U]`. With no clock, the last few events are the session."""
+        within = steps.real
+        if times := self.schema.past_times:
+            starts = starts_after_pauses(batch.history[times.column.name], self.settings.pause)
+            starts = (starts & steps.real).long()
+            within = within & (starts.cumsum(1) == starts.sum(1, keepdim=True))
+        return within.long().sum(1).clamp(max=self.settings.session_size)
+
+    def _short_term(self, events: Tensor, length: Tensor, user: Tensor) -> Tensor:
+        """An empty session is one event of zeros, so that it too has a learnt result."""
+        size = self.settings.session_size
+        present = torch.arange(size, device=length.device) >= size - length.clamp(min=1)[:, None]
+        states = self.lstm(events, present) + self.position
+        if self.settings.residual:
+            states = states + sum_of_fields(events, self.width) / 2
+        states = self.relate(states, present)
+        if not self.settings.user_attention:
+            return states[:, -1]
+        return (masked_softmax(user.unsqueeze(1) @ states.mT, present.unsqueeze(1)) @ states)[:, 0]
+
+    def _long_term(self, steps: PaddedSteps, events: Tensor, older: Tensor, user: Tensor) -> Tensor:
+        fields = events.split(self.width, events.dim() - 1)
+        pooled = torch.cat([steps.attend(field, user, older) for field in fields], 1)
+        long = self.combine(pooled)
+        return (long + sum_of_fields(pooled, self.width) if self.settings.residual else long).tanh()

@@ -1,0 +1,1 @@
+"""Rankers that follow a user's behaviour sequence."""

@@ -1,0 +1,1 @@
+"""Feature-interaction rankers, for any table."""

@@ -1,0 +1,1 @@
+"""Those with an MLP."""

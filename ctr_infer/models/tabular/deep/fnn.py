@@ -1,0 +1,26 @@
+import torch
+from torch import Tensor
+
+from ctr_infer.layers.batch import Batch
+from ctr_infer.models.tabular.model import DeepSettings, TabularModel
+from ctr_infer.models.tabular.shallow.fm import FM
+from ctr_infer.schema import Schema
+
+
+class FNN(TabularModel):
+    """An MLP on the weights and vectors of a trained factorisation machine (Zhang et al., 2016)."""
+
+    Settings = DeepSettings
+
+    def __init__(self, schema: Schema, settings: DeepSettings) -> None:
+        super().__init__(schema, settings)
+        self.fm = FM(schema, settings)
+        self.bias = self.fm.bias
+        self.mlp = self.make_mlp(*(n * (1 + settings.embedding_dim) for n in self.fm.embed.counts))
+
+    def pretraining(self) -> FM:
+        return self.fm
+
+    def forward(self, batch: Batch) -> Tensor:
+        groups = zip(self.fm.linear.weights(batch), self.fm.embed(batch), strict=True)
+        return self.bias + self.mlp([torch.cat([w, v], 3) for w, v in groups])

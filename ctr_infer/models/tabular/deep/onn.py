@@ -1,0 +1,34 @@
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from ctr_infer.layers.batch import Batch
+from ctr_infer.layers.inputs.groups import join
+from ctr_infer.layers.interaction.pairs import (
+    OperationProducts,
+)
+from ctr_infer.models.settings import setting
+from ctr_infer.models.tabular.model import DeepSettings, TabularModel
+from ctr_infer.schema import Schema
+
+
+@dataclass(frozen=True)
+class ONNSettings(DeepSettings):
+    embedding_dim: int = setting(8, "width of each of a field's embeddings", least=1, below=4097)
+
+
+class ONN(TabularModel):
+    """Operation-aware network: an embedding for each use of a field (Yang et al., 2019)."""
+
+    Settings = ONNSettings
+
+    def __init__(self, schema: Schema, settings: ONNSettings) -> None:
+        super().__init__(schema, settings)
+        count = len(self.inputs)
+        self.operate = OperationProducts(count)
+        self.embed = self.make_fields(vectors_per_field=count)
+        self.mlp = self.make_mlp(count * settings.embedding_dim, self.operate.count)
+
+    def forward(self, batch: Batch) -> Tensor:
+        copies, products = self.operate(join(self.embed(batch)))
+        return self.bias + self.mlp([copies, products])

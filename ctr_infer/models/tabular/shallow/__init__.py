@@ -1,0 +1,1 @@
+"""Those without an MLP."""
