@@ -29,7 +29,7 @@ def write_run(folder: Path) -> None:
 
     from ctr_infer.encoding import Encoding, Vocabulary
     from ctr_infer.layers.batch import Batch
-    from ctr_infer.models import MODELS, parse_settings
+    from ctr_infer.models import MODELS
     from ctr_infer.runtime.request import RequestEncoder
     from ctr_infer.schema import Column, Kind, Layout, Role, Schema, input_names
     from ctr_infer.storage.arrays import save_arrays
@@ -41,7 +41,7 @@ def write_run(folder: Path) -> None:
     schema = Schema(Layout.EVENTS, (Column("item", Role.ITEM, Kind.CATEGORY, len(ids)),), "item")
     encoding, settings = Encoding(schema, {"item": ids}), {"embedding_dim": WIDTH}
     torch.manual_seed(0)
-    model = MODELS["din"](schema, parse_settings(MODELS["din"], settings)).eval()
+    model = MODELS["din"](schema, MODELS["din"].Settings.parse(settings)).eval()
     model.requires_grad_(False).embed.item.fields[0].table.mul_(100)  # so that each row matters
     inputs = RequestEncoder(encoding, input_names(model.inputs)).encode(
         None, context=None, **REQUEST

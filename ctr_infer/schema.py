@@ -131,6 +131,12 @@ class Schema:
     decimal: str | None = None  # "." or ",": settles what 1.382 means in a file
     day_first: bool | None = None  # settles what 01/02/2024 means
     missing: tuple[str, ...] = ()  # what stands for a missing number in every column
+    other_labels: tuple[str, ...] = ()
+
+    @property
+    def outputs(self) -> dict[str, str]:
+        """By label, the output of a ranker's graph that predicts it. The first is `score`."""
+        return {self.label or "label": SCORE} | {n: f"{SCORE}.{n}" for n in self.other_labels}
 
     @property
     def clock(self) -> Column | None:
@@ -169,7 +175,6 @@ class Schema:
         typed = {
             "layout": Layout(fields["layout"]),
             "columns": tuple(map(Column.from_dict, fields["columns"])),
-            "ignored": tuple(fields.get("ignored", ())),
-            "missing": tuple(fields.get("missing", ())),
+            **{key: tuple(fields[key]) for key in ("ignored", "missing", "other_labels")},
         }
         return cls(**{**fields, **typed})

@@ -2,7 +2,7 @@
 
 import torch
 
-from ctr_infer.models import MODELS, parse_settings
+from ctr_infer.models import MODELS
 from ctr_infer.models.sequence.model import SequenceModel
 from ctr_infer.models.tabular.model import TabularModel
 from ctr_infer.schema import Column, Kind, Layout, Role, Schema
@@ -62,7 +62,7 @@ def make(variant, schema=SCHEMA, **overrides):
     name, settings = VARIANTS[variant]
     torch.manual_seed(0)
     model = MODELS[name](
-        schema, parse_settings(MODELS[name], {"embedding_dim": 4} | settings | overrides)
+        schema, MODELS[name].Settings.parse({"embedding_dim": 4} | settings | overrides)
     )
     for parameter in model.parameters():
         parameter.data.normal_(0, 0.2)

@@ -13,7 +13,7 @@ from ctr_infer.cli.command import comma_separated
 from ctr_infer.data import DataOptions
 from ctr_infer.data.options import TABLE_MIN_COUNT
 from ctr_infer.errors import InputError
-from ctr_infer.models import MODELS, describe_settings
+from ctr_infer.models import MODELS
 from ctr_infer.schema import Schema
 from ctr_infer.storage.manifest import RUN
 from ctr_infer.training.options import DEMO_EPOCHS, TrainingOptions
@@ -137,6 +137,6 @@ def describe_models() -> list[str]:
             f"  --epochs {recipe.epochs} --patience {recipe.patience} "
             f"--batch-size {recipe.batch_size} --learning-rate {recipe.learning_rate}"
         )
-        lines = [f"  {key}={default}: {text}" for key, default, text in describe_settings(model)]
+        lines = [f"  {key}={default}: {text}" for key, default, text in model.Settings.describe()]
         paragraphs.append("\n".join([f"{name}: {summary}", training, *lines]))
     return paragraphs

@@ -135,7 +135,8 @@ def _write_graphs(run: Run, folder: Path, how: ExportOptions) -> tuple[Model, di
 
     description: dict[str, Any] = {
         "inputs": [each.name for each in graphs[MODEL].graph.input],
-        "output": model.output,
+        "output": model.outputs[0],
+        "outputs": model.outputs,
         "operators": fused_operators(graphs[MODEL]),
         "precision": how.precision,
         "embedding_precision": how.embedding_precision,

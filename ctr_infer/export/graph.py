@@ -106,7 +106,7 @@ def to_onnx(model: Model, weights: Weights | None = None) -> onnx.ModelProto:
     arrays = random_inputs(model.inputs, 2, 7, 13, np.random.default_rng(0))
     example = {name: torch.from_numpy(array) for name, array in arrays.items()}
     served = _Served(model, list(example))
-    return module_to_onnx(served, example, input_axes(model.inputs), [model.output], weights)
+    return module_to_onnx(served, example, input_axes(model.inputs), model.outputs, weights)
 
 
 def input_axes(inputs: Sequence[Input]) -> dict[str, list[str]]:
@@ -130,8 +130,9 @@ class _Served(nn.Module):
         super().__init__()
         self.model, self.names = model, names
 
-    def forward(self, *tensors: Tensor) -> Tensor:
-        return self.model.infer(Batch.from_inputs(dict(zip(self.names, tensors, strict=True))))
+    def forward(self, *tensors: Tensor) -> list[Tensor]:
+        batch = Batch.from_inputs(dict(zip(self.names, tensors, strict=True)))
+        return list(self.model.infer(batch).values())
 
 
 @contextmanager

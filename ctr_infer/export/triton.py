@@ -25,7 +25,7 @@ from ctr_infer.runtime.library import ort_library
 from ctr_infer.storage.manifest import Format
 from ctr_infer.storage.staging import staged
 
-TRITON = Format("Triton model", version=1)
+TRITON = Format("Triton model")
 CONFIG = "config.pbtxt"
 USUAL_ROOT = "/models"
 _TYPES: dict[int, str] = {

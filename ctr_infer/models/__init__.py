@@ -11,7 +11,7 @@ from ctr_infer.models.sequence.base import Base
 from ctr_infer.models.sequence.dien import DIEN
 from ctr_infer.models.sequence.din import DIN
 from ctr_infer.models.sequence.dsin import DSIN
-from ctr_infer.models.settings import Settings, describe_settings, parse_settings, setting
+from ctr_infer.models.settings import Settings, setting
 from ctr_infer.models.tabular.deep.autoint import AutoInt
 from ctr_infer.models.tabular.deep.ccpm import CCPM
 from ctr_infer.models.tabular.deep.dcn import DCN
@@ -37,9 +37,7 @@ __all__ = [
     "RankingModel",
     "RetrievalModel",
     "Settings",
-    "describe_settings",
     "model_class",
-    "parse_settings",
     "register_model",
     "setting",
 ]

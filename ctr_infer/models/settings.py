@@ -1,14 +1,11 @@
 """A model's settings are one dataclass, which `--set`, `--help` and saved runs all read."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import Field, dataclass, field, fields
-from typing import TYPE_CHECKING, Any, get_args, get_type_hints
+from typing import Any, Self, get_args, get_type_hints
 
 from ctr_infer.errors import InputError
-
-if TYPE_CHECKING:
-    from ctr_infer.models.model import Model
 
 
 def setting(default: Any, description: str, *, least: float = 0, below: float = math.inf) -> Any:
@@ -22,34 +19,31 @@ class Settings:
 
     embedding_dim: int = setting(18, "width of each field's embedding", least=1, below=4097)
 
+    @classmethod
+    def parse(cls, values: Mapping[str, object]) -> Self:
+        """With `values`, as text or typed, in place of the defaults."""
+        known, types = {each.name: each for each in fields(cls)}, get_type_hints(cls)
+        parsed = {}
+        for key, value in values.items():
+            name = setting_name(key)
+            if name not in known:
+                raise InputError(f"The model has no setting {key!r}. It has {', '.join(known)}.")
+            parsed[name] = _parse(known[name], types[name], str(value).strip())
+        return cls(**parsed)
+
+    @classmethod
+    def describe(cls) -> Iterator[tuple[str, object, str]]:
+        """The name, default and description of each setting."""
+        types = get_type_hints(cls)
+        for each in fields(cls):
+            choices = " | ".join(get_args(types[each.name]))
+            description = each.metadata.get("help", "") + (f": {choices}" if choices else "")
+            yield each.name, each.default, description
+
 
 def setting_name(key: str) -> str:
     """The field that a key means, as a user may have typed it."""
     return key.strip().replace("-", "_")
-
-
-def parse_settings(model: "type[Model]", values: Mapping[str, object]) -> Settings:
-    """The model's settings, with `values` (text or typed) in place of their defaults."""
-    known = {each.name: each for each in fields(model.Settings)}
-    types = get_type_hints(model.Settings)
-    parsed = {}
-    for key, value in values.items():
-        name = setting_name(key)
-        if name not in known:
-            raise InputError(f"The model has no setting {key!r}. It has {', '.join(known)}.")
-        parsed[name] = _parse(known[name], types[name], str(value).strip())
-    return model.Settings(**parsed)
-
-
-def describe_settings(model: "type[Model]") -> list[tuple[str, object, str]]:
-    """The name, default and description of each setting."""
-    types = get_type_hints(model.Settings)
-    described = []
-    for each in fields(model.Settings):
-        choices = " | ".join(get_args(types[each.name]))
-        description = each.metadata.get("help", "") + (f": {choices}" if choices else "")
-        described.append((each.name, each.default, description))
-    return described
 
 
 def _parse(definition: Field, kind: Any, text: str) -> Any:

@@ -23,7 +23,8 @@ class Bundle:
         self.folder = Path(folder)
         self.manifest = BUNDLE.open(self.folder)
         self.task = Task(self.manifest["task"])
-        self.output: str = self.manifest["output"]
+        self.outputs: tuple[str, ...] = tuple(self.manifest["outputs"])
+        self.output = self.outputs[0]
         self.model_path = self.folder / MODEL
         self.schema = Schema.from_dict(self.manifest["schema"])
         self.encoding = Encoding.load(self.folder, self.schema)

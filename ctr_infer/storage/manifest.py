@@ -2,24 +2,27 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ctr_infer.errors import InputError
+from ctr_infer.storage.upgrades import BUNDLE_STEPS, RUN_STEPS, Manifest, Step
 
 MANIFEST = "manifest.json"
-
-Manifest = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Format:
-    """A kind of folder. Raise `version` whenever older code would misread a new folder."""
+    """A kind of folder. Add a step whenever what a released version wrote changes its meaning."""
 
     kind: str
-    version: int
+    upgrades: Sequence[Step] = ()  # from version 1 to 2, from 2 to 3, and so on
+
+    @property
+    def version(self) -> int:
+        return 1 + len(self.upgrades)
 
     @property
     def name(self) -> str:
@@ -33,7 +36,7 @@ class Format:
         (folder / MANIFEST).write_text(text + "\n", encoding="utf-8")
 
     def read(self, folder: Path) -> Manifest:
-        """The folder's manifest, if it is intact and of this kind. Other files are not opened."""
+        """The manifest in today's form, if it is intact and of this kind. No other file is read."""
         path = folder / MANIFEST
         if not folder.is_dir():
             raise InputError(f"there is no folder {folder}; give the folder of a {self.name}")
@@ -53,6 +56,8 @@ class Format:
             )
         if manifest.pop("checksum", None) != _own_checksum(manifest):
             raise self._damaged(path)
+        for upgrade in self.upgrades[version - 1 :]:
+            manifest = upgrade(manifest)
         return manifest
 
     def open(self, folder: Path) -> Manifest:
@@ -73,8 +78,8 @@ class Format:
         )
 
 
-RUN = Format("run", version=1)
-BUNDLE = Format("bundle", version=1)
+RUN = Format("run", RUN_STEPS)
+BUNDLE = Format("bundle", BUNDLE_STEPS)
 
 
 def _in(folder: Path) -> list[str]:

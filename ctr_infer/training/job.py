@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from ctr_infer.data import DataOptions, Dataset, load_dataset
 from ctr_infer.data.prepare.job import without_pipes
 from ctr_infer.errors import InputError
-from ctr_infer.models import model_class, parse_settings
+from ctr_infer.models import model_class
 from ctr_infer.models.model import Model
 from ctr_infer.reporter import SILENT, Reporter
 from ctr_infer.storage.manifest import MANIFEST, RUN
@@ -18,7 +18,6 @@ from ctr_infer.storage.staging import Stage, check_replaceable, staged
 from ctr_infer.training import process_group, report, run
 from ctr_infer.training.checkpoints.checkpointer import Checkpointer, DiskCheckpointer
 from ctr_infer.training.checkpoints.identity import (
-    DATA,
     Identity,
     differences,
     identify,
@@ -109,7 +108,7 @@ class Job:
     ) -> None:
         self.model, self.out, self.options = model, out, options
         self.overwrite, self.reporter = overwrite, reporter
-        self.settings = parse_settings(model_class(model), settings)
+        self.settings = model_class(model).Settings.parse(settings)
         self.device = find_device(options.device)
         self.earlier = EarlierRun(options.init_from) if options.init_from else None
         if self.earlier:
@@ -167,7 +166,7 @@ class Job:
     def _is_done(self, identity: Identity) -> bool:
         if (self.out / MANIFEST).exists() and RUN.read(self.out).get("identity") == identity:
             return True
-        check_replaceable(self.out, RUN, self.overwrite, synthetic=not identity[DATA])
+        check_replaceable(self.out, RUN, self.overwrite, synthetic=not identity["files.data"])
         return False
 
     def _fit(self, dataset: Dataset, scratch: Path, checkpoints: DiskCheckpointer) -> Trainer:

@@ -212,5 +212,5 @@ def _losses(
     objective: Objective, model: Model, rows: Rows, rng: np.random.Generator
 ) -> tuple[Tensor, float]:
     """What is minimised, and the log loss alone."""
-    log_loss, own_loss = objective.losses(model, rows, rng)
-    return log_loss + own_loss, log_loss.item()
+    log_loss, *others = objective.losses(model, rows, rng).values()
+    return sum(others, log_loss), log_loss.item()

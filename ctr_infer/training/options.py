@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ctr_infer.errors import InputError
-from ctr_infer.models.model import Recipe
+from ctr_infer.models.recipe import Recipe
 
 DEMO_EPOCHS = 3  # the synthetic log is there for a quick first look
 CONTINUING = 0.25  # of the usual learning rate, which would wipe out what a run has learnt

@@ -9,7 +9,7 @@ import torch
 
 from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
-from ctr_infer.models import model_class, parse_settings
+from ctr_infer.models import model_class
 from ctr_infer.models.model import Model
 from ctr_infer.schema import Schema
 from ctr_infer.storage.arrays import Arrays, load_arrays
@@ -53,7 +53,7 @@ def load_run(folder: str | Path) -> Run:
     schema = Schema.from_dict(manifest["schema"])
     cls = model_class(manifest["model"])
     with torch.random.fork_rng([]):  # initial weights are random, and about to be replaced
-        model = cls(schema, parse_settings(cls, manifest["settings"]))
+        model = cls(schema, cls.Settings.parse(manifest["settings"]))
     try:
         load_tensors(folder / WEIGHTS, state_of(model))
     except ValueError as error:

@@ -13,7 +13,7 @@ from ctr_infer.data import DataOptions
 from ctr_infer.data.prepare.trained_rows import TrainedRows
 from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
-from ctr_infer.models import Model, Settings, model_class, parse_settings
+from ctr_infer.models import Model, Settings, model_class
 from ctr_infer.schema import UNKNOWN, Schema
 from ctr_infer.storage.manifest import RUN
 from ctr_infer.training.run import TRAINED_ROWS, WEIGHTS, misfit
@@ -39,7 +39,7 @@ class EarlierRun:
     def data_options(self, given: DataOptions) -> DataOptions:
         """How the run sampled its rows and bounded its vocabularies, unless the user says anew."""
         own = {
-            name: self.manifest["identity"][f"--{name.replace('_', '-')}"]
+            name: self.manifest["identity"][f"options.{name}"]
             for name in ("split", "negatives", "min_count", "max_vocabulary")
             if getattr(given, name) == getattr(DataOptions, name)
         }
@@ -50,7 +50,7 @@ class EarlierRun:
         if model != self.manifest["model"]:
             raise InputError(f"{self.folder} is a run of {self.manifest['model']}, not of {model}")
         own = self.manifest["settings"]
-        settings = parse_settings(model_class(model), {**own, **given})
+        settings = model_class(model).Settings.parse({**own, **given})
         for name, value in asdict(settings).items():
             if value != own.get(name, value):
                 raise InputError(

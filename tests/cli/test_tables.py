@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from ctr_infer import Bundle, load_run
-from ctr_infer.models import MODELS, describe_settings
+from ctr_infer.models import MODELS
 from ctr_infer.training import job
 
 QUICK = "--data table.csv --epochs 2 --threads 1"
@@ -27,7 +27,7 @@ def test_list_describes_every_model_and_setting(shell):
     for name, model in MODELS.items():
         assert model.__doc__.splitlines()[0] in paragraphs[name]
         assert all(
-            f"{key}={value}:" in paragraphs[name] for key, value, _ in describe_settings(model)
+            f"{key}={value}:" in paragraphs[name] for key, value, _ in model.Settings.describe()
         )
 
 

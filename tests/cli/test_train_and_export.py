@@ -12,7 +12,7 @@ import duckdb
 import pytest
 
 from ctr_infer import Bundle, load_run
-from ctr_infer.models import MODELS, describe_settings
+from ctr_infer.models import MODELS
 from ctr_infer.training import report
 from ctr_infer.training.loop import Trainer
 
@@ -173,4 +173,4 @@ def test_help_lists_every_models_settings(shell, command):
     assert status == 0
     for name, model in MODELS.items():
         assert name in out
-        assert all(f"{key}=" in out for key, _, _ in describe_settings(model))
+        assert all(f"{key}=" in out for key, _, _ in model.Settings.describe())

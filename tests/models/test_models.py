@@ -37,7 +37,8 @@ def training_step(model, inputs):
 
     torch.manual_seed(0)
     model.train().zero_grad()
-    logits, own_loss = model.training_step(Batch.from_inputs(inputs), sample_items)
+    logits, losses = model.training_step(Batch.from_inputs(inputs), sample_items)
+    own_loss = sum(losses.values(), torch.zeros(()))
     (logits.sigmoid().sum() + own_loss).backward()
     return logits, own_loss, {name: each.grad for name, each in model.named_parameters()}
 

@@ -11,7 +11,7 @@ from ctr_infer import InputError
 from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.inputs.steps import PackedSteps, PaddedSteps
 from ctr_infer.layers.sequence.short_term import SelfAttention, SessionLSTM
-from ctr_infer.models import MODELS, parse_settings
+from ctr_infer.models import MODELS
 from ctr_infer.runtime.random_inputs import random_inputs
 from ctr_infer.schema import HISTORY_LENGTH, Layout
 
@@ -33,7 +33,7 @@ def make(variant, schema=SCHEMA, **overrides):
     name, settings = VARIANTS[variant]
     torch.manual_seed(0)
     cls = MODELS[name]
-    model = cls(schema, parse_settings(cls, {"embedding_dim": 4} | settings | overrides))
+    model = cls(schema, cls.Settings.parse({"embedding_dim": 4} | settings | overrides))
     for parameter in model.parameters():
         parameter.data.normal_(0, 0.5)
     return model.eval()

@@ -1,14 +1,14 @@
 import pytest
 
 from ctr_infer import InputError
-from ctr_infer.models import MODELS, describe_settings, model_class, parse_settings, register_model
+from ctr_infer.models import MODELS, model_class, register_model
 
 
 def test_text_and_typed_values_give_the_same_settings():
     typed = {"cell": "agru", "alpha": 0.5, "user_id": True, "embedding_dim": 8}
     text = {"cell": "AGRU", "alpha": " 0.5", "user-id": "true", "embedding_dim": "8"}
-    assert parse_settings(MODELS["dien"], text) == MODELS["dien"].Settings(**typed)
-    assert parse_settings(MODELS["dien"], typed) == MODELS["dien"].Settings(**typed)
+    assert MODELS["dien"].Settings.parse(text) == MODELS["dien"].Settings(**typed)
+    assert MODELS["dien"].Settings.parse(typed) == MODELS["dien"].Settings(**typed)
 
 
 @pytest.mark.parametrize(
@@ -24,15 +24,15 @@ def test_text_and_typed_values_give_the_same_settings():
 )
 def test_a_bad_setting_is_named(values, message):
     with pytest.raises(InputError, match=message):
-        parse_settings(MODELS["dien"], values)
+        MODELS["dien"].Settings.parse(values)
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_every_setting_is_described_and_its_default_is_valid(name):
-    described = describe_settings(MODELS[name])
+    described = MODELS[name].Settings.describe()
     assert all(description for _, _, description in described)
     assert (
-        parse_settings(MODELS[name], {key: default for key, default, _ in described})
+        MODELS[name].Settings.parse({key: default for key, default, _ in described})
         == MODELS[name].Settings()
     )
 

@@ -79,7 +79,8 @@ def test_a_meagre_table_works_or_is_refused_with_the_reason(name, schema):
     model = make(name, schema)
     inputs = random_inputs(model.inputs, 30, 2, 0, np.random.default_rng(0))
     assert set(inputs) == {f"candidate.{each.name}" for each in schema.columns}
-    logits, own_loss = model.training_step(Batch.from_inputs(inputs), None)
+    logits, losses = model.training_step(Batch.from_inputs(inputs), None)
+    own_loss = sum(losses.values())
     (logits.sum() + own_loss).backward()
     assert all(each.grad.isfinite().all() for each in model.parameters())
     assert scores(model, inputs).std() > 0
@@ -127,7 +128,8 @@ def test_plm_is_a_mixture_of_logistic_regressions_with_two_penalties():
     bias, theta = (each.detach().numpy() for each in model.parameters())
     u, w = np.split(theta[2] + theta[6 + 4], 2)
     chance = sum(np.exp(u[k]) / np.exp(u).sum() / (1 + np.exp(-bias - w[k])) for k in range(3))
-    logit, penalty = model.training_step(Batch.from_inputs(inputs), None)
+    logit, penalties = model.training_step(Batch.from_inputs(inputs), None)
+    penalty = sum(penalties.values())
     assert (scores(model, inputs).item(), logit.sigmoid().item()) == pytest.approx((chance, chance))
     expected = sum(2 * np.abs(row).sum() + 5 * np.sqrt(row @ row) for row in theta)
     assert penalty.item() == pytest.approx(expected)

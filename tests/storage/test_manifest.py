@@ -59,7 +59,7 @@ def test_a_broken_manifest_is_refused(folder, text):
 
 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
-    Format("run", RUN.version + 1).seal(tmp_path, {})
+    Format("run", [*RUN.upgrades, dict]).seal(tmp_path, {})
     with pytest.raises(InputError, match=f"format version {RUN.version + 1}.*upgrade"):
         RUN.open(tmp_path)
 

@@ -39,7 +39,7 @@ class Tiny(RankingModel):
         return self.head(self.items(batch.candidate)).squeeze(-1)
 
     def training_step(self, batch, sample_items):
-        return self(batch), torch.tensor(self.settings.own_loss)
+        return self(batch), {"own": torch.tensor(self.settings.own_loss)}
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from variety import SCHEMA
 from ctr_infer import DataOptions, InputError, TrainingOptions, train
 from ctr_infer.data import write_synthetic_log
 from ctr_infer.layers.batch import Batch
-from ctr_infer.models import MODELS, parse_settings
+from ctr_infer.models import MODELS
 from ctr_infer.runtime.random_inputs import random_inputs
 from ctr_infer.schema import UNKNOWN
 from ctr_infer.storage.manifest import RUN
@@ -25,7 +25,7 @@ GROWN = replace(
 
 @torch.no_grad()
 def outputs(model, inputs):
-    return model.eval().infer(Batch.from_inputs(inputs))
+    return model.eval().infer(Batch.from_inputs(inputs))[model.outputs[0]]
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +44,7 @@ def continuing(run, **options):
 @pytest.mark.parametrize("name", MODELS)
 def test_known_ids_score_as_they_did_and_new_ones_as_unknown(name, tmp_path):
     torch.manual_seed(0)
-    settings = parse_settings(MODELS[name], {"embedding_dim": 4})
+    settings = MODELS[name].Settings.parse({"embedding_dim": 4})
     old, new = (MODELS[name](schema, settings) for schema in (SCHEMA, GROWN))
     for each in filter(torch.is_floating_point, state_of(old).values()):
         each.add_(torch.randn_like(each) / 20)

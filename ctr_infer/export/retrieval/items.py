@@ -30,7 +30,7 @@ REAL_ITEMS = 1024  # on which the item tower is checked, besides synthetic ones
 class ItemTower(Model):
     """From every item column as candidates `[U, N]` to vectors `[U, N, D]`."""
 
-    output = ITEM_VECTOR
+    outputs = (ITEM_VECTOR,)
 
     def __init__(self, model: RetrievalModel) -> None:
         super().__init__(model.schema, model.settings)

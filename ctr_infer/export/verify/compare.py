@@ -30,7 +30,7 @@ def with_scores(model: Model, cases: Mapping[str, Arrays]) -> dict[str, Arrays]:
     one_thread = repeatable(seed=0, threads=1, device=torch.device("cpu"))
     with evaluating(model), reference_ops(), one_thread:
         return {
-            name: {**inputs, model.output: model.infer(Batch.from_inputs(inputs)).numpy()}
+            name: inputs | {k: v.numpy() for k, v in model.infer(Batch.from_inputs(inputs)).items()}
             for name, inputs in cases.items()
         }
 

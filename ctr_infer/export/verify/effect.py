@@ -38,7 +38,7 @@ def rounding_effect(run: Run, rounded: Model) -> dict[str, Any]:
 
 
 def _outputs(model: Model, cases: Mapping[str, Arrays]) -> list[np.ndarray]:
-    return [case[model.output] for case in with_scores(model, cases).values()]
+    return [case[model.outputs[0]] for case in with_scores(model, cases).values()]
 
 
 def _best_items(model: Model, run: Run, cases: Mapping[str, Arrays]) -> np.ndarray:

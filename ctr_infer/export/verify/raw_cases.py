@@ -44,7 +44,7 @@ def raw_cases(model: Model, encoding: Encoding) -> dict[str, Arrays]:
 
     encoder = RequestEncoder(encoding, input_names(model.inputs))
     scored = with_scores(model, {n: _encoded(case, inputs, encoder) for n, case in cases.items()})
-    return {name: cases[name] | {model.output: scored[name][model.output]} for name in cases}
+    return {name: cases[name] | {k: scored[name][k] for k in model.outputs} for name in cases}
 
 
 def _sized(each: Input, encoding: Encoding) -> Input:

@@ -6,7 +6,8 @@ from torch import Tensor
 
 from ctr_infer.errors import InputError
 from ctr_infer.layers.batch import Batch, Columns
-from ctr_infer.models.model import Model, Recipe
+from ctr_infer.models.model import Model
+from ctr_infer.models.recipe import Recipe
 from ctr_infer.models.settings import Settings
 from ctr_infer.schema import USER_VECTOR, Group, Input, Schema, Task
 
@@ -15,7 +16,7 @@ class RetrievalModel(Model):
     """Subclasses implement `forward`, which gives the users' vectors, and `item_vectors`."""
 
     task = Task.RETRIEVAL
-    output = USER_VECTOR
+    outputs = (USER_VECTOR,)
     recipe = Recipe(
         epochs=25,
         patience=3,

@@ -8,6 +8,7 @@ from ctr_infer.layers.batch import Batch, ItemSampler
 from ctr_infer.layers.inputs.behaviour import Behaviour, at_places
 from ctr_infer.layers.sequence.next_item import InnerProductLoss, NetworkLoss, SoftmaxLoss
 from ctr_infer.layers.sequence.recurrent import GRU, InterestEvolution
+from ctr_infer.models.ranking import Losses
 from ctr_infer.models.sequence.base import BaseSettings
 from ctr_infer.models.sequence.model import SequenceModel
 from ctr_infer.models.settings import setting
@@ -57,11 +58,11 @@ class DIEN(SequenceModel):
         x = self.embed(batch)
         return self._rank(x, self.extract(x.history, x.length))
 
-    def training_step(self, batch: Batch, sample_items: ItemSampler) -> tuple[Tensor, Tensor]:
+    def training_step(self, batch: Batch, sample_items: ItemSampler) -> tuple[Tensor, Losses]:
         x = self.embed(batch)
         interests = self.extract(x.history, x.length)
         loss = self._next_item_loss(batch, x, interests, sample_items)
-        return self._rank(x, interests), self.settings.alpha * loss
+        return self._rank(x, interests), {"next item": self.settings.alpha * loss}
 
     def _rank(self, x: Behaviour, interests: Tensor) -> Tensor:
         q, pooled = x.candidates, x.pooled(self.settings.pooling)

@@ -7,8 +7,8 @@ from torch import Tensor
 from ctr_infer.errors import InputError
 from ctr_infer.layers.head import Activation, Head
 from ctr_infer.layers.inputs.behaviour import Behaviour, BehaviourEmbedding
-from ctr_infer.models.model import Recipe
 from ctr_infer.models.ranking import RankingModel
+from ctr_infer.models.recipe import Recipe
 from ctr_infer.models.settings import Settings, setting
 from ctr_infer.schema import Role, Schema
 

@@ -10,8 +10,8 @@ from ctr_infer.errors import InputError
 from ctr_infer.layers.fields import Fields, LinearTerm
 from ctr_infer.layers.inputs.numbers import Scaling
 from ctr_infer.layers.mlp import MLP
-from ctr_infer.models.model import Recipe
 from ctr_infer.models.ranking import RankingModel
+from ctr_infer.models.recipe import Recipe
 from ctr_infer.models.settings import Settings, setting
 from ctr_infer.schema import Group, Input, Schema
 

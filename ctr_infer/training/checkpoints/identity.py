@@ -1,4 +1,4 @@
-"""Everything that decides a run's weights, by the names under which the user gave it."""
+"""Everything that decides a run's weights, under keys such as `options.seed`."""
 
 import hashlib
 import json
@@ -17,29 +17,25 @@ from ctr_infer.training.options import TrainingOptions
 
 Identity = dict[str, Any]
 
-_CONTENTS = "the content of "
-DATA = f"{_CONTENTS}--data"
-
 
 def identify_data(data: DataOptions) -> Identity:
     """Files count by their content, so they may move."""
     options = asdict(data)
     del options["memory"], options["cache"]
-    digests = {f"{_CONTENTS}--{name}": _digest(options.pop(name)) for name in FILES}
-    return digests | _flags(options)
+    digests = {name: _digest(options.pop(name)) for name in FILES}
+    return _under("files", digests) | _under("options", options)
 
 
 def identify(model: str, settings: Settings, options: TrainingOptions, data: Identity) -> Identity:
     """The thread count is left out, since it moves only the rounding."""
-    chosen = asdict(options) | {"device": find_device(options.device).type}
+    chosen = {"model": model} | asdict(options) | {"device": find_device(options.device).type}
     del chosen["resume"], chosen["threads"], chosen["init_from"]
     earlier = options.init_from and RUN.read(Path(options.init_from))["files"]
     identity = {
-        "--model": model,
-        **{f"the setting {name}": value for name, value in asdict(settings).items()},
-        **_flags(chosen),
-        f"{_CONTENTS}--init-from": hashlib.sha256(json.dumps(earlier).encode()).hexdigest(),
-        "the number of processes": process_group.size(),
+        **_under("settings", asdict(settings)),
+        **_under("options", chosen),
+        "files.init_from": hashlib.sha256(json.dumps(earlier).encode()).hexdigest(),
+        "processes": process_group.size(),
         **data,
     }
     return json.loads(json.dumps(identity, default=str))  # as it will be read back
@@ -47,24 +43,26 @@ def identify(model: str, settings: Settings, options: TrainingOptions, data: Ide
 
 def differences(first: Identity, second: Identity) -> str:
     """In words; empty if there are none. Of two models, the settings go without saying."""
-    changed = [name for name in first | second if first.get(name) != second.get(name)]
+    changed = [key for key in first | second if first.get(key) != second.get(key)]
     return ", and ".join(
-        f"{name} differs"
-        if name.startswith(_CONTENTS)
-        else f"{name} is {_shown(second.get(name))}, not {_shown(first.get(name))}"
-        for name in (["--model"] if "--model" in changed else changed)
+        _difference(key, first.get(key), second.get(key))
+        for key in (["options.model"] if "options.model" in changed else changed)
     )
 
 
-def _flags(options: dict[str, Any]) -> Identity:
-    return {f"--{name.replace('_', '-')}": value for name, value in options.items()}
+def _difference(key: str, before: Any, now: Any) -> str:
+    group, _, name = key.partition(".")
+    flag = f"--{name.replace('_', '-')}"
+    if group == "files":
+        return f"the content of {flag} differs"
+    subject = {"settings": f"the setting {name}", "processes": "the number of processes"}
+    before, now = ("unset" if each is None else json.dumps(each) for each in (before, now))
+    return f"{subject.get(group, flag)} is {now}, not {before}"
 
 
-def _shown(value: Any) -> str:
-    return "unset" if value is None else json.dumps(value)
+def _under(group: str, values: dict[str, Any]) -> Identity:
+    return {f"{group}.{name}": value for name, value in values.items()}
 
 
 def _digest(pattern: str | Path | None) -> list[str] | None:
-    if pattern is None:
-        return None
-    return [sha256(path) for path in expand(pattern)]
+    return None if pattern is None else [sha256(path) for path in expand(pattern)]

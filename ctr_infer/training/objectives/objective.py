@@ -11,6 +11,7 @@ from torch import Tensor
 from ctr_infer.data import Dataset, Rows, Split
 from ctr_infer.errors import InputError
 from ctr_infer.evaluation.metrics import Metrics
+from ctr_infer.models.ranking import Losses
 
 
 class Outcome(Protocol):
@@ -43,8 +44,8 @@ class Objective(ABC):
         self.initialise(model)
 
     @abstractmethod
-    def losses(self, model: Any, rows: Rows, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        """The task's log loss, and whatever the model adds to it on its own account."""
+    def losses(self, model: Any, rows: Rows, rng: np.random.Generator) -> Losses:
+        """The terms of what is minimised, by name. The first is the task's own log loss."""
 
     @abstractmethod
     def evaluate(self, model: Any, split: Any) -> Outcome: ...

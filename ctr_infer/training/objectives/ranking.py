@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ctr_infer.data import Dataset, Rows, Split
@@ -12,6 +11,7 @@ from ctr_infer.errors import InputError
 from ctr_infer.evaluation.metrics import SPLIT_TITLES, Metrics, Predictions
 from ctr_infer.layers.batch import Batch, Columns
 from ctr_infer.models import RankingModel
+from ctr_infer.models.ranking import Losses
 from ctr_infer.schema import Group
 from ctr_infer.storage.arrays import Arrays
 from ctr_infer.training import process_group
@@ -48,9 +48,7 @@ class Ranking(Objective):
     def adapt(self, model: RankingModel) -> None:
         """It has learnt the click rate."""
 
-    def losses(
-        self, model: RankingModel, rows: Rows, rng: np.random.Generator
-    ) -> tuple[Tensor, Tensor]:
+    def losses(self, model: RankingModel, rows: Rows, rng: np.random.Generator) -> Losses:
         def sample_items(count: int) -> Columns:
             items = self.dataset.sample_items(count, rng)
             return {column: self._tensor(values) for column, values in items.items()}
@@ -58,7 +56,9 @@ class Ranking(Objective):
         batch = Batch.from_inputs(rows.inputs, self.device)
         labels, weights = self._tensor(rows.labels), self._tensor(rows.weights)
         logits, own = model.training_step(batch, sample_items)
-        return binary_cross_entropy_with_logits(logits, labels, weights) / self._mean_weight, own
+        (first,) = model.by_label(logits).values()
+        loss = binary_cross_entropy_with_logits(first, labels, weights)
+        return {"log loss": loss / self._mean_weight} | own
 
     def evaluate(self, model: RankingModel, split: Split) -> Predictions:
         predictions = predict(model, split, self.device)

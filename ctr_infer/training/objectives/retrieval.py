@@ -13,6 +13,7 @@ from ctr_infer.errors import InputError
 from ctr_infer.evaluation.metrics import SPLIT_TITLES, Metrics
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models import RetrievalModel
+from ctr_infer.models.ranking import Losses
 from ctr_infer.schema import FIRST_ID
 from ctr_infer.training.objectives.objective import Objective, check_finite
 from ctr_infer.training.objectives.ranks import ITEMS_AT_ONCE, Ranks, best_unseen
@@ -58,9 +59,7 @@ class Retrieval(Objective):
         if clock := self.dataset.schema.clock:
             model.start_from(*self._positives.period(clock.name))
 
-    def losses(
-        self, model: RetrievalModel, rows: Rows, rng: np.random.Generator
-    ) -> tuple[Tensor, Tensor]:
+    def losses(self, model: RetrievalModel, rows: Rows, rng: np.random.Generator) -> Losses:
         batch = Batch.from_inputs(rows.inputs, self.device)
         users, weights = model(batch), self._tensor(rows.weights) / self._mean_weight
         if self._is_labelled:
@@ -69,7 +68,7 @@ class Retrieval(Objective):
         else:
             counted = weights[:, 0] * self._tensor(rows.items[:, 0] < self._retrievable.stop)
             loss = (counted * self._softmax_losses(model, users, rows, rng)).mean()
-        return loss, loss.new_zeros(())
+        return {"log loss": loss}
 
     def _softmax_losses(
         self, model: RetrievalModel, users: Tensor, rows: Rows, rng: np.random.Generator

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from ctr_infer.layers.table import tables_of
-from ctr_infer.models.model import Model, Recipe
+from ctr_infer.models.model import Model
+from ctr_infer.models.recipe import Recipe
 from ctr_infer.training import process_group
 from ctr_infer.training.optim.row_optimiser import RowOptimiser, in_huge_pages, is_large
 from ctr_infer.training.weights import Tensors

@@ -36,5 +36,5 @@ class YouTubeRanker(TabularModel):
     def forward(self, batch: Batch) -> Tensor:
         return self.bias + self.mlp(self.embed(batch))
 
-    def score(self, batch: Batch) -> Tensor:
-        return self(batch).exp()
+    def scores(self, batch: Batch) -> dict[str, Tensor]:
+        return self.by_label(self(batch).exp())

@@ -8,6 +8,7 @@ from ctr_infer.layers.batch import Batch, ItemSampler
 from ctr_infer.layers.fields import Fields
 from ctr_infer.layers.inputs.groups import total
 from ctr_infer.layers.table import tables_of
+from ctr_infer.models.ranking import Losses
 from ctr_infer.models.settings import setting
 from ctr_infer.models.tabular.model import TabularModel
 from ctr_infer.models.tabular.shallow.lr import LinearSettings
@@ -33,16 +34,16 @@ class PLM(TabularModel):
         for table in tables_of(self):
             table.l1, table.l21 = settings.l1, settings.l21
 
-    def score(self, batch: Batch) -> Tensor:
+    def scores(self, batch: Batch) -> dict[str, Tensor]:
         divide, fit = self._linear(batch)
-        return (divide.softmax(2) * fit.sigmoid()).sum(2)
+        return self.by_label((divide.softmax(2) * fit.sigmoid()).sum(2))
 
     def forward(self, batch: Batch) -> Tensor:
-        """The logit of `score`, taken in logarithms so that it cannot overflow."""
+        """The logit of the score, taken in logarithms so that it cannot overflow."""
         divide, fit = self._linear(batch)
         return (divide + logsigmoid(fit)).logsumexp(2) - (divide + logsigmoid(-fit)).logsumexp(2)
 
-    def training_step(self, batch: Batch, sample_items: ItemSampler) -> tuple[Tensor, Tensor]:
+    def training_step(self, batch: Batch, sample_items: ItemSampler) -> tuple[Tensor, Losses]:
         # An optimiser that works row by row applies a table's penalties itself.
         exempt = {each.table for each in tables_of(self) if each.reads is not None}
         parts = (
@@ -50,7 +51,7 @@ class PLM(TabularModel):
         )
         theta = torch.cat([each.flatten(0, -2) for each in parts])
         l1, l21 = theta.abs().sum(), theta.norm(dim=1).sum()  # a row for each feature
-        return self(batch), self.settings.l1 * l1 + self.settings.l21 * l21
+        return self(batch), {"l1": self.settings.l1 * l1, "l21": self.settings.l21 * l21}
 
     def _linear(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """`u_k . x`, which divides the space, and `w_k . x`, which fits each region."""

@@ -1,0 +1,43 @@
+"""How a model is trained, unless the user says otherwise."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+SMALLEST_BATCH = 64
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a model is trained. `TrainingOptions` may overrule the first four."""
+
+    epochs: int = 20  # at most
+    patience: int = 2  # epochs without a better validation result before training stops
+    batch_size: int = 256  # labelled rows
+    learning_rate: float = 3e-3
+    weight_decay: float = 0.01
+    most_decay_per_epoch: float | None = None  # or a long epoch would forget its rare ids
+    best_by: str = "auc"  # one of the task's metrics
+    least_steps: int = 0  # before patience can end it: a few rows' epochs are soon over
+    least_gain: float = 0.0  # a smaller one is kept, but does not renew `patience`
+    averaging: float = 0.0  # the weights kept are a moving average over this many epochs
+    epoch_steps: int | None = None  # the fewest that an epoch should have
+
+    def scaled_to(self, rows: int) -> Self:
+        """Few rows get smaller, gentler batches, so that an epoch still has enough steps."""
+        if self.epoch_steps is None:
+            return self
+        batch_size = min(self.batch_size, max(SMALLEST_BATCH, rows // self.epoch_steps))
+        return replace(
+            self,
+            batch_size=batch_size,
+            learning_rate=self.learning_rate * (batch_size / self.batch_size) ** 0.5,
+        )
+
+    def slowed(self, factor: float) -> Self:
+        """Learns, and forgets, that much as fast."""
+        most = self.most_decay_per_epoch
+        return replace(
+            self,
+            learning_rate=self.learning_rate * factor,
+            most_decay_per_epoch=most and most * factor,
+        )
