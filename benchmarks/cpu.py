@@ -19,7 +19,7 @@ from ctr_infer.bench.timing import Latency, alternate, machine
 from ctr_infer.bench.workloads import WORKLOADS, Workload
 from ctr_infer.runtime.session import open_session
 
-CHART = Path("docs/latency.png")
+CHART = Path("docs/images/latency.png")
 SECONDS = 2
 LABELS = {
     "deepctr": "DeepCTR-Torch",

@@ -1,1 +1,1 @@
-"""Benchmarks of the feature-interaction models. docs/tables.md has their commands and results."""
+"""Benchmarks of the feature-interaction models. docs/benchmarks.md has their results."""

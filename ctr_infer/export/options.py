@@ -11,6 +11,8 @@ from ctr_infer.export.passes.rounding import EmbeddingPrecision
 
 @dataclass(frozen=True)
 class ExportOptions:
+    """The keywords that `export_run` and `train_and_export` take for the form of a bundle."""
+
     portable: bool = False  # standard operators only
     precision: Precision = "fp32"  # of the kernels; int16 may move a score by 1e-4 at most
     embedding_precision: EmbeddingPrecision = "fp32"  # in which the tables are stored

@@ -17,7 +17,10 @@ ITEM_TEST_VECTORS = "item_test_vectors"
 
 
 class Bundle:
-    """Raises `InputError`, naming the file, unless the folder is exactly as it was exported."""
+    """An exported model, with its `manifest`, `schema`, `input_names` and `model_path`.
+
+    Raises `InputError`, naming the file, unless the folder is exactly as it was exported.
+    """
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)

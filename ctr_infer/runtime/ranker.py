@@ -8,7 +8,7 @@ from ctr_infer.schema import Task
 
 
 class Ranker(Served):
-    """A ranking bundle, ready to serve: `Ranker(folder, threads=1, fused=True, device="cpu")`."""
+    """Opens a ranking bundle's folder, to score one user's candidates at a time."""
 
     task = Task.RANKING
 

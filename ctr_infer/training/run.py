@@ -27,6 +27,8 @@ REPORTS = (METRICS, SCHEMA, PLOT)  # for people, who may edit or delete them; ne
 
 @dataclass(frozen=True)
 class Run:
+    """A trained model, from `train` or `load_run`. `metrics` holds what metrics.json does."""
+
     folder: Path
     manifest: Manifest
     model: Model  # on the CPU, in evaluation mode
