@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-import onnx
+import onnx_ir as ir
 import openvino
 import torch
 from torch import Tensor, nn
@@ -14,7 +14,7 @@ from ctr_infer import Bundle, Run
 from ctr_infer.bench.latency import serving
 from ctr_infer.bench.stock import as_rows
 from ctr_infer.bench.timing import Contender
-from ctr_infer.export.passes.portable import inlined
+from ctr_infer.export.graph import optimise
 from ctr_infer.layers import GRU
 from ctr_infer.layers.batch import Batch
 from ctr_infer.ops import reference_ops
@@ -49,9 +49,9 @@ def pytorch(run: Run, requests: Sequence[Arrays]) -> Contender:
 def on_openvino(bundle: Bundle, requests: Sequence[Arrays]) -> Contender:
     """Our portable graph, compiled for this one shape, which is OpenVINO's fastest way."""
     core = openvino.Core()
-    model = core.read_model(
-        inlined(onnx.load(bundle.model_path), guards=()).SerializeToString(), b""
-    )
+    inlined = ir.load(bundle.model_path)
+    optimise(inlined)
+    model = core.read_model(ir.to_proto(inlined).SerializeToString(), b"")
     model.reshape({name: list(array.shape) for name, array in requests[0].items()})
     settings = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
     request = core.compile_model(model, "CPU", settings).create_infer_request()

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import onnx_ir as ir
 import torch
 from torch import Tensor, nn
 from torch_rechub.basic.features import SparseFeature
@@ -119,7 +120,7 @@ def contenders(name: str) -> dict[str, Contender]:
         return contender(exported(module, reshape(requests[0])), list(map(reshape, requests)))
 
     found = {
-        "ctr-infer": contender(to_onnx(ours).SerializeToString(), requests),
+        "ctr-infer": contender(ir.to_proto(to_onnx(ours)).SerializeToString(), requests),
         "DeepCTR-Torch": peer(deepctr_twin(name, ours), as_matrix),
     }
     np.testing.assert_allclose(found["DeepCTR-Torch"](1), found["ctr-infer"](1), atol=1e-5)

@@ -3,25 +3,20 @@
 from pathlib import Path
 
 import numpy as np
-import onnx
+import onnx_ir as ir
 from onnxruntime import InferenceSession
 
-from ctr_infer.export.functions import stock_function
+from ctr_infer.export.graph import add_functions
 from ctr_infer.runtime.session import open_session
 from ctr_infer.schema import Group
 from ctr_infer.storage.arrays import Arrays
 
 
-def stock_graph(model: Path) -> onnx.ModelProto:
-    """`model` with each fused operator in its fastest standard form for independent rows."""
-    proto = onnx.load(model, load_external_data=False)
-    for function in proto.functions:
-        function.CopyFrom(stock_function(function.name))
-    return proto
-
-
 def stock_session(model: Path, threads: int, device: str = "cpu") -> InferenceSession:
-    graph = stock_graph(model).SerializeToString()
+    """`model` with each fused operator in its fastest standard form for independent rows."""
+    stock = ir.load(model)
+    add_functions(stock, stock=True)
+    graph = ir.to_proto(stock).SerializeToString()
     return open_session(
         graph, threads=threads, fused=False, device=device, data_folder=model.parent
     )

@@ -1,8 +1,9 @@
 """Writes a bundle, which appears only once its graph has been verified."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
@@ -12,7 +13,7 @@ from ctr_infer.data import DataOptions
 from ctr_infer.errors import InputError
 from ctr_infer.export.graph import fused_operators, to_onnx
 from ctr_infer.export.options import ExportOptions
-from ctr_infer.export.passes.portable import inlined
+from ctr_infer.export.passes.portable import make_portable
 from ctr_infer.export.passes.precision import TOLERANCES, fixed_point_cases, use_fixed_point
 from ctr_infer.export.passes.raw_ids import with_raw_ids
 from ctr_infer.export.passes.tables import round_tables, with_tables
@@ -22,7 +23,7 @@ from ctr_infer.export.verify.cases import synthetic_cases
 from ctr_infer.export.verify.compare import verify, with_scores
 from ctr_infer.export.verify.effect import rounding_effect
 from ctr_infer.export.verify.raw_cases import raw_cases
-from ctr_infer.export.weights import Weights
+from ctr_infer.export.weights import save_graphs
 from ctr_infer.models.model import Model
 from ctr_infer.reporter import SILENT, Reporter
 from ctr_infer.runtime.bundle import ENCODED_MODEL, MODEL, TEST_VECTORS, Bundle
@@ -47,12 +48,8 @@ def export_run(
 ) -> Bundle:
     """Exports a run to the folder `out`. The other keywords are the fields of `ExportOptions`."""
     how = ExportOptions(**export)
-    replacing = {"overwrite": overwrite, "synthetic": run.manifest["synthetic"]}
-    with triton_writer(Path(out), how, **replacing) as write_triton:
-        with staged(Path(out), BUNDLE, **replacing) as stage:
-            _write(run, stage, how, reporter)
-        write_triton(bundle := Bundle(out))
-    return bundle
+    write = partial(_write, run, how=how, reporter=reporter)
+    return _publish(Path(out), write, how, overwrite=overwrite, synthetic=run.manifest["synthetic"])
 
 
 def train_and_export(
@@ -68,25 +65,26 @@ def train_and_export(
 ) -> Bundle:
     """`train` and `export_run` in one step, keeping only the bundle, unless that is refused."""
     how = ExportOptions(**export)
-    replacing = {"overwrite": overwrite, "synthetic": data is None or data.data is None}
-    with triton_writer(Path(out), how, **replacing) as write_triton:
-        with staged(Path(out), BUNDLE, **replacing) as stage:
-            run = train(
-                model,
-                stage.scratch / "run",
-                data,
-                settings=settings,
-                options=options,
-                reporter=reporter,
-                checkpoints=stage.checkpoints(),
-            )
-            try:
-                _write(run, stage, how, reporter)
-            except InputError as error:
-                shutil.rmtree(stage.checkpoints(), ignore_errors=True)
-                raise InputError(
-                    f"{error}. The training is kept: use --checkpoint {_keep(run, out)}"
-                ) from error
+    fit = partial(train, model, data=data, settings=settings, options=options, reporter=reporter)
+
+    def write(stage: Stage) -> None:
+        run = fit(stage.scratch / "run", checkpoints=stage.checkpoints())
+        try:
+            _write(run, stage, how, reporter)
+        except InputError as error:
+            shutil.rmtree(stage.checkpoints(), ignore_errors=True)
+            advice = f"The training is kept: use --checkpoint {_keep(run, out)}"
+            raise InputError(f"{error}. {advice}") from error
+
+    synthetic = data is None or data.data is None
+    return _publish(Path(out), write, how, overwrite=overwrite, synthetic=synthetic)
+
+
+def _publish(out: Path, write: Callable[[Stage], None], how: ExportOptions, **may: bool) -> Bundle:
+    """`write` starts only once it is known that the bundle and any Triton model may be replaced."""
+    with triton_writer(out, how, **may) as write_triton:
+        with staged(out, BUNDLE, **may) as stage:
+            write(stage)
         write_triton(bundle := Bundle(out))
     return bundle
 
@@ -121,20 +119,21 @@ def _write(run: Run, stage: Stage, how: ExportOptions, reporter: Reporter) -> No
 
 def _write_graphs(run: Run, folder: Path, how: ExportOptions) -> tuple[Model, dict[str, Any]]:
     """Returns the model that they must agree with, and what the manifest says of them."""
-    model, weights = run.model, Weights()
-    proto = to_onnx(model, weights)
+    model = run.model
+    encoded = to_onnx(model)
     if how.precision == "int16":
-        use_fixed_point(proto)
-    tables = round_tables(proto, model, weights, how.embedding_precision)
-    graphs = {MODEL: inlined(proto) if how.portable else proto}
+        use_fixed_point(encoded.graph)
+    tables = round_tables(encoded.graph, model, how.embedding_precision)
+    if how.portable:
+        make_portable(encoded)
+    graphs = {MODEL: encoded}
     if how.raw_ids:
-        raw = with_raw_ids(proto, model.inputs, run.encoding, weights)
-        graphs = {MODEL: raw, ENCODED_MODEL: proto}
-    weights.save({folder / name: graph for name, graph in graphs.items()})
+        graphs = {MODEL: with_raw_ids(encoded, model.inputs, run.encoding), ENCODED_MODEL: encoded}
+    save_graphs({folder / name: graph for name, graph in graphs.items()})
     tables |= write_item_graph(model, folder, how)
 
     description: dict[str, Any] = {
-        "inputs": [each.name for each in graphs[MODEL].graph.input],
+        "inputs": [each.name for each in graphs[MODEL].graph.inputs],
         "output": model.outputs[0],
         "outputs": model.outputs,
         "operators": fused_operators(graphs[MODEL]),

@@ -4,27 +4,25 @@ import logging
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 import onnxscript.optimizer
 import torch
-from onnxscript import ir
+from onnx_ir.passes.common import ClearMetadataAndDocStringPass, RemoveUnusedNodesPass
 from torch import Tensor, nn
 
-from ctr_infer.export.functions import OPSET, standard_function
-from ctr_infer.export.weights import Weights
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models.model import Model
-from ctr_infer.ops.backend import DOMAIN
+from ctr_infer.ops.operator import DOMAIN, OPSET
+from ctr_infer.ops.registry import OPERATORS
 from ctr_infer.runtime.random_inputs import random_inputs
 from ctr_infer.schema import HISTORY_LENGTH, Group, Input, Kind
 
 _AXES = {Group.USER: "U", Group.CONTEXT: "U", Group.HISTORY: "UT", Group.CANDIDATE: "UN"}
 _IR_VERSION = 8  # the oldest that has local functions, so that the most runtimes accept it
-# In elements, and large enough to fold batch norm into any dense layer.
-FOLD_LIMITS: dict[str, Any] = {"input_size_limit": 2**24, "output_size_limit": 2**24}
+_FOLD_LIMIT = 2**24  # in elements, and large enough to fold batch norm into any dense layer
 
 
 def module_to_onnx(
@@ -32,21 +30,35 @@ def module_to_onnx(
     example: Mapping[str, Tensor],
     axes: Mapping[str, Sequence[str]],
     outputs: Sequence[str] = ("output",),
-    weights: Weights | None = None,
 ) -> onnx.ModelProto:
     """Exports any module in evaluation mode, with the functions of the fused layers in it.
 
     `example` names the arguments of `forward`, in order. `axes` names the leading axes of each
-    that may vary; in the example they must be longer than 1. Given `weights`, large arrays stay
-    there and the graph only refers to them.
+    that may vary; in the example they must be longer than 1.
     """
+    return ir.to_proto(_trace(module, example, axes, outputs))
+
+
+def to_onnx(model: Model) -> ir.Model:
+    """The graph that answers encoded requests, for any `U`, `N` and `T`. It copies no table."""
+    arrays = random_inputs(model.inputs, 2, 7, 13, np.random.default_rng(0))
+    example = {name: torch.from_numpy(array) for name, array in arrays.items()}
+    return _trace(_Served(model, list(example)), example, input_axes(model.inputs), model.outputs)
+
+
+def _trace(
+    module: nn.Module,
+    example: Mapping[str, Tensor],
+    axes: Mapping[str, Sequence[str]],
+    outputs: Sequence[str],
+) -> ir.Model:
     names = {name for each in axes.values() for name in each}
     dimensions = {name: torch.export.Dim(name, min=0) for name in names}
     shapes = torch.export.ShapesCollection()
     for name, tensor in example.items():
         shapes[tensor] = {i: dimensions[axis] for i, axis in enumerate(axes.get(name, ()))}
     arguments = tuple(example.values())
-    with evaluating(module), quiet_exporter():
+    with evaluating(module), _quiet_exporter():
         program = torch.onnx.export(
             module,
             arguments,
@@ -57,17 +69,37 @@ def module_to_onnx(
             optimize=False,
             verbose=False,
         )
-        assert program is not None
-        _read_tables_directly(program.model.graph)
-        onnxscript.optimizer.optimize(program.model, **FOLD_LIMITS)
-    if weights:
-        _set_apart(program.model.graph, weights)
-    proto = program.model_proto
-    proto.ir_version = _IR_VERSION
-    forget_origins(proto)
+    assert program is not None
+    model = program.model
+    model.ir_version = _IR_VERSION
+    _read_tables_directly(model.graph)
+    optimise(model)
     # Last, because the optimiser would inline them, and the kernels would have nothing to replace.
-    proto.functions.extend(standard_function(name) for name in fused_operators(proto))
-    return proto
+    add_functions(model)
+    return model
+
+
+def optimise(model: ir.Model) -> None:
+    """Also drops the exporter's notes, which hold stack traces with the paths of this machine."""
+    with _quiet_exporter():
+        onnxscript.optimizer.optimize(
+            model, input_size_limit=_FOLD_LIMIT, output_size_limit=_FOLD_LIMIT
+        )
+    ClearMetadataAndDocStringPass()(model)
+    for value in ir.convenience.create_value_mapping(model.graph).values():
+        value.metadata_props.clear()
+
+
+def add_functions(model: ir.Model, *, stock: bool = False) -> None:
+    """Gives each fused operator in the graph its function, in place of any that it has."""
+    for name in fused_operators(model):
+        function = ir.from_proto(onnx.parser.parse_function(OPERATORS[name].function(stock=stock)))
+        model.functions[function.identifier()] = function
+    RemoveUnusedNodesPass()(model)
+
+
+def fused_operators(model: ir.Model) -> list[str]:
+    return sorted({node.op_type for node in model.graph if node.domain == DOMAIN})
 
 
 def _read_tables_directly(graph: ir.Graph) -> None:
@@ -93,22 +125,6 @@ def _keeps_order(transpose: ir.Node) -> bool:
     return axes is not None and list(axes) == sorted(axes)
 
 
-def _set_apart(graph: ir.Graph, weights: Weights) -> None:
-    """But for the fused operators' weights, which a portable graph has yet to fold."""
-    for name, value in graph.initializers.items():
-        assert value.const_value is not None
-        if all(node.domain != DOMAIN for node in value.consumers()):
-            value.const_value = weights.tensor(name, value.const_value.numpy())
-
-
-def to_onnx(model: Model, weights: Weights | None = None) -> onnx.ModelProto:
-    """The graph that answers encoded requests, for any `U`, `N` and `T`."""
-    arrays = random_inputs(model.inputs, 2, 7, 13, np.random.default_rng(0))
-    example = {name: torch.from_numpy(array) for name, array in arrays.items()}
-    served = _Served(model, list(example))
-    return module_to_onnx(served, example, input_axes(model.inputs), model.outputs, weights)
-
-
 def input_axes(inputs: Sequence[Input]) -> dict[str, list[str]]:
     axes = {HISTORY_LENGTH: ["U"]}
     for index, each in enumerate(inputs):
@@ -119,10 +135,6 @@ def input_axes(inputs: Sequence[Input]) -> dict[str, list[str]]:
 def parameters_by_initializer(model: Model) -> dict[str, nn.Parameter]:
     """Under the names that they have in `to_onnx(model)`, unless they were folded away."""
     return dict(_Served(model, ()).named_parameters(remove_duplicate=False))
-
-
-def fused_operators(proto: onnx.ModelProto) -> list[str]:
-    return sorted({node.op_type for node in proto.graph.node if node.domain == DOMAIN})
 
 
 class _Served(nn.Module):
@@ -148,7 +160,7 @@ def evaluating(module: nn.Module) -> Iterator[None]:
 
 
 @contextmanager
-def quiet_exporter() -> Iterator[None]:
+def _quiet_exporter() -> Iterator[None]:
     """The exporter remarks on its own internals, which a user can do nothing about."""
     loggers = {log: log.level for log in map(logging.getLogger, ("torch.onnx", "onnxscript"))}
     for log in loggers:
@@ -159,11 +171,3 @@ def quiet_exporter() -> Iterator[None]:
     finally:
         for log, level in loggers.items():
             log.setLevel(level)
-
-
-def forget_origins(proto: onnx.ModelProto) -> None:
-    """The exporter notes stack traces, with the paths of this machine, all over the graph."""
-    graph = proto.graph
-    parts: list[Any] = [proto, graph, *graph.node, *graph.initializer]
-    for part in (*parts, *graph.input, *graph.output, *graph.value_info):
-        del part.metadata_props[:]

@@ -1,80 +1,33 @@
-"""Keeps large arrays out of a graph until it is saved, so that nothing on the way copies them.
+"""Saves graphs, with their large arrays in a file of their own if protobuf could not hold them."""
 
-In their place the graph holds ONNX's references to external data. Saving either fills those in,
-or points them at one file beside the graph, as protobuf cannot hold more than 2 GB.
-"""
-
-import math
 from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
-from onnxscript import ir
+import onnx_ir as ir
 
 from ctr_infer.runtime.bundle import EXTERNAL_DATA
 
 LARGE_BYTES = 2**20
-# Half of protobuf's limit: the rest is for vocabularies, and parsing a graph copies it twice.
+# Half of protobuf's 2 GB: the rest is for vocabularies, and parsing a graph copies it twice.
 MOST_BYTES_INSIDE = 2**30
 _ALIGNMENT = 2**16  # so that a runtime can map each array, with pages of any size
 
 
-class Weights:
-    """The large arrays of graphs that are saved together."""
-
-    def __init__(self) -> None:
-        self._arrays: dict[str, np.ndarray] = {}
-
-    def tensor(self, name: str, array: np.ndarray) -> ir.TensorProtocol:
-        if array.nbytes < LARGE_BYTES:
-            return ir.Tensor(array, name=name)
-        location = f"unsaved/{len(self._arrays)}"
-        self._arrays[location] = array
-        kind, shape = ir.DataType.from_numpy(array.dtype), ir.Shape(array.shape)
-        return ir.ExternalTensor(location, None, None, kind, shape=shape, name=name)
-
-    def save(self, graphs: Mapping[Path, onnx.ModelProto]) -> None:
-        """Writes and checks each graph. Any external data is named after the first, and shared."""
-        first = next(iter(graphs))
-        data, offsets = first.with_name(first.name + EXTERNAL_DATA), dict[str, int]()
-        is_external = max(map(_weight_bytes, graphs.values())) > MOST_BYTES_INSIDE
-        for path, graph in graphs.items():
-            proto = onnx.ModelProto()
-            proto.CopyFrom(graph)
-            for tensor in filter(_is_reference, proto.graph.initializer):
-                key = tensor.external_data[0].value
-                array = self._arrays[key]
-                if not is_external:
-                    tensor.CopyFrom(numpy_helper.from_array(array, tensor.name))
-                    continue
-                if key not in offsets:
-                    offsets[key] = _append(data, array)
-                tensor.external_data[0].value = data.name
-                tensor.external_data.add(key="offset", value=str(offsets[key]))
-                tensor.external_data.add(key="length", value=str(array.nbytes))
-            path.write_bytes(proto.SerializeToString())
-        del proto
-        for path in graphs:
-            onnx.checker.check_model(path, full_check=True)  # by path, it reads no external data
-
-
-def _is_reference(tensor: TensorProto) -> bool:
-    return tensor.data_location == TensorProto.EXTERNAL
-
-
-def _weight_bytes(proto: onnx.ModelProto) -> int:
-    return sum(
-        math.prod(each.dims) * helper.tensor_dtype_to_np_dtype(each.data_type).itemsize
-        for each in proto.graph.initializer
-    )
-
-
-def _append(path: Path, array: np.ndarray) -> int:
-    """Returns the array's offset in the file."""
-    with path.open("ab") as file:
-        file.write(bytes(-file.tell() % _ALIGNMENT))
-        offset = file.tell()
-        file.write(np.ascontiguousarray(array).data)
-    return offset
+def save_graphs(models: Mapping[Path, ir.Model]) -> None:
+    """Writes and checks each. Any external data is named after the first, and shared."""
+    weights = [(v, v.const_value) for m in models.values() for v in m.graph.initializers.values()]
+    tensors = {id(tensor): tensor for _, tensor in weights if tensor is not None}
+    if sum(each.nbytes for each in tensors.values()) > MOST_BYTES_INSIDE:
+        # Not `ir.save`'s own external data, which would give each graph a copy.
+        first = next(iter(models))
+        large = [each for each in tensors.values() if each.nbytes >= LARGE_BYTES]
+        written = ir.external_data.convert_tensors_to_external(
+            large, first.parent, first.name + EXTERNAL_DATA, alignment=_ALIGNMENT, align_threshold=0
+        )
+        tensors |= zip(map(id, large), written, strict=True)
+        for value, tensor in weights:
+            value.const_value = tensors[id(tensor)]
+    for path, model in models.items():
+        ir.save(model, path)
+        onnx.checker.check_model(path, full_check=True)  # by path, it reads no external data

@@ -3,7 +3,7 @@
 import functools
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -11,8 +11,7 @@ from torch import Tensor
 
 from ctr_infer import _native
 from ctr_infer.ops.extension import load_extension
-
-DOMAIN = "ctr_infer"
+from ctr_infer.ops.operator import DOMAIN, Operator
 
 
 class _Choice(threading.local):
@@ -55,10 +54,18 @@ def can_fuse(weight: Tensor) -> bool:
     return supported and _kernels_wanted(weight.device.index if weight.is_cuda else None)
 
 
+def define_kernel(name: str, schema: str, fake: Callable[..., object]) -> None:
+    """Declares `torch.ops.ctr_infer.<name>`, which the extension implements in float32."""
+    torch.library.define(f"{DOMAIN}::{name}", schema)
+    torch.library.register_fake(f"{DOMAIN}::{name}", fake)
+    for device in ("cpu", "cuda"):
+        torch.library.register_autocast(f"{DOMAIN}::{name}", device, torch.float32)
+
+
 def onnx_node(
-    name: str, inputs: Sequence[Tensor], shape: Sequence[int], **attributes: int
+    operator: Operator, inputs: Sequence[Tensor], shape: Sequence[int], **attributes: int
 ) -> Tensor:
-    """One node of our domain. `export.functions` gives it a body."""
+    name = f"{DOMAIN}::{operator.name}"
     return torch.onnx.ops.symbolic(
-        f"{DOMAIN}::{name}", inputs, dict(attributes), dtype=torch.float32, shape=shape, version=1
+        name, inputs, dict(attributes), dtype=torch.float32, shape=shape, version=1
     )

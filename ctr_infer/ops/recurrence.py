@@ -13,14 +13,17 @@ Each cell moves its state toward a proposal, `h' = h + z (c - h)`, from `h = 0`.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal, NamedTuple, get_args
 
 import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
-from ctr_infer.ops.backend import can_fuse, onnx_node
+from ctr_infer.ops import recurrence_bodies as bodies
+from ctr_infer.ops.backend import can_fuse, define_kernel, onnx_node
 from ctr_infer.ops.masking import masked_softmax, real_steps, without_padding
+from ctr_infer.ops.operator import Operator
 
 Cell = Literal["gru", "aigru", "agru", "augru", "augru-authors"]
 Attention = Literal["none", "dot", "scores"]
@@ -48,11 +51,6 @@ def gate_count(cell: Cell) -> int:
     return 2 if cell == "agru" else 3
 
 
-def operator_name(cell: Cell, attention: Attention) -> str:
-    """The ONNX operator for this form: `Gru`, `DotAugru`, `ScoresAugruAuthors` and so on."""
-    return (cell if attention == "none" else f"{attention}-{cell}").title().replace("-", "")
-
-
 def recurrence(
     sequence: Tensor,
     lengths: Tensor,
@@ -71,7 +69,7 @@ def recurrence(
     if torch.onnx.is_in_onnx_export():
         tensors = [sequence, lengths, *([] if attend is None else [attend]), *weights]
         shape = _output_shape(sequence, attend, weights)
-        return onnx_node(operator_name(cell, attention), tensors, shape, hidden_size=shape[2])
+        return onnx_node(OPERATORS[cell, attention], tensors, shape, hidden_size=shape[2])
     run = torch.ops.ctr_infer.recurrence if can_fuse(weights[0]) else recurrence_reference
     return run(sequence, lengths, attend, list(weights), cell, attention)
 
@@ -87,17 +85,17 @@ def recurrence_reference(
     """`recurrence` in plain PyTorch, for any device and precision."""
     w = CellWeights(*weights)
     users, steps, _ = sequence.shape
-    real = real_steps(lengths, steps).unsqueeze(1)  # [U, 1, T]
+    mask = real_steps(lengths, steps).unsqueeze(1)  # [U, 1, T]
     sequence = without_padding(sequence, lengths)
     if attend is None:
-        focus = real
+        focus = mask
     else:
-        focus = masked_softmax(attend @ sequence.mT if attention == "dot" else attend, real)
+        focus = masked_softmax(attend @ sequence.mT if attention == "dot" else attend, mask)
     projected = linear(sequence, w.input, None if cell == "aigru" else w.input_bias)
 
     state = sequence.new_zeros(users, focus.shape[1], w.recurrent.shape[1])
     states = [state]
-    for x, a, running in zip(projected.unbind(1), focus.unbind(2), real.unbind(2), strict=True):
+    for x, a, running in zip(projected.unbind(1), focus.unbind(2), mask.unbind(2), strict=True):
         stepped = _step(cell, w, x.unsqueeze(1), a.unsqueeze(2), state)
         state = stepped.where(running.unsqueeze(2), state)
         states.append(state)
@@ -130,27 +128,20 @@ def _output_shape(sequence: Tensor, attend: Tensor | None, weights: Sequence[Ten
 _ARGUMENTS = (
     "Tensor sequence, Tensor lengths, Tensor? attend, Tensor[] weights, str cell, str attention"
 )
-torch.library.define("ctr_infer::recurrence", f"({_ARGUMENTS}) -> Tensor")
-torch.library.define("ctr_infer::recurrence_backward", f"(Tensor grad, {_ARGUMENTS}) -> Tensor[]")
-
-
-@torch.library.register_fake("ctr_infer::recurrence")
-def _(
-    sequence: Tensor, lengths: Tensor, attend: Tensor | None, weights: list[Tensor], *_: str
-) -> Tensor:
-    return sequence.new_empty(_output_shape(sequence, attend, weights))
-
-
-@torch.library.register_fake("ctr_infer::recurrence_backward")
-def _(
-    grad: Tensor,
-    sequence: Tensor,
-    lengths: Tensor,
-    attend: Tensor | None,
-    weights: list[Tensor],
-    *_: str,
-) -> list[Tensor]:
-    return [each.new_empty(each.shape) for each in (sequence, *weights, attend) if each is not None]
+define_kernel(
+    "recurrence",
+    f"({_ARGUMENTS}) -> Tensor",
+    lambda sequence, lengths, attend, weights, *_: sequence.new_empty(
+        _output_shape(sequence, attend, weights)
+    ),
+)
+define_kernel(
+    "recurrence_backward",
+    f"(Tensor grad, {_ARGUMENTS}) -> Tensor[]",
+    lambda grad, sequence, lengths, attend, weights, *_: [
+        each.new_empty(each.shape) for each in (sequence, *weights, attend) if each is not None
+    ],
+)
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -171,5 +162,26 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
 
 
 torch.library.register_autograd("ctr_infer::recurrence", _backward, setup_context=_save)
-torch.library.register_autocast("ctr_infer::recurrence", "cpu", torch.float32)
-torch.library.register_autocast("ctr_infer::recurrence", "cuda", torch.float32)
+
+
+def _operator(cell: Cell, attention: Attention) -> Operator:
+    """Named `Gru`, `DotAugru`, `ScoresAugruAuthors` and so on."""
+    data, units = {"sequence": "U T I", "lengths": "U"}, f"{gate_count(cell)}H"
+    reference = partial(recurrence_reference, cell=cell, attention=attention)
+    if attention == "none":
+        name, output, reference = "Gru", "U T H", partial(reference, attend=None)
+        body, stock_body = bodies.gru(stock=False), bodies.gru(stock=True)
+    else:
+        name, output = f"{attention}-{cell}".title().replace("-", ""), "U N H"
+        data["attend"] = "U N I" if attention == "dot" else "U N T"
+        evolution = partial(bodies.evolution, cell, attention, "rc" if cell == "agru" else "ruc")
+        body, stock_body = evolution(stock=False), evolution(stock=True)
+    weights = {"W": f"{units} I", "R": f"{units} H", "Wb": units, "Rb": units}
+    sizes, int16 = (
+        {"hidden_size": "H"},
+        attention != "none",
+    )  # a GRU has no candidates to fill lanes
+    return Operator(name, data, weights, output, reference, body, stock_body, sizes, int16)
+
+
+OPERATORS = {form: _operator(*form) for form in FORMS}

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import onnx_ir as ir
 import onnxruntime
 import pytest
 import torch
@@ -28,7 +29,7 @@ SHAPES = [(1, 256, 100), (33, 1, 17), (2, 3, 0), (2, 0, 3)]
 @pytest.mark.parametrize("variant", [name for name in VARIANTS if name.startswith(("dien", "din"))])
 def test_the_gpu_scores_as_the_cpu_does(variant):
     model = make(variant)
-    graph = to_onnx(model).SerializeToString()
+    graph = ir.to_proto(to_onnx(model)).SerializeToString()
     on_cpu = scorer(open_session(graph, threads=1, fused=False))
     on_gpu = scorer(open_session(graph, threads=1, fused=True, device="cuda"))
     for shape in SHAPES:

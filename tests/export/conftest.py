@@ -4,7 +4,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
-import onnx
+import onnx_ir as ir
 import pytest
 from variety import SCHEMA, make
 
@@ -123,5 +123,5 @@ def dien(bundle_of):
 @pytest.fixture
 def run(run_of, dien, monkeypatch):
     """A private DIEN run whose tracing, the slow part of an export, is already done."""
-    monkeypatch.setattr(writer, "to_onnx", lambda *_: onnx.load(dien.model_path))
+    monkeypatch.setattr(writer, "to_onnx", lambda *_: ir.load(dien.model_path))
     return load_run(run_of("dien").folder)

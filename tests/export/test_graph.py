@@ -2,11 +2,12 @@
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 import pytest
 from variety import SEQUENCE_MODELS, VARIANTS, make
 
 from ctr_infer.export.graph import fused_operators, to_onnx
-from ctr_infer.export.passes.portable import inlined
+from ctr_infer.export.passes.portable import make_portable
 from ctr_infer.export.verify.cases import synthetic_cases
 from ctr_infer.export.verify.compare import with_scores
 from ctr_infer.runtime.session import open_session
@@ -17,10 +18,12 @@ from ctr_infer.runtime.session import open_session
 )
 def test_the_graph_gives_pytorchs_scores_fused_unfused_and_inlined(variant):
     model = make(variant)
-    proto = to_onnx(model)
+    exported = to_onnx(model)
     assert model.training
-    assert [each.name for each in proto.functions] == fused_operators(proto)
-    portable = inlined(proto)
+    proto = ir.to_proto(exported)
+    assert [each.name for each in proto.functions] == fused_operators(exported)
+    make_portable(exported)
+    portable = ir.to_proto(exported)
     assert not portable.functions
     assert {node.domain for node in portable.graph.node} == {""}
 

@@ -3,71 +3,57 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from typing import get_args
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 import pytest
 import torch
 from onnx import TensorProto, helper, numpy_helper
 
 from ctr_infer import ort_library
-from ctr_infer.export.functions import OPSET, standard_function, stock_function
-from ctr_infer.ops import attention_mlp, recurrence
+from ctr_infer.export.graph import add_functions
+from ctr_infer.export.passes.portable import inline_operators
+from ctr_infer.ops.operator import OPSET
+from ctr_infer.ops.registry import OPERATORS
 from ctr_infer.runtime.session import open_session
 
-WIDTH, HIDDEN = 5, 7
-
-FORMS = {recurrence.operator_name(*form): form for form in recurrence.FORMS}
-FORMS |= {attention_mlp.operator_name(form): (form, "dot") for form in get_args(attention_mlp.Form)}
+SIZES = {"I": 5, "D": 5, "H": 7, "K": 6, "L": 4}
 
 
 class Operator:
     def __init__(self, name):
-        self.name, (kind, self.attend) = name, FORMS[name]
-        if name.endswith("Attention"):
-            middle = [(4, 6), (4,), (4,)] if kind == "sigmoid" else [(6,), (6,)]
-            shapes = [(6, 3 * WIDTH), (6,), *middle]
-            self.reference = partial(attention_mlp.attention_mlp_reference, form=kind)
-        else:
-            units = recurrence.gate_count(kind) * HIDDEN
-            shapes = [(units, WIDTH), (units, HIDDEN), (units,), (units,)]
-            self.reference = partial(
-                recurrence.recurrence_reference, cell=kind, attention=self.attend
-            )
-        self.rng = np.random.default_rng(0)
-        self.weights = {f"w{i}": self.random(*shape) / 2 for i, shape in enumerate(shapes)}
+        self.name, self.entry, self.rng = name, OPERATORS[name], np.random.default_rng(0)
+        self.weights = {key: self.random(shape) / 2 for key, shape in self.entry.weights.items()}
 
-    def random(self, *shape):
+    def random(self, shape, **sizes):
+        shape = [int(axis[:-1] or 1) * (SIZES | sizes)[axis[-1]] for axis in shape.split()]
         return self.rng.standard_normal(shape, np.float32)
 
     def inputs(self, users, candidates, steps, padding=np.nan):
         lengths = np.resize([steps + 2, steps // 2, -1, 1], users).astype(np.int64)
-        inputs = {"sequence": self.random(users, steps, WIDTH), "lengths": lengths}
-        padded = np.arange(steps) >= lengths[:, None]
-        inputs["sequence"][padded] = padding
-        if self.attend == "scores":
-            inputs["attend"] = np.where(
-                padded[:, None], padding, self.random(users, candidates, steps)
-            )
-        elif self.attend == "dot":
-            inputs["attend"] = self.random(users, candidates, WIDTH)
+        inputs = {}
+        for name, shape in self.entry.data.items():
+            array = self.random(shape, U=users, N=candidates, T=steps)
+            if "T" in shape:
+                by_step = np.moveaxis(array, shape.split().index("T"), 1)
+                by_step[np.arange(steps) >= lengths[:, None]] = padding
+            inputs[name] = lengths if name == "lengths" else array
         return inputs
 
     def expected(self, inputs):
-        tensors = [torch.from_numpy(each) for each in inputs.values()] + [None] * (
-            self.attend == "none"
-        )
-        return self.reference(
-            *tensors, [torch.from_numpy(each) for each in self.weights.values()]
+        weights = [torch.from_numpy(each) for each in self.weights.values()]
+        return self.entry.reference(
+            *map(torch.from_numpy, inputs.values()), weights=weights
         ).numpy()
 
-    def model(self, function=standard_function, constant=True):
+    def model(self, stock=False, constant=True):
         data = self.inputs(1, 1, 1)
+        sizes = {name: SIZES[axis] for name, axis in self.entry.attributes.items()}
         node = helper.make_node(
-            self.name, [*data, *self.weights], ["out"], domain="ctr_infer", hidden_size=HIDDEN
+            self.name, [*data, *self.weights], ["out"], domain="ctr_infer", **sizes
         )
+        rank = len(self.entry.output.split())
         fed = data if constant else data | self.weights
         graph = helper.make_graph(
             [node],
@@ -78,19 +64,19 @@ class Operator:
                 )
                 for k, v in fed.items()
             ],
-            [helper.make_tensor_value_info("out", TensorProto.FLOAT, [None] * 3)],
+            [helper.make_tensor_value_info("out", TensorProto.FLOAT, [None] * rank)],
             [numpy_helper.from_array(v, k) for k, v in self.weights.items() if constant],
         )
         opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid("ctr_infer", 1)]
-        model = helper.make_model(
-            graph, opset_imports=opsets, functions=[function(self.name)], ir_version=8
-        )
+        model = ir.from_proto(helper.make_model(graph, opset_imports=opsets, ir_version=8))
+        add_functions(model, stock=stock)
+        model = ir.to_proto(model)
         onnx.checker.check_model(model, full_check=True)
         return model.SerializeToString()
 
 
 @pytest.mark.parametrize("fused", [True, False], ids=["kernel", "function"])
-@pytest.mark.parametrize("name", FORMS)
+@pytest.mark.parametrize("name", OPERATORS)
 def test_it_agrees_with_the_reference_on_nan_padding_and_empty_axes(name, fused):
     operator = Operator(name)
     session = open_session(operator.model(), threads=2, fused=fused)
@@ -102,16 +88,24 @@ def test_it_agrees_with_the_reference_on_nan_padding_and_empty_axes(name, fused)
         )
 
 
-@pytest.mark.parametrize("name", FORMS)
+@pytest.mark.parametrize("name", OPERATORS)
 def test_the_stock_form_agrees_on_rows(name):
     operator = Operator(name)
     inputs = operator.inputs(4, 1, 6, padding=1.0)
-    (actual,) = open_session(operator.model(stock_function), threads=1, fused=False).run(
-        None, inputs
-    )
+    (actual,) = open_session(operator.model(stock=True), threads=1, fused=False).run(None, inputs)
     if name == "Gru":
         actual *= (np.arange(6) < inputs["lengths"][:, None])[..., None]
     np.testing.assert_allclose(actual, operator.expected(inputs), atol=1e-5)
+
+
+def test_only_the_chosen_operators_are_inlined(dien):
+    model = ir.load(dien.model_path)
+    inline_operators(model, ["Gru"])
+    assert [node.op_type for node in model.graph if node.domain] == ["DotAugru"]
+    session = open_session(ir.to_proto(model).SerializeToString(), threads=1, fused=True)
+    inputs = dien.test_vectors()["ragged"]
+    expected = inputs.pop("score")
+    np.testing.assert_allclose(session.run(None, inputs)[0], expected, atol=1e-5)
 
 
 def test_weights_that_are_not_constant_are_read_on_every_run():
@@ -119,7 +113,7 @@ def test_weights_that_are_not_constant_are_read_on_every_run():
     session = open_session(operator.model(constant=False), threads=1, fused=True)
     inputs = operator.inputs(2, 20, 6)
     for _ in range(2):
-        operator.weights["w1"] *= 2
+        operator.weights["R"] *= 2
         np.testing.assert_allclose(
             session.run(None, inputs | operator.weights)[0], operator.expected(inputs), atol=1e-5
         )

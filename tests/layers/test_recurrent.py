@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from ctr_infer.export.graph import fused_operators, module_to_onnx
+from ctr_infer.export.graph import module_to_onnx
 from ctr_infer.layers import GRU, InterestEvolution
 from ctr_infer.ops import reference_ops
 from ctr_infer.ops.recurrence import Cell
@@ -83,7 +83,7 @@ def test_a_model_of_ones_own_exports_with_one_call():
     model = OwnModel()
     model.extract.eval()
     proto = module_to_onnx(model, example(), {"history": "UT", "lengths": "U", "queries": "UN"})
-    assert fused_operators(proto) == ["DotAugru", "Gru"]
+    assert [each.name for each in proto.functions] == ["DotAugru", "Gru"]
     assert (model.training, model.extract.training) == (True, False)
     assert b".py" not in proto.SerializeToString()
 

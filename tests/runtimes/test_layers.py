@@ -1,10 +1,11 @@
 """Layers on which a runtime goes wrong only with large tables, or with other settings."""
 
 import numpy as np
+import onnx_ir as ir
 import torch
 
 from ctr_infer.export.graph import module_to_onnx
-from ctr_infer.export.passes.portable import inlined
+from ctr_infer.export.passes.portable import make_portable
 from ctr_infer.layers import GRU, InterestEvolution
 from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.fields import CategoryRows
@@ -34,9 +35,10 @@ def test_openvino_does_not_round_indices_to_float32(client_of, write_bundle):
     near = np.resize([*range(MANY - 3, MANY + 5), 2**32 + MANY, MANY - 2**32], (2, 25))
     inputs = {"candidate.id": near, "candidate.small": np.arange(50).reshape(2, 25)}
     module, example = LargeTables(), {name: torch.from_numpy(each) for name, each in inputs.items()}
-    graph = module_to_onnx(module, example, dict.fromkeys(example, "UN"), ["score"])
+    graph = ir.from_proto(module_to_onnx(module, example, dict.fromkeys(example, "UN"), ["score"]))
+    make_portable(graph)
     case = inputs | {"score": module(*example.values()).detach().numpy()}
-    process = client_of("openvino").replay(write_bundle(inlined(graph), {"large": case}))
+    process = client_of("openvino").replay(write_bundle(ir.to_proto(graph), {"large": case}))
     assert process.returncode == 0, process.stdout + process.stderr
 
 

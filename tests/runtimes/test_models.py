@@ -8,6 +8,7 @@ from unittest.mock import patch
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 import pytest
 import torch
 from variety import TABLE_MODELS
@@ -83,7 +84,7 @@ def again(exported, tmp_path_factory):
     @functools.cache
     def again(model, **options):
         run, bundle = exported(model)
-        with patch("ctr_infer.export.bundle.to_onnx", return_value=onnx.load(bundle.model_path)):
+        with patch("ctr_infer.export.bundle.to_onnx", return_value=ir.load(bundle.model_path)):
             return export_run(run, tmp_path_factory.mktemp(model) / "again", **options)
 
     return again

@@ -4,7 +4,7 @@ import json
 from unittest.mock import patch
 
 import numpy as np
-import onnx
+import onnx_ir as ir
 import pytest
 from tritonclient.http import InferenceServerClient, InferInput, InferRequestedOutput
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
@@ -77,7 +77,7 @@ def test_a_retrieval_bundle_gives_user_vectors(retrieval_server, bundle_of):
 
 
 def test_a_graph_with_raw_ids_takes_bytes(serving, run, bundle, tmp_path):
-    with patch("ctr_infer.export.bundle.to_onnx", return_value=onnx.load(bundle.model_path)):
+    with patch("ctr_infer.export.bundle.to_onnx", return_value=ir.load(bundle.model_path)):
         raw = export_run(run, tmp_path / "raw", raw_ids=True)
     with serving(raw.folder) as server:
         items = {"name": "candidate.item_id", "datatype": "BYTES", "shape": [-1, -1]}

@@ -11,11 +11,9 @@ With real 64-bit integers neither changes a result.
 """
 
 import numpy as np
-import onnx
-from onnx import TensorProto, helper
+import onnx_ir as ir
 
 from ctr_infer.export.passes.nodes import Nodes
-from ctr_infer.export.weights import Weights
 from ctr_infer.schema import NO_TIME
 
 _FIRST, _ALL = slice(1), slice(None)
@@ -32,38 +30,37 @@ _EDGES = np.array([NO_TIME, -1.5 * _FAR, 1.5 * _FAR], np.float32)
 _FLOORS, _CEILINGS = [NO_TIME, NO_TIME, NO_TIME, _FAR], [NO_TIME, -_FAR, _HUGE, _HUGE]
 
 
-def guard_integers(graph: onnx.GraphProto) -> None:
+def guard_integers(graph: ir.Graph) -> None:
     """Most of the rough copies go unused, and are left for the optimiser to remove."""
-    nodes = Nodes(graph, Weights(), "integers")
+    nodes, original = Nodes(graph, "integers"), list(graph)
 
-    def as_float(name: str) -> str:
-        return name and nodes("Cast", name, to=TensorProto.FLOAT)  # an omitted input has no name
+    def as_float(value: ir.Value | None) -> ir.Value | None:
+        return value and nodes("Cast", value, to=ir.DataType.FLOAT)
 
-    inputs = (each for each in graph.input if each.type.tensor_type.elem_type == TensorProto.INT64)
-    rough = {each.name: as_float(each.name) for each in inputs}
-    for node in graph.node:
-        operands = list(node.input)
-        attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
-        flowing = _CARRIERS.get(node.op_type, slice(0))
+    rough: dict[ir.Value | None, ir.Value | None]
+    rough = {each: as_float(each) for each in graph.inputs if each.dtype == ir.DataType.INT64}
+    for node in original:
+        operands, flowing = list(node.inputs), _CARRIERS.get(node.op_type, slice(0))
         if not rough.keys().isdisjoint(operands[flowing]):
-            operands[flowing] = [rough.get(name) or as_float(name) for name in operands[flowing]]
-            rough[node.output[0]] = nodes(node.op_type, *operands, **attributes)
+            operands[flowing] = [rough.get(each) or as_float(each) for each in operands[flowing]]
+            rough[node.outputs[0]] = nodes.op(node.op_type, operands, node.attributes)
         elif node.op_type in _COMPARISONS:
-            node.input[:] = [_saturated(nodes, x, rough[x]) if x in rough else x for x in operands]
-        elif node.op_type == "Mod" and operands[0] in rough and not attributes.get("fmod"):
+            for place, each in enumerate(operands):
+                if each in rough:
+                    node.replace_input_with(place, _saturated(nodes, each, rough[each]))
+        elif node.op_type == "Mod" and operands[0] in rough and not node.attributes.get_int("fmod"):
             value, divisor = operands
             quotient = nodes("Div", rough[value], as_float(divisor))
-            multiple = nodes("Mul", nodes("Cast", quotient, to=TensorProto.INT64), divisor)
-            node.input[0] = nodes("Sub", value, multiple)
-        nodes.made.append(node)
-    nodes.replace_all()
+            multiple = nodes("Mul", nodes("Cast", quotient, to=ir.DataType.INT64), divisor)
+            node.replace_input_with(0, nodes("Sub", value, multiple))
+    graph.sort()
 
 
-def _saturated(nodes: Nodes, value: str, rough: str) -> str:
+def _saturated(nodes: Nodes, value: ir.Value | None, rough: ir.Value | None) -> ir.Value:
     """The bounds come from tables: a `Where` between integers would be fused into float32."""
-    zone: np.float32 | str = np.float32(0)
+    zone: np.float32 | ir.Value = np.float32(0)
     for number, edge in enumerate(_EDGES, 1):
         zone = nodes("Where", nodes("Greater", rough, edge), np.float32(number), zone)
-    index = nodes("Cast", zone, to=TensorProto.INT64)
+    index = nodes("Cast", zone, to=ir.DataType.INT64)
     raised = nodes("Max", value, nodes("Gather", _FLOORS, index))
     return nodes("Min", raised, nodes("Gather", _CEILINGS, index))

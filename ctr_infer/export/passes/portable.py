@@ -1,31 +1,23 @@
 """The graph for runtimes that lack local functions, 64-bit integers or empty tensors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Collection
 
-import onnx
-import onnx.inliner
-import onnxscript.optimizer
+import onnx_ir as ir
+from onnx_ir.passes.common import InlinePass
 
-from ctr_infer.export.functions import OPSET
-from ctr_infer.export.graph import FOLD_LIMITS, forget_origins, quiet_exporter
+from ctr_infer.export.graph import fused_operators, optimise
 from ctr_infer.export.passes.empty_axes import guard_empty_axes
 from ctr_infer.export.passes.integers import guard_integers
 
-# In this order, so that the second guard's casts read the inputs themselves, before any padding.
-GUARDS = guard_empty_axes, guard_integers
+
+def inline_operators(model: ir.Model, names: Collection[str]) -> None:
+    """Puts their bodies in place of these operators. The others stay for the kernels."""
+    InlinePass(lambda function: function.name in names)(model)
 
 
-def inlined(
-    proto: onnx.ModelProto, guards: Sequence[Callable[[onnx.GraphProto], None]] = GUARDS
-) -> onnx.ModelProto:
-    """A copy of a bundle's graph in standard operators only, with the same inputs and results."""
-    copy = onnx.inliner.inline_local_functions(proto)
-    for guard in guards:
-        guard(copy.graph)
-    del copy.opset_import[:]
-    copy.opset_import.append(onnx.helper.make_opsetid("", OPSET))
-    # OpenVINO lets a Scan's body read an outer value only if that is a constant.
-    with quiet_exporter():
-        copy = onnxscript.optimizer.optimize(copy, **FOLD_LIMITS)
-    forget_origins(copy)
-    return copy
+def make_portable(model: ir.Model) -> None:
+    """Leaves a bundle's graph with standard operators only, and the same inputs and results."""
+    inline_operators(model, fused_operators(model))
+    guard_empty_axes(model.graph)
+    guard_integers(model.graph)  # second, so that its casts read the inputs before any padding
+    optimise(model)  # OpenVINO lets a Scan's body read an outer value only if that is a constant

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
-import onnx
+import onnx_ir as ir
 
 from ctr_infer.errors import InputError
-from ctr_infer.ops.backend import DOMAIN
-from ctr_infer.ops.recurrence import FORMS, operator_name
+from ctr_infer.ops.operator import DOMAIN
+from ctr_infer.ops.registry import OPERATORS
 from ctr_infer.runtime.random_inputs import random_inputs
 from ctr_infer.schema import Group, Input
 from ctr_infer.storage.arrays import Arrays
@@ -16,17 +16,16 @@ from ctr_infer.storage.arrays import Arrays
 Precision = Literal["fp32", "int16"]
 TOLERANCES = {"fp32": 1e-5, "int16": 1e-4}
 
-_ATTENDING = {operator_name(cell, attention) for cell, attention in FORMS if attention != "none"}
 _WIDEST_VECTOR = 16
 
 
-def use_fixed_point(proto: onnx.ModelProto) -> None:
-    """Marks the recurrences that run once for each candidate. Their functions stay in fp32."""
-    nodes = [n for n in proto.graph.node if n.domain == DOMAIN and n.op_type in _ATTENDING]
+def use_fixed_point(graph: ir.Graph) -> None:
+    """Marks the nodes whose kernels have such a form. Their functions stay in fp32."""
+    nodes = [each for each in graph if each.domain == DOMAIN and OPERATORS[each.op_type].int16]
     if not nodes:
         raise InputError("--precision int16 speeds up DIEN's attentive cells; this model has none")
     for node in nodes:
-        node.attribute.append(onnx.helper.make_attribute("precision", "int16"))
+        node.attributes.add(ir.AttrString("precision", "int16"))
 
 
 def fixed_point_cases(

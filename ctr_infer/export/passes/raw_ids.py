@@ -1,11 +1,10 @@
 """Puts in front of a graph what `RequestEncoder` does, so that it takes ids as strings."""
 
-from collections.abc import Mapping, Sequence
-from itertools import chain, count
+from collections.abc import Sequence
+from itertools import count
 
 import numpy as np
-import onnx
-from onnx import TensorProto, ValueInfoProto, helper
+import onnx_ir as ir
 
 from ctr_infer.encoding import Encoding, Vocabulary
 from ctr_infer.encoding.ids import narrowed
@@ -13,7 +12,6 @@ from ctr_infer.encoding.values import DTYPE, TICKS_PER_SECOND, numeric_markers
 from ctr_infer.errors import InputError
 from ctr_infer.export.graph import input_axes
 from ctr_infer.export.passes.nodes import Nodes
-from ctr_infer.export.weights import Weights
 from ctr_infer.limits import MAX_MEMBERS
 from ctr_infer.runtime.request import padding_ids
 from ctr_infer.schema import (
@@ -34,6 +32,8 @@ _OVERHEAD_BYTES = 6  # of an id's entry in the graph, beyond what it takes in JS
 _ML = "ai.onnx.ml"
 _BOOLEANS = ("true", "True", "TRUE", "false", "False", "FALSE")
 
+Values = dict[str, ir.Value]  # by the name of an input
+
 
 def raw_inputs(schema: Schema, inputs: Sequence[Input]) -> list[Input]:
     """What a caller passes for these inputs: an item's id stands for all its attributes."""
@@ -46,37 +46,32 @@ def raw_inputs(schema: Schema, inputs: Sequence[Input]) -> list[Input]:
     ]
 
 
-def with_raw_ids(
-    encoded: onnx.ModelProto, inputs: Sequence[Input], encoding: Encoding, weights: Weights
-) -> onnx.ModelProto:
-    """A copy of the graph of `inputs` that takes their `raw_inputs`."""
-    schema, proto = encoding.schema, onnx.ModelProto()
+def with_raw_ids(encoded: ir.Model, inputs: Sequence[Input], encoding: Encoding) -> ir.Model:
+    """A copy of the graph of `inputs` that takes their `raw_inputs`, and shares its weights."""
+    schema, model = encoding.schema, encoded.clone()
     raw = raw_inputs(schema, inputs)
     _check_size(raw, encoding)
-    proto.CopyFrom(encoded)
-    proto.opset_import.append(helper.make_opsetid(_ML, 2))
-    graph, nodes = proto.graph, Nodes(proto.graph, weights, "raw")
+    model.opset_imports[_ML] = 2
+    graph, nodes = model.graph, Nodes(model.graph, "raw")
+    _rename_inner_axes(graph)
 
-    items = [each.name for each in raw if each.column.name == schema.item]
+    given = {each: _graph_input(each, input_axes(raw)[each.name]) for each in raw}
+    items = {each.name: given[each] for each in raw if each.column.name == schema.item}
     values = _item_rows(nodes, items, encoding.catalogue.rows) if items else {}
-    values |= {each.name: _encoded(nodes, each, encoding) for each in raw if each.name not in items}
+    values |= {e.name: _encoded(nodes, given[e], e, encoding) for e in raw if e.name not in items}
+    lengths = []
     if past := [each.name for each in raw if each.group == Group.HISTORY]:
-        steps, values[HISTORY_LENGTH] = _newest_events(nodes, schema)
+        lengths = [ir.val(HISTORY_LENGTH, ir.DataType.INT64, ["U"])]
+        history = items[f"{Group.HISTORY}.{schema.item}"]
+        steps, values[HISTORY_LENGTH] = _newest_events(nodes, history, lengths[0], schema)
         values |= {name: nodes("GatherND", values[name], steps, batch_dims=1) for name in past}
     values |= _attributes(nodes, inputs, values, encoding)
 
-    inner = _make_internal(graph)
-    for name in inner:
-        nodes.rename(values[name], inner[name])
-    nodes.made += graph.node
-    nodes.replace_all()
-    axes = input_axes(raw)
-    for each in raw:
-        dtype = np.dtype(object if each.column.kind.has_vocabulary else DTYPE[each.column.kind])
-        kind = helper.np_dtype_to_tensor_dtype(dtype)
-        graph.input.append(helper.make_tensor_value_info(each.name, kind, axes[each.name]))
-    graph.input.extend(each for each in encoded.graph.input if each.name == HISTORY_LENGTH)
-    return proto
+    for each in graph.inputs:
+        each.replace_all_uses_with(values[str(each.name)])
+    graph.inputs[:] = [*given.values(), *lengths]
+    graph.sort()
+    return model
 
 
 def vocabulary_of(each: Input, encoding: Encoding) -> Vocabulary:
@@ -95,46 +90,46 @@ def _check_size(raw: Sequence[Input], encoding: Encoding) -> None:
         )
 
 
-def _make_internal(graph: onnx.GraphProto) -> dict[str, str]:
-    """Turns the inputs into values that nodes have yet to compute, and returns their new names."""
-    names = {each.name: f"encoded/{each.name}" for each in graph.input}
-    for node in graph.node:
-        node.input[:] = [names.get(name, name) for name in node.input]
-    for each in graph.input:
-        graph.value_info.append(ValueInfoProto(name=names[each.name], type=each.type))
-    graph.ClearField("input")
-    # onnxruntime takes axes of one name to be of one length, and `T` is about to be cut.
-    for axis in chain.from_iterable(e.type.tensor_type.shape.dim for e in graph.value_info):
-        if axis.dim_param not in ("", "U", "N"):
-            axis.dim_param = f"encoded/{axis.dim_param}"
-    return names
+def _rename_inner_axes(graph: ir.Graph) -> None:
+    """onnxruntime takes axes of one name to be of one length, and `T` is about to be cut."""
+    for value in (each for node in graph for each in node.outputs if each.shape):
+        value.shape = ir.Shape(
+            axis if isinstance(axis, int) or axis.value in (None, "U", "N") else f"encoded/{axis}"
+            for axis in value.shape or ()
+        )
 
 
-def _lookup(nodes: Nodes, texts: str, vocabulary: Vocabulary, empty: int = UNKNOWN) -> str:
+def _graph_input(each: Input, axes: Sequence[str]) -> ir.Value:
+    kind = each.column.kind
+    dtype = np.dtype(object if kind.has_vocabulary else DTYPE[kind])
+    return ir.val(each.name, ir.DataType.from_numpy(dtype), axes)
+
+
+def _lookup(
+    nodes: Nodes, texts: ir.Value, vocabulary: Vocabulary, empty: int = UNKNOWN
+) -> ir.Value:
     indices = {"": empty} | dict(zip(vocabulary.ids, count(FIRST_ID)))
     # The other spellings that cost few entries, and in which languages differ.
     others = [*_BOOLEANS, *(text[:-2] for text in indices if text.endswith(".0"))]
     found = zip(others, vocabulary.lookup(others).tolist(), strict=True)
     indices |= {text: index for text, index in found if index != UNKNOWN}
-    table = {"keys_strings": indices.keys(), "values_int64s": indices.values()}
+    table = {"keys_strings": list(indices), "values_int64s": list(indices.values())}
     return nodes("LabelEncoder", texts, domain=_ML, default_int64=UNKNOWN, **table)
 
 
-def _item_rows(nodes: Nodes, names: Sequence[str], catalogue: Vocabulary) -> dict[str, str]:
+def _item_rows(nodes: Nodes, items: Values, catalogue: Vocabulary) -> Values:
     """One lookup for history and candidates, since each would hold its own copy of the ids."""
-    flat = [nodes("Reshape", name, [-1]) for name in names]
+    flat = [nodes("Reshape", each, [-1]) for each in items.values()]
     rows, found = _lookup(nodes, nodes("Concat", *flat, axis=0), catalogue), {}
     edges = [nodes.constant([0])]
-    for name, each in zip(names, flat, strict=True):
+    for name, each in zip(items, flat, strict=True):
         edges.append(nodes("Add", edges[-1], nodes("Shape", each)))
         own = nodes("Slice", rows, *edges[-2:])
-        found[name] = nodes("Reshape", own, nodes("Shape", name), allowzero=1)
+        found[name] = nodes("Reshape", own, nodes("Shape", items[name]), allowzero=1)
     return found
 
 
-def _attributes(
-    nodes: Nodes, inputs: Sequence[Input], rows: Mapping[str, str], encoding: Encoding
-) -> dict[str, str]:
+def _attributes(nodes: Nodes, inputs: Sequence[Input], rows: Values, encoding: Encoding) -> Values:
     stored, found = {}, {}
     for each in inputs:
         column = each.column
@@ -146,41 +141,41 @@ def _attributes(
                 narrowed(array) if column.kind.has_vocabulary else array
             )
         values = nodes("Gather", stored[column], rows[f"{each.group}.{encoding.schema.item}"])
-        found[each.name] = nodes("Cast", values, to=helper.np_dtype_to_tensor_dtype(array.dtype))
+        found[each.name] = nodes("Cast", values, to=ir.DataType.from_numpy(array.dtype))
     return found
 
 
-def _encoded(nodes: Nodes, each: Input, encoding: Encoding) -> str:
-    name = each.name
+def _encoded(nodes: Nodes, raw: ir.Value, each: Input, encoding: Encoding) -> ir.Value:
     match each.column.kind:
         case Kind.CATEGORY:
-            return _lookup(nodes, name, vocabulary_of(each, encoding))
+            return _lookup(nodes, raw, vocabulary_of(each, encoding))
         case Kind.LIST:
-            indices = _lookup(nodes, name, vocabulary_of(each, encoding), empty=PADDING)
+            indices = _lookup(nodes, raw, vocabulary_of(each, encoding), empty=PADDING)
             members = nodes("CumSum", nodes("Sign", indices), -1)
             return nodes("Where", nodes("Greater", members, MAX_MEMBERS), PADDING, indices)
         case Kind.NUMBER:
-            missing = nodes("IsInf", name)
+            missing = nodes("IsInf", raw)
             for marker in numeric_markers(each.column.missing):
-                missing = nodes("Or", missing, nodes("Equal", name, np.float32(marker)))
-            return nodes("Where", missing, np.float32(np.nan), name)
+                missing = nodes("Or", missing, nodes("Equal", raw, np.float32(marker)))
+            return nodes("Where", missing, np.float32(np.nan), raw)
         case Kind.TIME:
-            size = nodes("Abs", nodes("Where", nodes("Equal", name, NO_TIME), 0, name))
+            size = nodes("Abs", nodes("Where", nodes("Equal", raw, NO_TIME), 0, raw))
             ticks = nodes.constant(1)
             for least, finer in reversed(TICKS_PER_SECOND):
                 ticks = nodes("Where", nodes("Less", size, int(least)), ticks, finer)
-            return nodes("Div", nodes("Sub", name, nodes("Mod", name, ticks)), ticks)
+            return nodes("Div", nodes("Sub", raw, nodes("Mod", raw, ticks)), ticks)
 
 
-def _newest_events(nodes: Nodes, schema: Schema) -> tuple[str, str]:
+def _newest_events(
+    nodes: Nodes, items: ir.Value, lengths: ir.Value, schema: Schema
+) -> tuple[ir.Value, ir.Value]:
     """The steps `[U, min(T, max_history), 1]` that the model reads, and how many are events."""
-    items = f"{Group.HISTORY}.{schema.item}"
     shape = nodes("Shape", items)
     steps = nodes("Range", 0, nodes("Gather", shape, 1), 1)
-    is_event = nodes("Less", steps, nodes("Unsqueeze", HISTORY_LENGTH, [1]))
+    is_event = nodes("Less", steps, nodes("Unsqueeze", lengths, [1]))
     if (padding := padding_ids(schema)).ids:
         is_event = nodes("And", is_event, nodes("Equal", _lookup(nodes, items, padding), UNKNOWN))
-    ones = nodes("Cast", is_event, to=TensorProto.INT64)
+    ones = nodes("Cast", is_event, to=ir.DataType.INT64)
     so_far, events = nodes("CumSum", ones, 1), nodes("ReduceSum", ones, [1])
 
     # A stable sort that puts events first.

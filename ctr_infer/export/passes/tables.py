@@ -7,55 +7,32 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
-import onnx
+import onnx_ir as ir
 import torch
-from onnx import NodeProto, TensorProto
 from torch import nn
 
 from ctr_infer.export.graph import parameters_by_initializer
 from ctr_infer.export.passes.nodes import Nodes
 from ctr_infer.export.passes.rounding import EmbeddingPrecision, RoundedTable
-from ctr_infer.export.weights import Weights
 from ctr_infer.models.model import Model
 
 Tables = dict[nn.Parameter, RoundedTable]
 
 
-def round_tables(
-    proto: onnx.ModelProto, model: Model, weights: Weights, precision: EmbeddingPrecision
-) -> Tables:
+def round_tables(graph: ir.Graph, model: Model, precision: EmbeddingPrecision) -> Tables:
     """A table is a parameter of `model` from which its graph only ever looks up whole rows."""
     if precision == "fp32":
         return {}
-    graph, parameters = proto.graph, parameters_by_initializer(model)
-    shapes = _only_looked_up(graph)
-    tables = {
-        name: RoundedTable.of(parameters[name].numpy(force=True).reshape(shape), precision)
-        for name, shape in shapes.items()
-        if name in parameters
-    }
-    for entries in (graph.initializer, graph.value_info):
-        for index in reversed(range(len(entries))):
-            if entries[index].name in tables:
-                del entries[index]
-
-    nodes = Nodes(graph, weights, "rounded")
-    stored = {
-        name: [nodes.constant(each) for each in (table.codes, table.row_scales) if each is not None]
-        for name, table in tables.items()
-    }
-    for node in graph.node:
-        if not node.input or node.input[0] not in tables:
-            nodes.made.append(node)
-            continue
-        values, *scales = (_looked_up(nodes, node, each) for each in stored[node.input[0]])
-        if (table_scale := tables[node.input[0]].table_scale) is not None:
-            scales = [nodes("Abs", values), nodes.constant(table_scale)]
-        for scale in scales:
-            values = nodes("Mul", values, scale)
-        nodes.rename(values, node.output[0])
-    nodes.replace_all()
-    return {parameters[name]: table for name, table in tables.items()}
+    nodes, tables = Nodes(graph, "rounded"), {}
+    for name, parameter in parameters_by_initializer(model).items():
+        value = graph.initializers.get(name)
+        if value and value.dtype == ir.DataType.FLOAT and all(map(_looks_up_rows, value.uses())):
+            array = parameter.numpy(force=True).reshape(_shape(value))
+            tables[parameter] = RoundedTable.of(array, precision)
+            _read_rounded(graph, nodes, value, tables[parameter])
+            del graph.initializers[name]
+    graph.sort()
+    return tables
 
 
 def with_tables(model: Model, tables: Mapping[nn.Parameter, RoundedTable]) -> Model:
@@ -68,28 +45,30 @@ def with_tables(model: Model, tables: Mapping[nn.Parameter, RoundedTable]) -> Mo
     return copy.deepcopy(model, copies)
 
 
-def _only_looked_up(graph: onnx.GraphProto) -> dict[str, list[int]]:
-    """The shapes of such initializers, by name."""
-    shapes = {e.name: list(e.dims) for e in graph.initializer if e.data_type == TensorProto.FLOAT}
-    axes = {each.name: each.type.tensor_type.shape.dim for each in graph.value_info}
-
-    def looks_up_rows(node: NodeProto) -> bool:
-        if any(each.i for each in node.attribute):  # `axis` or `batch_dims`
-            return False
-        if node.op_type == "GatherND":
-            return node.input[1] in axes and axes[node.input[1]][-1].dim_value == 1
-        if node.op_type == "GatherElements":
-            return len(shapes[node.input[0]]) == 1
-        return node.op_type == "Gather"
-
-    used_otherwise = {
-        name
-        for node in graph.node
-        for place, name in enumerate(node.input)
-        if name in shapes and (place or not looks_up_rows(node))
-    }
-    return {name: shape for name, shape in shapes.items() if name not in used_otherwise}
+def _shape(value: ir.Value | None) -> list[Any]:
+    return list(value.shape) if value and value.shape else []
 
 
-def _looked_up(nodes: Nodes, lookup: NodeProto, stored: str) -> str:
-    return nodes("Cast", nodes(lookup.op_type, stored, lookup.input[1]), to=TensorProto.FLOAT)
+def _looks_up_rows(use: tuple[ir.Node, int]) -> bool:
+    node, place = use
+    if place or any(each.value for each in node.attributes.values()):  # `axis` or `batch_dims`
+        return False
+    if node.op_type == "GatherND":
+        return _shape(node.inputs[1])[-1:] == [1]
+    if node.op_type == "GatherElements":
+        return len(_shape(node.inputs[0])) == 1
+    return node.op_type == "Gather"
+
+
+def _read_rounded(graph: ir.Graph, nodes: Nodes, exact: ir.Value, table: RoundedTable) -> None:
+    stored = [nodes.constant(each) for each in (table.codes, table.row_scales) if each is not None]
+    for lookup in exact.consumers():
+        rows = [nodes(lookup.op_type, each, lookup.inputs[1]) for each in stored]
+        values, *scales = (nodes("Cast", each, to=ir.DataType.FLOAT) for each in rows)
+        if table.table_scale is not None:
+            scales = [nodes("Abs", values), nodes.constant(table.table_scale)]
+        for scale in scales:
+            values = nodes("Mul", values, scale)
+        ir.convenience.replace_nodes_and_values(
+            graph, lookup, [lookup], [], lookup.outputs, [values]
+        )

@@ -9,12 +9,12 @@ from torch import Tensor
 
 from ctr_infer.export.graph import evaluating, to_onnx
 from ctr_infer.export.options import ExportOptions
-from ctr_infer.export.passes.portable import inlined
+from ctr_infer.export.passes.portable import make_portable
 from ctr_infer.export.passes.tables import Tables, round_tables
 from ctr_infer.export.retrieval.index import write_index
 from ctr_infer.export.verify.cases import synthetic_cases
 from ctr_infer.export.verify.compare import verify, with_scores
-from ctr_infer.export.weights import Weights
+from ctr_infer.export.weights import save_graphs
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models import Model, RetrievalModel
 from ctr_infer.runtime.bundle import ITEM_MODEL, ITEM_TEST_VECTORS
@@ -50,10 +50,12 @@ def write_item_graph(model: Model, folder: Path, options: ExportOptions) -> Tabl
     """If the model has an item tower. Returns the tables that were rounded."""
     if not (isinstance(model, RetrievalModel) and model.has_item_tower):
         return {}
-    tower, weights = ItemTower(model), Weights()
-    proto = to_onnx(tower, weights)
-    tables = round_tables(proto, tower, weights, options.embedding_precision)
-    weights.save({folder / ITEM_MODEL: inlined(proto) if options.portable else proto})
+    tower = ItemTower(model)
+    exported = to_onnx(tower)
+    tables = round_tables(exported.graph, tower, options.embedding_precision)
+    if options.portable:
+        make_portable(exported)
+    save_graphs({folder / ITEM_MODEL: exported})
     return tables
 
 

@@ -62,26 +62,26 @@ def _largest_error(
 ) -> float:
     largest, tolerance = 0.0, TOLERANCES[precision]
     advice = "; leave out --precision int16" if precision == "int16" else ""
-    output = session.get_outputs()[0].name
+    outputs = [each.name for each in session.get_outputs()]
     for name, case in cases.items():
-        inputs = {key: array for key, array in case.items() if key != output}
+        inputs = {key: array for key, array in case.items() if key not in outputs}
         failure = f"the exported graph, {how}, fails on the case '{name}'"
         try:
-            (scores,) = session.run([output], inputs)
+            results = session.run(outputs, inputs)
         except Exception as error:  # onnxruntime's exceptions have no narrower common base
             raise VerificationError(f"{failure}: {error}") from error
-        if scores.shape != case[output].shape:
-            raise VerificationError(f"{failure}: shape {scores.shape}, not {case[output].shape}")
-        # Relative above 1, where float32 cannot hold an expected watch time to five decimals.
-        difference = float(
-            (np.abs(scores - case[output]) / np.abs(case[output]).clip(min=1)).max(initial=0)
-        )
-        if not difference <= tolerance:  # true of NaN too
-            raise VerificationError(
-                f"{failure}: its scores are {difference:.1e} from PyTorch's, "
-                f"and the limit is {tolerance:.0e}{advice}"
-            )
-        largest = max(largest, difference)
+        for output, actual in zip(outputs, results, strict=True):
+            expected = case[output]
+            if actual.shape != expected.shape:
+                raise VerificationError(f"{failure}: shape {actual.shape}, not {expected.shape}")
+            # Relative above 1, where float32 cannot hold an expected watch time to five decimals.
+            difference = (np.abs(actual - expected) / np.abs(expected).clip(min=1)).max(initial=0)
+            if not difference <= tolerance:  # true of NaN too
+                raise VerificationError(
+                    f"{failure}: its {output} is {difference:.1e} from PyTorch's, "
+                    f"and the limit is {tolerance:.0e}{advice}"
+                )
+            largest = max(largest, float(difference))
     return largest
 
 

@@ -1,95 +1,60 @@
-"""What each operator computes, in ONNX's text syntax and standard operators.
+"""The recurrences in standard ONNX operators. Each weight has a block of rows for each gate."""
 
-A body reads `sequence` `[U, T, I]`, perhaps `attend`, its weights, and what `functions.py` puts
-before it: small constants, and the masks `real_rows` `[U, T, 1]` and `real_columns` `[U, 1, T]`.
-It writes `result`. It expects finite padding and no empty axis.
-"""
+from ctr_infer.ops.operator import MASKS
 
-from ctr_infer.ops.attention_mlp import Form
-from ctr_infer.ops.recurrence import Attention, Cell, gate_count
-
-CELL_WEIGHTS = ("W", "R", "Wb", "Rb")
-MLP_WEIGHTS = {"sigmoid": ("W1", "B1", "W2", "B2", "Wo"), "prelu": ("W1", "B1", "slope", "Wo")}
+_WEIGHTS = ("W", "R", "Wb", "Rb")
 
 
-def gru() -> str:
-    """Every state, padding included. `sequence_lens` is unused because OpenVINO ignores it."""
+def gru(*, stock: bool) -> str:
+    """`sequence_lens` is unused because OpenVINO ignores it. `stock` leaves padding unmasked."""
     reordered = "".join(
         f"""{_split_rows(w, "ruc")}
         {w}_ordered = Concat <axis = 0> ({w}_u, {w}_r, {w}_c)
         {w}_gru = Unsqueeze ({w}_ordered, axis0)"""
-        for w in CELL_WEIGHTS
+        for w in _WEIGHTS
     )
-    return f"""{reordered}
+    return f"""{MASKS} {reordered}
         biases = Concat <axis = 1> (Wb_gru, Rb_gru)
         by_step = Transpose <perm = [1, 0, 2]> (sequence)
         states = GRU <hidden_size: int = @hidden_size, linear_before_reset = 1>
             (by_step, W_gru, R_gru, biases)
         one_direction = Squeeze (states, axis1)
-        result = Transpose <perm = [1, 0, 2]> (one_direction)"""
+        by_user = Transpose <perm = [1, 0, 2]> (one_direction)
+        result = {"Identity (by_user)" if stock else "Where (mask_rows, by_user, zero)"}"""
 
 
-def mlp(form: Form) -> str:
-    """Every score, padding included."""
-    activated = {
-        "prelu": "last = PRelu (first, slope)",
-        "sigmoid": """
-            hidden = Sigmoid (first)
-            W2_t = Transpose (W2)
-            second_product = MatMul (hidden, W2_t)
-            second = Add (second_product, B2)
-            last = Sigmoid (second)""",
-    }
-    return f"""
-        W1_t = Transpose (W1)
-        W_query, W_key, W_product = Split <num_outputs = 3> (W1_t)
-        queries = Unsqueeze (attend, axis2)
-        keys = Unsqueeze (sequence, axis1)
-        query_product = MatMul (queries, W_query)
-        query_term = Add (query_product, B1)
-        key_term = MatMul (keys, W_key)
-        pairs = Mul (queries, keys)
-        pair_term = MatMul (pairs, W_product)
-        two_terms = Add (pair_term, key_term)
-        first = Add (two_terms, query_term)
-        {activated[form]}
-        Wo_column = Unsqueeze (Wo, axis1)
-        score_column = MatMul (last, Wo_column)
-        result = Squeeze (score_column, axis3)"""
-
-
-def evolution(cell: Cell, attention: Attention, *, rows: bool) -> str:
+def evolution(cell: str, attention: str, gates: str, *, stock: bool) -> str:
     """Attention and input projections for all steps at once, then a `Scan`.
 
-    `rows` gives a faster form for `N = 1` alone, where the state is a matrix and `Gemm` applies.
+    `stock` gives a faster form for `N = 1` alone, where the state is a matrix and `Gemm` applies.
     """
-    gates = "ruc" if gate_count(cell) == 3 else "rc"
-    joint = not rows and cell in ("agru", "augru")
+    joint = not stock and cell in ("agru", "augru")
     inputs = ["j", "c"] if joint else list(gates)
     scanned = [f"x_{g}" for g in inputs] + ["a"] + ["m"] * (cell in ("aigru", "augru-authors"))
-    per_step = "Identity ({})" if rows else "Unsqueeze ({}, axis2)"
+    per_step = "Identity ({})" if stock else "Unsqueeze ({}, axis2)"
     # Without these ranks, OpenVINO returns an empty state.
-    kind = "float[?, ?]" if rows else "float[?, ?, ?]"
+    kind = "float[?, ?]" if stock else "float[?, ?, ?]"
     arguments = ", ".join(f"{kind} {each}" for each in ["h", *scanned])
-    return f"""
+    return f"""{MASKS}
+        clean = {"Identity (sequence)" if stock else "Where (mask_rows, sequence, zero)"}
         {_attention(attention)} {_gate_weights(cell, gates)}
-        attention_by_step = Transpose <perm = [2, 0, 1]> (attention)
-        a_all = {"Identity (attention_by_step)" if rows else "Unsqueeze (attention_by_step, axis3)"}
-        running = Cast <to = 1> (real_rows)
+        shares_by_step = Transpose <perm = [2, 0, 1]> (attention)
+        a_all = {"Identity (shares_by_step)" if stock else "Unsqueeze (shares_by_step, axis3)"}
+        running = Cast <to = 1> (mask_rows)
         running_by_step = Transpose <perm = [1, 0, 2]> (running)
         m_all = {per_step.format("running_by_step")}
-        sequence_by_step = Transpose <perm = [1, 0, 2]> (sequence)
+        sequence_by_step = Transpose <perm = [1, 0, 2]> (clean)
         by_step = {per_step.format("sequence_by_step")}
         {"".join(_projection(cell, g) for g in inputs)}
-        leading = Shape <end = {1 if rows else 2}> (attend)
+        leading = Shape <end = {1 if stock else 2}> (attend)
         H = Shape <start = 1> (R)
         state_shape = Concat <axis = 0> (leading, H)
         start = Expand (zero, state_shape)
         final = Scan (start, {", ".join(f"{each}_all" for each in scanned)})
             <num_scan_inputs = {len(scanned)}, body = step ({arguments}) => ({kind} h_next) {{
-                {_step(cell, gates, rows=rows, joint=joint)}
+                {_step(cell, gates, stock=stock, joint=joint)}
             }}>
-        result = {"Unsqueeze (final, axis1)" if rows else "Identity (final)"}"""
+        result = {"Unsqueeze (final, axis1)" if stock else "Identity (final)"}"""
 
 
 def _split_rows(name: str, parts: str) -> str:
@@ -106,22 +71,22 @@ def _split_rows(name: str, parts: str) -> str:
     return nodes
 
 
-def _attention(attention: Attention) -> str:
+def _attention(attention: str) -> str:
     dot = """
-        keys = Transpose <perm = [0, 2, 1]> (sequence)
+        keys = Transpose <perm = [0, 2, 1]> (clean)
         scores = MatMul (attend, keys)"""
     return f"""
         {dot if attention == "dot" else "scores = Identity (attend)"}
         lowest = Constant <value_float = -3.0e38> ()
-        masked = Where (real_columns, scores, lowest)
+        masked = Where (mask_columns, scores, lowest)
         shares = Softmax (masked)
-        kept = Cast <to = 1> (real_columns)
+        kept = Cast <to = 1> (mask_columns)
         attention = Mul (shares, kept)"""
 
 
-def _gate_weights(cell: Cell, gates: str) -> str:
+def _gate_weights(cell: str, gates: str) -> str:
     """Constant folding leaves `Wt_g`, `Rt_g` and `b_g` for each gate, and for all as `j`."""
-    nodes = "".join(_split_rows(w, gates) for w in CELL_WEIGHTS) + "\nRt_j = Transpose (R)"
+    nodes = "".join(_split_rows(w, gates) for w in _WEIGHTS) + "\nRt_j = Transpose (R)"
     for g in gates:
         nodes += f"\nWt_{g} = Transpose (W_{g})  Rt_{g} = Transpose (R_{g})"
         is_reset = g == "c" and cell != "augru-authors"
@@ -133,15 +98,15 @@ def _gate_weights(cell: Cell, gates: str) -> str:
         b_j = Concat <axis = 0> ({"".join(f"b_{g}, " for g in gates[:-1])} Rb_c)"""
 
 
-def _projection(cell: Cell, g: str) -> str:
+def _projection(cell: str, g: str) -> str:
     if cell == "aigru":  # attention scales the input, but not the bias
         return f"\nx_{g}_all = MatMul (by_step, Wt_{g})"
     return f"\nx_{g}_raw = MatMul (by_step, Wt_{g})  x_{g}_all = Add (x_{g}_raw, b_{g})"
 
 
-def _step(cell: Cell, gates: str, *, rows: bool, joint: bool) -> str:
+def _step(cell: str, gates: str, *, stock: bool, joint: bool) -> str:
     def affine(name: str, state: str, g: str, term: str) -> str:
-        if rows:
+        if stock:
             return f"{name} = Gemm ({state}, Rt_{g}, {term})"
         return f"{name}_raw = MatMul ({state}, Rt_{g})  {name} = Add ({name}_raw, {term})"
 
