@@ -107,8 +107,7 @@ def test_export_scores_in_evaluation_mode_and_leaves_the_mode_alone(run, dien, t
 
 @pytest.mark.parametrize("shift", [2e-5, torch.nan])
 def test_a_graph_that_is_not_the_model_is_an_error(run, tmp_path, shift):
-    score = run.model.score
-    run.model.score = lambda batch: score(batch) + shift
+    run.model.infer = lambda batch: {"score": run.model.score(batch) + shift}
     with pytest.raises(verify.VerificationError, match="from PyTorch's"):
         export_run(run, tmp_path / "bundle")
     assert not any(tmp_path.iterdir())
