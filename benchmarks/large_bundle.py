@@ -42,7 +42,9 @@ def write_run(folder: Path) -> None:
     encoding, settings = Encoding(schema, {"item": ids}), {"embedding_dim": WIDTH}
     torch.manual_seed(0)
     model = MODELS["din"](schema, MODELS["din"].Settings.parse(settings)).eval()
-    model.requires_grad_(False).embed.item.fields[0].table.mul_(100)  # so that each row matters
+    model.requires_grad_(False).embed.item.kinds["category"].table.mul_(
+        100
+    )  # so that each row matters
     inputs = RequestEncoder(encoding, input_names(model.inputs)).encode(
         None, context=None, **REQUEST
     )

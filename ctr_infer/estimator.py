@@ -107,7 +107,7 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
             file, names = Path(scratch, "X"), input_names(self.model_.inputs)
             parquet.write_table(_as_table(X), file)
             rows = read_for_scoring(file, self.encoding_, names, Path(scratch))
-            logits = [self.model_(Batch.from_inputs(each)) for each in rows.batches(BATCH_ROWS)]
+            logits = [self.model_(Batch.from_inputs(x))[m] for x, m in rows.batches(BATCH_ROWS)]
         return np.concatenate([np.empty(0), *(each.numpy() for each in logits)], axis=None)
 
     def predict_proba(self, X: Any) -> np.ndarray:

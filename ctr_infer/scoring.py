@@ -43,8 +43,9 @@ def score_file(
             reporter.note(note)
 
         reporter.begin("Scoring", len(rows))
-        for inputs in rows.batches(min(BATCH_ROWS, BATCH_EVENTS // encoding.schema.max_history)):
-            scores = ranker.score_encoded(inputs)
-            file.writelines(f"{score:.9g}\n" for score in scores.ravel().tolist())
+        step = min(BATCH_ROWS, BATCH_EVENTS // encoding.schema.max_history)
+        for inputs, mask in rows.batches(step):
+            scores = ranker.score_encoded(inputs)[mask]
+            file.writelines(f"{score:.9g}\n" for score in scores.tolist())
             reporter.advance(scores.size)
     return len(rows)

@@ -28,4 +28,6 @@ def held_out_auc(name: str, dataset: Dataset) -> dict[str, float]:
         for trainer in trainers(model, dataset, TrainingOptions(), SILENT):
             trainer.fit()
         splits = {"valid": dataset.valid, "test": dataset.test}
-        return {key: predict(model, rows, CPU).auc() or 0 for key, rows in splits.items() if rows}
+        return {
+            key: predict(model, rows, CPU).first.auc() or 0 for key, rows in splits.items() if rows
+        }

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-Metrics = dict[str, float | None]
+Metrics = dict[str, Any]
 ROWS_AT_ONCE = 1 << 18
 
 SPLIT_TITLES = {"valid": "validation", "test": "test"}
@@ -100,3 +100,16 @@ class Predictions:
         return type(self)(
             self.logits[rows], self.labels[rows], self.weights[rows], self.users[rows]
         )
+
+
+class Outcomes(dict[str, Predictions]):
+    """The predictions of each label, by its name."""
+
+    @property
+    def first(self) -> Predictions:
+        return next(iter(self.values()))
+
+    def metrics(self) -> Metrics:
+        """The first label's. Where there are several, `labels` has each one's."""
+        each = {label: predictions.metrics() for label, predictions in self.items()}
+        return next(iter(each.values())) | ({"labels": each} if len(each) > 1 else {})

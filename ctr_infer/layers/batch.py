@@ -1,19 +1,25 @@
 """What a model is given: the tensors of `U` users, each with `N` candidates."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
-from ctr_infer.schema import HISTORY_LENGTH, Group
+from ctr_infer.schema import HISTORY_LENGTH, Column, Group
 
 Columns = Mapping[str, Tensor]
 ItemSampler = Callable[[int], Columns]
 """Draws that many random items from the training catalogue: each item column as `[count]`."""
 
 _NO_LENGTHS = torch.empty(0, dtype=torch.int64)
+
+
+def stacked(values: Columns, columns: Sequence[Column]) -> Tensor:
+    """Columns `[...]` side by side, `[..., C]`."""
+    tensors = [values[column.name] for column in columns]
+    return torch.stack(tensors, tensors[0].dim())
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,11 @@ class Batch:
     history: Columns  # [U, T]
     history_length: Tensor  # [U], or empty for a model that reads no history
     candidate: Columns  # [U, N]
+
+    @property
+    def profile(self) -> Columns:
+        """The user's and the request's columns as `[U, 1]`, which broadcasts over candidates."""
+        return {name: each.unsqueeze(1) for name, each in {**self.user, **self.context}.items()}
 
     @classmethod
     def from_inputs(cls, inputs: Mapping[str, Any], device: torch.device | None = None) -> Self:

@@ -1,89 +1,52 @@
-"""One vector per field, whatever the field's kind."""
+"""One vector for each column, whatever its kind. Every model embeds its inputs here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 from ctr_infer.layers.batch import Columns
-from ctr_infer.layers.inputs.numbers import signed_log
-from ctr_infer.layers.table import Table, or_unknown, random_vectors
-from ctr_infer.schema import NO_TIME, PADDING, Column, Kind
-
-
-class CategoryEmbedding(Table):
-    """A table lookup in which any index outside the table means "unknown"."""
-
-    def __init__(self, column: Column, width: int) -> None:
-        super().__init__(random_vectors(column.size, width), [column])
-
-    def forward(self, indices: Tensor) -> Tensor:
-        return self.lookup(or_unknown(indices, len(self.table) - 1))
-
-
-class ListEmbedding(CategoryEmbedding):
-    """The mean over a list's members; zero for an empty list."""
-
-    def forward(self, indices: Tensor) -> Tensor:
-        present = (indices != PADDING).unsqueeze(-1).to(self.table.dtype)
-        member_axis = indices.dim() - 1
-        total = (super().forward(indices) * present).sum(member_axis)
-        return total / present.sum(member_axis).clamp(min=1)
-
-
-class NumberEmbedding(nn.Module):
-    """A line through embedding space, and a vector of its own for a missing value.
-
-    The standardised number is squashed by a signed logarithm, because counts and prices have
-    tails that would otherwise swamp the other fields.
-    """
-
-    def __init__(self, column: Column, width: int) -> None:
-        super().__init__()
-        self.center, self.scale = column.center, column.scale
-        self.slope, self.missing = random_vectors(1, width), random_vectors(1, width)
-
-    def forward(self, numbers: Tensor) -> Tensor:
-        numbers = numbers.unsqueeze(-1)
-        known = numbers.abs() < torch.inf
-        squashed = signed_log((numbers.where(known, self.center) - self.center) / self.scale)
-        return torch.where(known, squashed * self.slope[0], self.missing[0])
-
-
-class TimeEmbedding(nn.Module):
-    """The hour of the day plus the day of the week, in UTC: the parts of a time that recur."""
-
-    def __init__(self, column: Column, width: int) -> None:
-        super().__init__()
-        self.hours, self.days = random_vectors(24, width), random_vectors(7, width)
-
-    def forward(self, seconds: Tensor) -> Tensor:
-        known = seconds != NO_TIME
-        hour_of_week = seconds.where(known, 0).remainder(7 * 24 * 3600) // 3600
-        vectors = self.hours[hour_of_week % 24] + self.days[hour_of_week // 24]
-        return vectors.where(known.unsqueeze(-1), 0)
-
-
-_BY_KIND = {
-    Kind.CATEGORY: CategoryEmbedding,
-    Kind.LIST: ListEmbedding,
-    Kind.NUMBER: NumberEmbedding,
-    Kind.TIME: TimeEmbedding,
-}
+from ctr_infer.layers.inputs.ids import CategoryEmbedding, ListEmbedding
+from ctr_infer.layers.inputs.numbers import NumberEmbedding, Scaling
+from ctr_infer.layers.inputs.times import TimeEmbedding
+from ctr_infer.schema import Column, Kind
 
 
 class FieldEmbedding(nn.Module):
-    """Embeds columns of shape `[...]` and concatenates them to `[..., width]`."""
+    """Embeds columns of shape `[...]`, and puts them side by side, in order, as `[..., width]`.
 
-    def __init__(self, columns: Sequence[Column], field_width: int) -> None:
+    Each column's vector has `field_width` values. `scaling` says how a number becomes features.
+    """
+
+    def __init__(
+        self, columns: Sequence[Column], field_width: int, scaling: Scaling = "log"
+    ) -> None:
         super().__init__()
-        self.columns = tuple(columns)
-        self.width = len(self.columns) * field_width
-        self.fields = nn.ModuleList(_BY_KIND[each.kind](each, field_width) for each in columns)
+        self.columns, self.width = tuple(columns), len(columns) * field_width
+        # One layer takes all the columns of its kind, and gives [..., C, field_width].
+        layers: dict[Kind, Callable[[list[Column], int], nn.Module]] = {
+            Kind.CATEGORY: CategoryEmbedding,
+            Kind.NUMBER: partial(NumberEmbedding, scaling=scaling),
+            Kind.LIST: ListEmbedding,
+            Kind.TIME: TimeEmbedding,
+        }
+        self.kinds, by_kind = nn.ModuleDict(), []
+        for kind, layer in layers.items():
+            if own := [each for each in columns if each.kind == kind]:
+                self.kinds[kind] = layer(own, field_width)
+                by_kind += own
+        self._order = [by_kind.index(each) for each in columns]
 
-    def separately(self, values: Columns) -> list[Tensor]:
-        pairs = zip(self.fields, self.columns, strict=True)
-        return [field(values[column.name]) for field, column in pairs]
+    def fields(self, values: Columns) -> Tensor:
+        """`[..., F, field_width]`."""
+        parts = [layer(values) for layer in self.kinds.values()]
+        fields = torch.cat(parts, parts[0].dim() - 2) if parts[1:] else parts[0]
+        return fields if self._order == sorted(self._order) else fields[..., self._order, :]
 
     def forward(self, values: Columns) -> Tensor:
-        return torch.cat(self.separately(values), dim=-1)
+        return self.fields(values).flatten(-2)
+
+    def parts(self, values: Columns) -> list[Tensor]:
+        """What `forward` gives, in a list that is empty if there are no columns."""
+        return [self(values)] if self.columns else []

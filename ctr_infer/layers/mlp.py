@@ -1,6 +1,6 @@
 """Dense layers over several parts, of which some are the same for every candidate."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 
 from torch import Tensor, nn
@@ -8,31 +8,80 @@ from torch.nn import functional
 
 from ctr_infer.layers.dropout import Dropout
 from ctr_infer.layers.inputs.groups import total
+from ctr_infer.layers.normalization import BatchNorm, Dice
+
+
+class PReLU(nn.PReLU):
+    """A slope for each unit of the last axis."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.relu() + self.weight * x.clamp(max=0)
+
+
+ACTIVATIONS: dict[str, Callable[[int], nn.Module]] = {
+    "dice": Dice,
+    "prelu": PReLU,
+    "relu": lambda _: nn.ReLU(),
+    "leaky": lambda _: nn.LeakyReLU(),
+    "sigmoid": lambda _: nn.Sigmoid(),
+}
 
 
 class SplitLinear(nn.Linear):
-    """A dense layer on parts `[U, 1 or N, ...]` as if side by side, with no part repeated."""
+    """A dense layer on parts `[U, 1 or N, ...]` as if side by side, with no part repeated.
 
-    def __init__(self, widths: Sequence[int], outputs: int, bias: bool = True) -> None:
-        super().__init__(sum(widths), outputs, bias)
-        self.spans = list(pairwise([0, *accumulate(widths)]))
+    With `normalize`, batch norm comes first. Outside training it is folded into the weights.
+    """
+
+    def __init__(
+        self, parts: Sequence[int], outputs: int, *, bias: bool = True, normalize: bool = False
+    ) -> None:
+        super().__init__(sum(parts), outputs, bias)
+        self.spans = list(pairwise([0, *accumulate(parts)]))
+        self.norms = nn.ModuleList(BatchNorm(width) for width in parts if normalize)
 
     def forward(self, parts: Sequence[Tensor]) -> Tensor:  # type: ignore[override]
-        return total(
-            functional.linear(part.flatten(2), self.weight[:, a:b], None if a else self.bias)
-            for part, (a, b) in zip(parts, self.spans, strict=True)
-        )
+        flat = [part.flatten(2) if part.dim() > 3 else part for part in parts]
+        weights = [self.weight[:, start:stop] for start, stop in self.spans]
+        bias: Tensor = self.bias
+        for i, norm in enumerate(self.norms):
+            if self.training:
+                flat[i] = norm(flat[i])
+            else:
+                scale, shift = norm.running()  # type: ignore[operator]
+                weights[i], bias = weights[i] * scale, functional.linear(shift, weights[i], bias)
+        biases = [bias, *[None] * len(flat[1:])]
+        return total(functional.linear(*each) for each in zip(flat, weights, biases, strict=True))
 
 
 class MLP(nn.Module):
-    """ReLU layers from parts `[U, 1 or N, ...]`, with `widths` values each, to `[U, N]`."""
+    """From parts with `parts` values each, through `widths`, to `[U, N, widths[-1]]`.
 
-    def __init__(self, widths: Sequence[int], hidden: Sequence[int], dropout: float) -> None:
+    `normalize` is the first layer's, and `bias` the last's.
+    """
+
+    def __init__(
+        self,
+        parts: Sequence[int],
+        widths: Sequence[int],
+        activation: str = "relu",
+        *,
+        dropout: float = 0,
+        normalize: bool = False,
+        bias: bool = True,
+    ) -> None:
         super().__init__()
-        self.layers = nn.Sequential(SplitLinear(widths, hidden[0]))
-        for inputs, outputs in pairwise(hidden):
-            self.layers.extend([nn.ReLU(), Dropout(dropout), nn.Linear(inputs, outputs)])
-        self.layers.extend([nn.ReLU(), Dropout(dropout), nn.Linear(hidden[-1], 1, bias=False)])
+        self.layers = nn.Sequential(SplitLinear(parts, widths[0], normalize=normalize))
+        for number, (inputs, outputs) in enumerate(pairwise(widths), 2):
+            dense = nn.Linear(inputs, outputs, bias or number < len(widths))
+            self.layers.extend([ACTIVATIONS[activation](inputs), Dropout(dropout), dense])
 
     def forward(self, parts: Sequence[Tensor]) -> Tensor:
-        return self.layers(parts).squeeze(2)
+        return self.layers(parts)
+
+
+class Head(MLP):
+    """An MLP whose last width is 1, and which so gives logits `[U, N]`."""
+
+    def forward(self, parts: Sequence[Tensor]) -> Tensor:
+        return super().forward(parts).squeeze(2)

@@ -32,20 +32,6 @@ class BatchNorm(nn.Module):
         return x * scale + shift
 
 
-class NormalizedLinear(nn.Linear):
-    """Batch norm, then a dense layer. Outside training the two are one matrix."""
-
-    def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
-        super().__init__(inputs, outputs, bias)
-        self.norm = BatchNorm(inputs)
-
-    def forward(self, x: Tensor) -> Tensor:
-        if self.training:
-            return super().forward(self.norm(x))
-        scale, shift = self.norm.running()
-        return functional.linear(x, self.weight * scale, super().forward(shift))
-
-
 class Dice(nn.Module):
     """`p x + (1 - p) alpha x`, where `p = sigmoid(batchnorm(x))` (Zhou et al., 2018)."""
 

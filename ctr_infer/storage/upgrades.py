@@ -1,7 +1,7 @@
-"""Turns what older releases stored into today's form. No other code knows an old layout.
+"""Turns the manifests of older releases into today's; `weight_upgrades` does their weights.
 
-Each version's step gives the next version's manifest. A setting or option that is added later gets
-here the value under which an old run behaves as it did.
+No other code knows an old layout. A setting or option that is added later gets here the
+value under which an old run behaves as it did.
 """
 
 import re

@@ -13,7 +13,7 @@ from ctr_infer.training import process_group
 
 
 def find_device(name: str) -> torch.device:
-    """`auto` is the GPU, if there is one that this torch can use. A team has one GPU each."""
+    """`auto` is the GPU, if there is one that this torch can use. Processes have a GPU each."""
     if process_group.size() > 1 and name.startswith("cuda:"):
         raise InputError(f"each process needs a GPU of its own; pass --device cuda, not {name}")
     if process_group.size() > 1 and (

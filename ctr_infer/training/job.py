@@ -85,7 +85,7 @@ def read(
 
 @contextmanager
 def rank_zero_stage(out: Path, *, overwrite: bool, synthetic: bool) -> Iterator[Stage]:
-    """Every process gets a stage, but only the writer's becomes the run."""
+    """Every process gets a stage, but only rank zero's becomes the run."""
     if process_group.is_rank_zero():
         with staged(out, RUN, overwrite=overwrite, synthetic=synthetic) as stage:
             yield stage
@@ -95,7 +95,7 @@ def rank_zero_stage(out: Path, *, overwrite: bool, synthetic: bool) -> Iterator[
 
 
 class Job:
-    """One run to be written. Every process of a team has the same job."""
+    """One run to be written. Every process has the same job."""
 
     def __init__(
         self,

@@ -43,7 +43,7 @@ class _EpochProgress:
 
 
 class Trainer:
-    """One model, one optimiser and one stream of batches, which the team's processes share out.
+    """One model, one optimiser and one stream of batches, which the processes share out.
 
     Where `model` only pre-trains a part of `whole`, checkpoints hold both.
     """
@@ -104,13 +104,13 @@ class Trainer:
 
     def train_epoch(self, title: str) -> tuple[float, float]:
         """One pass over the training rows, or the rest of one: their mean log loss, and seconds."""
-        rows, members = len(self.objective.train), process_group.size()
+        rows, processes = len(self.objective.train), process_group.size()
         place = self._place or _EpochProgress(
             process_group.gather(int(self.rng.integers(2**63)))[0]
         )
         self._place, start = place, time.perf_counter() - place.seconds
-        batches = self.objective.train.batches(-(-self.recipe.batch_size // members), place.seed)
-        own, steps = process_group.share(batches), -(-len(batches) // members)
+        batches = self.objective.train.batches(-(-self.recipe.batch_size // processes), place.seed)
+        own, steps = process_group.share(batches), -(-len(batches) // processes)
         self.reporter.begin(title, rows)
         self.reporter.advance(rows * place.steps // steps)
         self.model.train()
@@ -119,9 +119,9 @@ class Trainer:
                 # A process that has run out of batches must still take part in the step.
                 is_own = place.steps < len(own)
                 batch = own[place.steps] if is_own else batches[0]
-                place.loss += self.step(batch, counts=is_own) * batch.labels.size * is_own
+                place.loss += self.step(batch, counts=is_own) * batch.size * is_own
                 place.steps += 1
-                self.reporter.advance(batch.labels.size * members)
+                self.reporter.advance(batch.size * processes)
                 if place.steps % SYNC_STEPS == 0:
                     place.seconds = time.perf_counter() - start
                     self._share_statistics()
@@ -170,7 +170,7 @@ class Trainer:
 
     def _validate(self, lead: str) -> Metrics:
         outcome = self.objective.evaluate(self.optimiser.kept, self.objective.held_out["valid"])
-        # The writer's figures, so that all agree on when to stop.
+        # Rank zero's figures, so that all agree on when to stop.
         valid = process_group.gather(outcome.metrics() if process_group.is_rank_zero() else {})[0]
         headline = self.objective.headline
         self.reporter.milestone(
@@ -196,12 +196,12 @@ class Trainer:
             }
             progress = {
                 "epochs": list(map(asdict, self.epochs)),
-                "members": process_group.gather(own),
+                "processes": process_group.gather(own),
             }
             self._checkpointer.save(self._state(), progress)
 
     def _carry_on(self, progress: Progress) -> None:
-        own = progress["members"][process_group.rank()]
+        own = progress["processes"][process_group.rank()]
         self.epochs = [Epoch(**each) for each in progress["epochs"]]
         self._place = own["place"] and _EpochProgress(**own["place"])
         self.rng.bit_generator.state = own["numpy"]

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ctr_infer.evaluation.metrics import METRIC_TITLES, Predictions
+from ctr_infer.evaluation.metrics import METRIC_TITLES, Outcomes
 from ctr_infer.training.loop import Trainer
 from ctr_infer.training.objectives.objective import Outcome
 from ctr_infer.training.objectives.ranks import DEPTH, Ranks
@@ -56,8 +56,8 @@ def _draw_outcome(valid: Outcome, axes: Any) -> None:
 
 
 @_draw_outcome.register
-def _calibration(valid: Predictions, axes: Any) -> None:
-    predicted, observed = valid.calibration()
+def _calibration(valid: Outcomes, axes: Any) -> None:
+    predicted, observed = valid.first.calibration()
     top = max(predicted.max(), observed.max())
     axes.set(title="Calibration", xlabel="mean score", ylabel="share of positives")
     axes.plot(predicted, observed, "o-", c=VALIDATION, label="tenths of validation rows")

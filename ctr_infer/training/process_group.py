@@ -1,4 +1,4 @@
-"""The processes that torchrun starts for one run. Outside `joined`, the group has one member."""
+"""The processes that torchrun starts for one run. Outside `joined`, the group has one process."""
 
 import os
 import time
@@ -12,7 +12,7 @@ from torch import Tensor, distributed, nn
 
 from ctr_infer.errors import InputError
 
-# One member may prepare a log for hours while the others wait. A dead one is noticed at once.
+# One process may prepare a log for hours while the others wait. A dead one is noticed at once.
 PATIENCE = timedelta(days=1)
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ def joined() -> Iterator[None]:
     )
     try:
         yield
-        gather(None)  # so that nobody succeeds unless the writer does
+        gather(None)  # so that nobody succeeds unless rank zero does
         distributed.destroy_process_group()
     except (InputError, OSError, RuntimeError) as error:
         if not _fails_first(store):
@@ -54,7 +54,7 @@ def rank() -> int:
 
 
 def local_rank() -> int:
-    """Among the members on this machine."""
+    """Among the processes on this machine."""
     return int(os.environ["LOCAL_RANK"])
 
 
@@ -63,12 +63,12 @@ def size() -> int:
 
 
 def is_rank_zero() -> bool:
-    """One member writes the run and speaks to the user."""
+    """One process writes the run and speaks to the user."""
     return _rank == 0
 
 
 def local_rank_zero_first(work: Callable[[], T]) -> T:
-    """One member on each machine does the work first, so that the rest find it in the cache."""
+    """One process on each machine does the work first, so that the rest find it in the cache."""
     leads = _size == 1 or local_rank() == 0
     if not leads:
         gather(None)
@@ -83,7 +83,7 @@ def share(items: Sequence[T]) -> Sequence[T]:
 
 
 def gather(value: T) -> list[T]:
-    """Every member's value, the writer's first."""
+    """Every process's value, rank zero's first."""
     values = [value] * _size
     if _size > 1:
         distributed.all_gather_object(values, value)
@@ -91,7 +91,7 @@ def gather(value: T) -> list[T]:
 
 
 def concatenate(part: Tensor, lengths: Sequence[int]) -> Tensor:
-    """Every member's part, given how long each is."""
+    """Every process's part, given how long each is."""
     padded = torch.cat([part, part.new_empty(max(lengths) - len(part), *part.shape[1:])])
     parts = [torch.empty_like(padded) for _ in lengths]
     distributed.all_gather(parts, padded)
@@ -99,14 +99,14 @@ def concatenate(part: Tensor, lengths: Sequence[int]) -> Tensor:
 
 
 def broadcast_from_rank_zero(tensors: Iterable[Tensor]) -> None:
-    """Overwrites the other members' tensors with the writer's."""
+    """Overwrites the other processes' tensors with rank zero's."""
     if _size > 1:
         for each in tensors:
             distributed.broadcast(each.detach(), 0)
 
 
 def averaging_gradients(loss: Callable[..., T], parameters: Sequence[Tensor]) -> Callable[..., T]:
-    """`loss`, whose backward pass leaves in `parameters` the mean of the members' gradients."""
+    """`loss`, whose backward pass leaves in `parameters` the mean of the processes' gradients."""
     if _size == 1:
         return loss
     # A batch may leave a layer unused, as one without histories does. DDP warns if it looks for

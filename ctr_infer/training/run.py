@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 import torch
+from safetensors.torch import load_file
 
 from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
+from ctr_infer.layers.embedding import FieldEmbedding
 from ctr_infer.models import model_class
 from ctr_infer.models.model import Model
 from ctr_infer.schema import Schema
 from ctr_infer.storage.arrays import Arrays, load_arrays
 from ctr_infer.storage.manifest import RUN, Manifest
-from ctr_infer.training.weights import load_tensors, state_of
+from ctr_infer.storage.weight_upgrades import upgrade_weights
+from ctr_infer.training.weights import Tensors, copy_tensors, state_of
 
 WEIGHTS = "weights.safetensors"
 VALIDATION_SAMPLE = "validation_sample"
@@ -57,10 +60,19 @@ def load_run(folder: str | Path) -> Run:
     with torch.random.fork_rng([]):  # initial weights are random, and about to be replaced
         model = cls(schema, cls.Settings.parse(manifest["settings"]))
     try:
-        load_tensors(folder / WEIGHTS, state_of(model))
+        copy_tensors(stored_weights(folder, manifest, model), state_of(model))
     except ValueError as error:
         raise misfit(folder, manifest) from error
     return Run(folder, manifest, model.eval(), Encoding.load(folder, schema))
+
+
+def stored_weights(folder: Path, manifest: Manifest, model: Model) -> Tensors:
+    """Under the names that `model` has today. They are mapped into memory, not read."""
+    arrays = {name: each.numpy() for name, each in load_file(folder / WEIGHTS).items()}
+    layers = model.named_modules()
+    embeddings = {path: each.columns for path, each in layers if isinstance(each, FieldEmbedding)}
+    arrays = upgrade_weights(manifest["format_version"], arrays, embeddings)
+    return {name: torch.from_numpy(each) for name, each in arrays.items()}
 
 
 def misfit(folder: Path, manifest: Manifest) -> InputError:

@@ -6,7 +6,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 from torch import Tensor
 
 from ctr_infer.data import DataOptions
@@ -16,7 +15,7 @@ from ctr_infer.errors import InputError
 from ctr_infer.models import Model, Settings, model_class
 from ctr_infer.schema import UNKNOWN, Schema
 from ctr_infer.storage.manifest import RUN
-from ctr_infer.training.run import TRAINED_ROWS, WEIGHTS, misfit
+from ctr_infer.training.run import TRAINED_ROWS, misfit, stored_weights
 from ctr_infer.training.weights import state_of
 
 
@@ -60,7 +59,7 @@ class EarlierRun:
         return settings
 
     def copy_into(self, model: Model) -> None:
-        stored, state = safetensors.torch.load_file(self.folder / WEIGHTS), state_of(model)
+        stored, state = stored_weights(self.folder, self.manifest, model), state_of(model)
         if stored.keys() != state.keys():
             raise misfit(self.folder, self.manifest)
         sizes = {column.name: column.size for column in self.schema.columns}

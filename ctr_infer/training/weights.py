@@ -30,10 +30,13 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], note: str | None = N
 
 
 def load_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
-    """Overwrites `tensors`. A `ValueError` says that the file has other names or shapes."""
-    stored = safetensors.torch.load_file(path)  # mapped, not read
+    copy_tensors(safetensors.torch.load_file(path), tensors)  # mapped, not read
+
+
+def copy_tensors(stored: Mapping[str, Tensor], tensors: Mapping[str, Tensor]) -> None:
+    """Overwrites `tensors`. A `ValueError` says that `stored` has other names or shapes."""
     if _shapes(stored) != _shapes(tensors):
-        raise ValueError(f"{path} holds other tensors")
+        raise ValueError("the stored tensors have other names or shapes")
     for name, each in tensors.items():
         each.copy_(stored[name])
 

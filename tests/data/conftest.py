@@ -101,13 +101,15 @@ def rows_of():
             {**row, "label": label, "weight": weight, "user": user}
             for split in filter(None, splits)
             for batch in split.batches(64)
-            for row, label, weight, user in zip(
+            for row, label, weight, user, is_real in zip(
                 _decode(dataset.encoding, batch.inputs),
                 batch.labels.ravel().tolist(),
                 batch.weights.ravel().tolist(),
                 batch.users.repeat(batch.labels.shape[1]).tolist(),
+                batch.mask.ravel(),
                 strict=True,
             )
+            if is_real
         ]
 
     return rows_of

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ctr_infer.data.arrays import ArrayFile
-from ctr_infer.data.batches.samplers import NegativeSampler
+from ctr_infer.data.batches.samplers import NewToUser
 from ctr_infer.errors import InputError
 
 EPOCH = 1_700_000_000
@@ -146,7 +146,7 @@ def test_negatives_are_uniform_over_the_items_a_user_lacks(tmp_path):
     owned = {0: [2, 3, 7, 7, 50], 1: [], 2: [9], 3: range(2, 10)}
     pairs = np.array([(user, item) for user, items in owned.items() for item in items])
     chunks = (chunk.T for chunk in np.array_split(pairs, 5))
-    sampler = NegativeSampler.of(ArrayFile(tmp_path / "arrays"), "", np.arange(2, 10), 4, chunks)
+    sampler = NewToUser.of(ArrayFile(tmp_path / "arrays"), "", np.arange(2, 10), 4, chunks)
     drawn = sampler.draw(np.arange(4), np.array([2, 2, 9, 5]), 4000, np.random.default_rng(0))
     for user, excluded in {**owned, 3: [5]}.items():
         counts = Counter(drawn[user].tolist())

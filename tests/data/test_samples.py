@@ -71,7 +71,7 @@ def test_neighbours_with_one_history_share_a_row(load, rows_of):
     uneven = tsv(cells(joiner("\x02"), SAMPLES[1:]))
     dataset = load(DIEN, valid=uneven, max_history=4)
     assert dataset.train.batches(16)[0].labels.shape == (8, 2)
-    assert dataset.valid.batches(16)[0].labels.shape == (16, 1)
+    assert dataset.valid.batches(16)[0].mask.tolist()[:2] == [[True, False], [True, True]]
     assert summary(rows_of(dataset, "valid")) == EXPECTED[1:]
 
 

@@ -1,5 +1,7 @@
 """A file to be scored is encoded as training rows are, row for row."""
 
+from itertools import compress
+
 import pytest
 
 from ctr_infer.data import read_for_scoring
@@ -29,8 +31,8 @@ def score(dataset, write, decode, tmp_path):
         path, names = write(content, "scored.csv"), [*inputs, HISTORY_LENGTH]
         rows = read_for_scoring(path, encoding, names, tmp_path / "scoring", **paths)
         batches = list(rows.batches(7))
-        assert all(set(batch) == set(names) for batch in batches)
-        decoded = [row for batch in batches for row in decode(encoding, batch)]
+        assert all(set(batch) == set(names) for batch, _ in batches)
+        decoded = [r for x, mask in batches for r in compress(decode(encoding, x), mask.flat)]
         assert len(decoded) == len(rows)
         return decoded, "\n".join(rows.notes)
 
@@ -101,7 +103,7 @@ def test_attribute_files_describe_new_items_and_users(score):
 def test_a_model_without_history_needs_only_its_columns(dataset, write, tmp_path):
     path = write("item_id\ni1\ni2\n", "one-column.csv")
     rows = read_for_scoring(path, dataset.encoding, ["candidate.item_id"], tmp_path / "scoring")
-    (batch,) = rows.batches(8)
+    ((batch, _),) = rows.batches(8)
     assert list(batch) == ["candidate.item_id"]
     assert list(batch["candidate.item_id"].flat) == list(
         dataset.encoding.encode("item_id", ["i1", "i2"])

@@ -136,7 +136,7 @@ def test_a_table_of_items_joins_their_attributes_and_has_no_history(load):
 def test_a_table_is_scored_in_order_and_a_missing_column_is_named(load, write, tmp_path):
     encoding, names = load(SHOP).encoding, ["candidate.price", "candidate.colour"]
     rows = read_for_scoring(write("price,colour\n3,r\n,\n1,\n2,b\n"), encoding, names, tmp_path)
-    (inputs,) = rows.batches(100)
+    ((inputs, _),) = rows.batches(100)
     assert set(inputs) == set(names)
     assert inputs["candidate.price"].ravel().tolist() == pytest.approx(
         [3, float("nan"), 1, 2], nan_ok=True

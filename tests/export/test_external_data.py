@@ -34,7 +34,7 @@ def test_tables_lie_in_a_checked_file_where_they_can_be_mapped(bundle, graph, da
 
 
 def test_both_graphs_of_a_raw_bundle_share_one_copy(raw_log, log_run):
-    table = log_run.model.embed.item.fields[0].table.numpy(force=True).tobytes()
+    table = log_run.model.embed.item.kinds["category"].table.numpy(force=True).tobytes()
     counts = {each.name: each.read_bytes().count(table) for each in raw_log.folder.glob("*.onnx*")}
     assert counts == {"model.onnx": 0, "encoded_model.onnx": 0, "model.onnx.data": 1}
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from ctr_infer.layers.head import Head, PReLU
+from ctr_infer.layers.mlp import Head, PReLU
 from ctr_infer.layers.normalization import Dice
 
 
@@ -23,17 +23,15 @@ def test_prelu_has_a_slope_for_each_unit():
 
 @pytest.mark.parametrize("activation", ["dice", "prelu"])
 def test_the_split_and_folded_head_is_a_plain_mlp_on_repeated_users(activation):
-    head = Head(3, 4, activation)
+    head = Head([3, 4], [8, 5, 1], activation, normalize=True)
     user, candidate = torch.randn(5, 1, 3) + 2, torch.randn(5, 6, 4) * 3
-    head([user], [candidate])  # moves the running statistics
+    head([user, candidate])  # moves the running statistics
     head.eval()
-    sides = head.from_user, head.from_candidate
-    mean = torch.cat([side.norm.mean for side in sides])
-    variance = torch.cat([side.norm.variance for side in sides])
+    first = head.layers[0]
+    mean = torch.cat([norm.mean for norm in first.norms])
+    variance = torch.cat([norm.variance for norm in first.norms])
     rows = nn.functional.batch_norm(
         torch.cat([user.expand(5, 6, 3), candidate], 2).view(30, 7), mean, variance
     )
-    hidden = nn.functional.linear(
-        rows, torch.cat([side.weight for side in sides], 1), sides[1].bias
-    )
-    torch.testing.assert_close(head([user], [candidate]), head.rest(hidden).view(5, 6))
+    hidden = nn.functional.linear(rows, first.weight, first.bias)
+    torch.testing.assert_close(head([user, candidate]), head.layers[1:](hidden).view(5, 6))

@@ -36,7 +36,7 @@ from ctr_infer.layers.interaction.pairs import (
     KernelProducts,
     OperationProducts,
 )
-from ctr_infer.layers.mlp import MLP
+from ctr_infer.layers.mlp import Head
 from ctr_infer.schema import Column, Kind, Layout, Role, Schema
 
 U, N, F, D = 2, 3, 7, 4
@@ -91,7 +91,7 @@ def test_dice_factor_drops_single_factors_and_keeps_the_mean():
 
 
 def test_the_mlp_is_dense_layers_on_all_fields():
-    mlp = randomised(MLP(WIDTHS, [6, 5], dropout=0.5))
+    mlp = randomised(Head(WIDTHS, [6, 5, 1], dropout=0.5, bias=False))
     w1, b1, w2, b2, w3 = mlp.parameters()
     check(mlp, lambda e: w3[0] @ (w2 @ (w1 @ e.flatten() + b1).relu() + b2).relu(), grouped=True)
 

@@ -28,8 +28,8 @@ def test_the_softmax_loss_by_hand():
 def test_the_authors_loss_scores_each_pair_with_its_net():
     loss = NetworkLoss(2, 2).eval()
     expected = sum(
-        surprise(loss.net(torch.cat([state, item])).item())
-        + surprise(-loss.net(torch.cat([state, noise])).item())
+        surprise(loss.net.layers([torch.cat([state, item])]).item())
+        + surprise(-loss.net.layers([torch.cat([state, noise])]).item())
         for state, item, noise in zip(STATES, ITEMS, NOISE, strict=True)
     )
     assert loss(STATES, ITEMS, NOISE).item() == pytest.approx(expected / 2)

@@ -9,8 +9,8 @@ from variety import SCHEMA
 
 from ctr_infer import InputError
 from ctr_infer.layers.batch import Batch
-from ctr_infer.layers.inputs.steps import PackedSteps, PaddedSteps
-from ctr_infer.layers.sequence.short_term import SelfAttention, SessionLSTM
+from ctr_infer.layers.inputs.steps import PackedSteps, Steps
+from ctr_infer.layers.sequence.short_term import CausalBlock, SessionLSTM
 from ctr_infer.models import MODELS
 from ctr_infer.runtime.random_inputs import random_inputs
 from ctr_infer.schema import HISTORY_LENGTH, Layout
@@ -71,7 +71,7 @@ def test_every_parameter_receives_a_gradient(variant):
     assert [name for name, each in learnt.items() if each.grad is None or not each.grad.any()] == []
 
 
-@pytest.mark.parametrize("layout", [PaddedSteps, PackedSteps])
+@pytest.mark.parametrize("layout", [Steps, PackedSteps])
 def test_both_layouts_pool_as_a_plain_loop_does(layout):
     torch.manual_seed(0)
     history, queries, lengths = torch.randn(4, 5, 3), torch.randn(4, 3), torch.tensor([0, 2, 9, 4])
@@ -80,7 +80,7 @@ def test_both_layouts_pool_as_a_plain_loop_does(layout):
     for user, events in enumerate(each[:n] for each, n in zip(history, lengths, strict=True)):
         early = events[: oldest[user]]
         attended = (early @ queries[user]).softmax(0) @ early
-        torch.testing.assert_close(steps.mean(x)[user], events.mean(0).nan_to_num())
+        torch.testing.assert_close(steps.mean(x)[user, 0], events.mean(0).nan_to_num())
         torch.testing.assert_close(steps.attend(x, queries, oldest)[user], attended)
         assert steps.newest(x, 3)[user].equal(torch.cat([torch.zeros(3, 3), events])[-3:])
 
@@ -95,7 +95,7 @@ def test_the_sessions_lstm_is_torchs_from_the_first_event_on():
 
 
 def test_self_attention_is_torchs_under_a_causal_mask():
-    ours, x = SelfAttention(6, 2, 0), torch.randn(1, 5, 6)
+    ours, x = CausalBlock(6, 2, 0), torch.randn(1, 5, 6)
     theirs = torch.nn.MultiheadAttention(6, 2)
     state = [ours.project.weight, torch.zeros(18), ours.mix.weight, ours.mix.bias]
     theirs.load_state_dict(dict(zip(theirs.state_dict(), state, strict=True)))

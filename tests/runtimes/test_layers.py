@@ -8,7 +8,7 @@ from ctr_infer.export.graph import module_to_onnx
 from ctr_infer.export.passes.portable import make_portable
 from ctr_infer.layers import GRU, InterestEvolution
 from ctr_infer.layers.batch import Batch
-from ctr_infer.layers.fields import CategoryRows
+from ctr_infer.layers.inputs.ids import CategoryRows
 from ctr_infer.layers.interaction.hashed_crosses import CrossedFeatures
 from ctr_infer.schema import Column, Kind, Role
 

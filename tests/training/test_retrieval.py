@@ -68,7 +68,7 @@ def test_sampled_and_in_batch_losses_are_near_the_full_softmaxs(dataset, name):
     items = catalogue_vectors(model, dataset.encoding)[:trained]
     logits = model(Batch.from_inputs(rows.inputs)) @ items.T
     full = functional.cross_entropy(logits, torch.as_tensor(rows.items[:, 0] - FIRST_ID))
-    estimate, _ = objective.losses(model, rows, np.random.default_rng(0))
+    (estimate,) = objective.losses(model, rows, np.random.default_rng(0)).values()
     assert estimate.item() == pytest.approx(full.item(), abs=0.06)
 
 

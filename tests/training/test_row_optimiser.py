@@ -122,5 +122,5 @@ def test_a_model_learns_as_well_by_rows_and_is_an_ordinary_one_afterwards(
     assert by_rows > whole - 0.04
     assert len(trainer.optimiser.dense) < len(list(trainer.model.parameters()))
     rows = trainer.objective.train.batches(64)[0]
-    sum(trainer.objective.losses(trainer.model, rows, trainer.rng)).backward()
+    sum(trainer.objective.losses(trainer.model, rows, trainer.rng).values()).backward()
     assert all(table.table.grad.any() for table in tables_of(trainer.model))

@@ -79,7 +79,9 @@ def test_plms_penalties_spare_the_ids_that_the_new_day_lacks(run_of, new_day, tm
     old = run_of("plm")
     new = train("plm", tmp_path / "run", new_day, options=continuing(old, epochs=3))
     absent = np.setdiff1d(old.encoding.encode("user_id", list(range(100, 200))), UNKNOWN)
-    before, after = (run.model.weights.roles["user"][0].table[absent] for run in (old, new))
+    before, after = (
+        run.model.weights.roles["user"].kinds["category"].table[absent] for run in (old, new)
+    )
     assert new.metrics["best_epoch"]
     torch.testing.assert_close(after, before, rtol=0.05, atol=0)
 

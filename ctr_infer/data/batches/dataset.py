@@ -8,8 +8,9 @@ import numpy as np
 
 from ctr_infer.data.arrays import chunks, places
 from ctr_infer.data.batches.next_items import NextItems
+from ctr_infer.data.batches.ragged import Requests
 from ctr_infer.data.batches.recency import RecentEvents
-from ctr_infer.data.batches.samplers import NegativeSampler
+from ctr_infer.data.batches.samplers import NewToUser
 from ctr_infer.data.batches.samples import Samples
 from ctr_infer.data.batches.split import Split
 from ctr_infer.data.options import DataOptions
@@ -86,7 +87,7 @@ class Dataset:
     def _count_positives(self) -> Iterator[np.ndarray]:
         rows, counts = self._positives[Part.TRAIN].rows, np.zeros(len(self._first_parts), np.int64)
         for chunk in chunks(len(rows)):
-            np.add.at(counts, self._store.item_rows[rows[chunk, 0]], 1)
+            np.add.at(counts, self._store.item_rows[rows[chunk]], 1)
         yield counts
 
     def _samples(self, part: Part, *, only_positives: bool = False) -> Samples:
@@ -105,12 +106,14 @@ class Dataset:
     def _split(self, part: Part) -> Split:
         samples, seed = self._samples(part), self._job.seed
         if not self.sampled_negatives:
-            return Split(samples.grouped(self.schema.inputs()))
+            return Split(Requests.of(samples, part.name, self.schema.inputs()))
         if part != Part.TRAIN:
-            return Split(samples, self._sampler(part), 1, seed + part)
-        return Split(samples, self._sampler(part), self._options.negatives, seed, self._recent)
+            return Split(Requests(samples), self._sampler(part), 1, seed + part)
+        return Split(
+            Requests(samples), self._sampler(part), self._options.negatives, seed, self._recent
+        )
 
-    def _sampler(self, part: Part) -> NegativeSampler:
+    def _sampler(self, part: Part) -> NewToUser:
         """Negatives come from the items that this log has had so far, as positives do, so that
         being unknown or retired says nothing of the label. Training is not told which items its
         users go on to have.
@@ -123,13 +126,13 @@ class Dataset:
             f"{part.name}/pool",
             places(len(self._first_parts), lambda c: self._first_parts[c] <= part),
         )
-        return NegativeSampler.of(store.arrays, part.name, pool, users[-1] + 1, owned)
+        return NewToUser.of(store.arrays, part.name, pool, users[-1] + 1, owned)
 
     def _recent_events(self) -> RecentEvents | None:
         how = split_method(self.schema, self._options, self.schema.clock is not None)
         if how != "last" or not self.sampled_negatives:
             return None
-        facts, rows = self._store.facts, self._positives[Part.TRAIN].rows[:, 0]
+        facts, rows = self._store.facts, self._positives[Part.TRAIN].rows
         recent = RecentEvents.of(self._store.arrays, facts["user"], facts["moment"], rows)
         self.notes.append(
             f"A ranker's epoch draws {len(recent):,} events, favouring users' newest."

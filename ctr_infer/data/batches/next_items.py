@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ctr_infer.data.arrays import chunks
+from ctr_infer.data.batches.ragged import Requests
 from ctr_infer.data.batches.samples import Samples
 from ctr_infer.data.batches.split import HIDE_EVERY, Rows, Split
 from ctr_infer.schema import UNKNOWN, Group
@@ -15,20 +16,20 @@ class NextItems(Split):
     """With a `horizon` above 1, a row's item is any of its user's next so many events."""
 
     def __init__(self, samples: Samples, horizon: int = 1) -> None:
-        super().__init__(samples)
+        super().__init__(Requests(samples))
         self._horizon = horizon
 
     def item_frequencies(self) -> np.ndarray:
         """How often an epoch has each row of the catalogue as a target."""
-        store = self._samples.store
+        store = self.samples.store
         counts = np.zeros(len(store.encoding.catalogue.rows))
-        for chunk in chunks(len(self._samples)):
-            np.add.at(counts, store.item_rows[self._samples.rows[chunk, 0]], 1.0)
+        for chunk in chunks(len(self.samples)):
+            np.add.at(counts, store.item_rows[self.samples.rows[chunk]], 1.0)
         return counts
 
     def period(self, clock: str) -> tuple[int, int]:
         """The oldest and the newest time."""
-        store, rows = self._samples.store, self._samples.rows[:, 0]
+        store, rows = self.samples.store, self.samples.rows
         times = (store.gather(clock, rows[chunk]) for chunk in chunks(len(rows)))
         oldest, newest = zip(*((each.min(), each.max()) for each in times), strict=True)
         return int(min(oldest)), int(max(newest))
@@ -37,7 +38,7 @@ class NextItems(Split):
         """Batches of at most `most` evenly spaced rows in all, each with the catalogue rows of
         its history: all that the data set has, however little of that a model reads.
         """
-        samples = self._samples
+        samples = self.samples
         count = min(most, len(samples))
         for start in range(0, count, rows):
             chosen = np.arange(start, min(start + rows, count)) * len(samples) // count
@@ -49,7 +50,7 @@ class NextItems(Split):
         rows = super()._rows(chosen, rng)
         if self._horizon == 1:
             return rows
-        store, own = self._samples.store, self._samples.rows[:, 0]
+        store, own = self.samples.store, self.samples.rows
         ahead = chosen[:, None] + np.arange(self._horizon)  # a log's samples are in LOG_ORDER
         is_same_user = store.facts["user"][own.take(ahead, mode="clip")] == rows.users[:, None]
         later = chosen + rng.integers((is_same_user & (ahead < len(own))).sum(1))
@@ -58,7 +59,7 @@ class NextItems(Split):
     def _hide_ids(self, inputs: dict[str, np.ndarray], rng: np.random.Generator) -> None:
         """Whole events too, as an item that the catalogue lacks has no attributes either."""
         super()._hide_ids(inputs, rng)
-        encoding = self._samples.store.encoding
+        encoding = self.samples.store.encoding
         if encoding.schema.has_history:
             hidden = (
                 rng.random(inputs[f"{Group.HISTORY}.{encoding.schema.item}"].shape) < 1 / HIDE_EVERY

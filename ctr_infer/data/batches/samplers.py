@@ -1,18 +1,48 @@
-"""Draws items that a user does not have, uniformly, and with no draw rejected."""
+"""Ways to draw the negatives that a log without labels lacks. Items are rows of the catalogue."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 
 from ctr_infer.data.arrays import ArrayFile, chunks, span
 
 
-@dataclass(frozen=True)
-class NegativeSampler:
-    """Draws from `pool`. Below, an item is its place there.
+class Sampler(Protocol):
+    def draw(
+        self, users: np.ndarray, positives: np.ndarray, count: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """`[U, count]` for `[U]` users and their positives, or `[1, *]` that they all share."""
 
+
+class ByFrequency:
+    """Draws for the whole batch, in proportion to `frequencies`."""
+
+    def __init__(self, frequencies: np.ndarray) -> None:
+        self.chances = frequencies / frequencies.sum()
+        self._totals = self.chances.cumsum()
+
+    def draw(
+        self, users: np.ndarray, positives: np.ndarray, count: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        return self._totals.searchsorted(rng.random((1, count)) * self._totals[-1], "right")
+
+
+class InBatch(ByFrequency):
+    """The batch's own positives, which come by the `frequencies` of positives."""
+
+    def draw(
+        self, users: np.ndarray, positives: np.ndarray, count: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        return positives[None]
+
+
+@dataclass(frozen=True)
+class NewToUser:
+    """Draws uniformly from the items of `pool` that a user lacks, with no draw rejected.
+
+    Below, an item is its place in the pool.
     If a user owns the sorted items `o[0], o[1], ...`, then `o[j] - j` others lie below `o[j]`. So
     the r-th of the others is `r` plus the number of `j` with `o[j] - j <= r`: one binary search.
     """
@@ -38,7 +68,7 @@ class NegativeSampler:
     def draw(
         self, users: np.ndarray, positives: np.ndarray, count: int, rng: np.random.Generator
     ) -> np.ndarray:
-        """Catalogue rows `[U, count]`. A user who owns every item gets any but the positive."""
+        """A user who owns every item gets any but the positive."""
         users, size = users[:, None], len(self.pool)
         first = self.first[users]
         others = size - (self.first[users + 1] - first)

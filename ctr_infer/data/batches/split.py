@@ -1,16 +1,16 @@
 """Batches of labelled rows."""
 
-import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from ctr_infer.data.arrays import chunks
+from ctr_infer.data.arrays import chunks, span
+from ctr_infer.data.batches.ragged import Requests
 from ctr_infer.data.batches.recency import RecentEvents
-from ctr_infer.data.batches.samplers import NegativeSampler
-from ctr_infer.data.batches.samples import Samples
+from ctr_infer.data.batches.samplers import Sampler
 from ctr_infer.data.batches.shuffle import Shuffle
 from ctr_infer.schema import UNKNOWN
 
@@ -20,61 +20,61 @@ HIDE_EVERY = 101
 
 @dataclass(frozen=True)
 class Rows:
-    """`U` histories with `N` labelled candidates each."""
+    """`U` requests with up to `N` labelled candidates each."""
 
     inputs: dict[str, np.ndarray]  # by graph input name
-    labels: np.ndarray  # float32 [U, N]
-    weights: np.ndarray  # float32 [U, N]
+    targets: dict[str, np.ndarray]  # float32 [U, N], by label
+    weights: np.ndarray  # float32 [U, N]; zero outside the mask
+    mask: np.ndarray  # [U, N]; false where a candidate only fills a short request
     users: np.ndarray  # int64 [U]; tells apart users outside the vocabulary too
     items: np.ndarray  # int64 [U, N]: the candidates' rows in the catalogue
 
+    @property
+    def labels(self) -> np.ndarray:
+        """The first label's targets."""
+        return next(iter(self.targets.values()))
 
+    @property
+    def size(self) -> int:
+        return int(self.mask.sum())
+
+
+@dataclass
 class Split:
     """The training, validation or test rows. With a sampler, each gains `negatives` negatives."""
 
-    def __init__(
-        self,
-        samples: Samples,
-        sampler: NegativeSampler | None = None,
-        negatives: int = 0,
-        seed: int = 0,
-        recent: RecentEvents | None = None,
-    ) -> None:
-        self._samples, self._sampler, self._negatives, self._seed = (
-            samples,
-            sampler,
-            negatives,
-            seed,
-        )
-        self._inputs = samples.store.encoding.schema.inputs()
+    requests: Requests
+    sampler: Sampler | None = None
+    negatives: int = 0
+    seed: int = 0
+    recent: RecentEvents | None = None
+    weighs_negatives: bool = True
+
+    def __post_init__(self) -> None:
+        self.samples = self.requests.samples
+        self.schema = self.samples.store.encoding.schema
+        self._inputs = self.schema.inputs()
         self._ids = [each.name for each in self._inputs if each.column.kind.has_vocabulary]
-        self._width = samples.rows.shape[1] + negatives
-        self._weighs_negatives = True
-        self._recent = recent
+        self._rows_per_request = len(self.samples) / max(1, len(self.requests)) + self.negatives
 
     def __len__(self) -> int:
         """Labelled rows in an epoch."""
-        return len(self._recent or self._samples) * self._width
-
-    def weighing_only_positives(self) -> Self:
-        other = copy.copy(self)
-        other._weighs_negatives = False
-        return other
+        return round(len(self.recent or self.requests) * self._rows_per_request)
 
     def mean_weight(self) -> float:
-        return sum(self._total_weights()) / (len(self._samples) * self._width)
+        return sum(self._total_weights()) / (len(self.requests) * self._rows_per_request)
 
     def log_odds(self) -> float:
         """The logit that best fits all the rows alike. Half a row each way keeps it finite."""
-        negative, positive = self._total_weights()
-        half = (negative + positive) / (len(self._samples) * self._width) / 2 or 1
+        (negative, positive), half = self._total_weights(), self.mean_weight() / 2 or 1
         return float(np.log((positive + half) / (negative + half)))
 
     def _total_weights(self) -> list[float]:
         """Of the negatives, and of the positives."""
         totals = np.zeros(2)
-        for chunk in chunks(len(self._samples), self._width):
-            labels, weights = self._targets(self._samples.rows[chunk])
+        for chunk in chunks(len(self.requests), self.requests.width + self.negatives):
+            targets, weights, _ = self._targets(*self.requests.members(span(chunk)))
+            labels = next(iter(targets.values()))
             totals += [(weights * (labels == each)).sum(dtype=float) for each in (0, 1)]
         return totals.tolist()
 
@@ -84,46 +84,51 @@ class Split:
         With a `seed` they are for training: shuffled, with fresh negatives and a few ids hidden.
         Without one they are the same every time, whatever `rows` is.
         """
-        step = max(1, rows // self._width)
+        step = max(1, int(rows / max(1, self._rows_per_request)))
         if seed is None:
-            return _Lazily(
-                lambda start: self._fixed(start, step), range(0, len(self._samples), step)
-            )
-        count = len(self._recent or self._samples)
+            return _Lazily(partial(self._fixed, step=step), range(0, len(self.requests), step))
+        count = len(self.recent or self.requests)
         order, offset = Shuffle(count, seed), np.random.default_rng([seed, 3]).random()
 
         def batch(start: int) -> Rows:
             chosen = order.between(start, min(start + step, count))
             rng = np.random.default_rng([seed, 1, start])
-            shuffled = self._rows(self._recent.at(chosen + offset) if self._recent else chosen, rng)
+            shuffled = self._rows(self.recent.at(chosen + offset) if self.recent else chosen, rng)
             self._hide_ids(shuffled.inputs, rng)
             return shuffled
 
         return _Lazily(batch, range(0, count, step))
 
     def _fixed(self, start: int, step: int) -> Rows:
-        chosen = np.arange(start, min(start + step, len(self._samples)))
-        stream = np.random.PCG64(self._seed).advance(start * self._negatives)
+        chosen = np.arange(start, min(start + step, len(self.requests)))
+        stream = np.random.PCG64(self.seed).advance(start * self.negatives)
         return self._rows(chosen, np.random.Generator(stream))
 
     def _rows(self, chosen: np.ndarray, rng: np.random.Generator) -> Rows:
-        store, own = self._samples.store, self._samples.rows[chosen]
+        store, (members, mask) = self.samples.store, self.requests.members(chosen)
+        own = self.samples.rows[members]
         users, items = store.facts["user"][own[:, 0]], store.item_rows[own]
-        if self._sampler:
-            items = np.hstack([items, self._sampler.draw(users, items[:, 0], self._negatives, rng)])
-        inputs = self._samples.inputs(self._inputs, chosen, items if self._sampler else None)
-        return Rows(inputs, *self._targets(own), users, items)
+        if self.sampler:
+            items = np.hstack([items, self.sampler.draw(users, items[:, 0], self.negatives, rng)])
+        inputs = self.samples.inputs(self._inputs, members, items if self.sampler else None)
+        return Rows(inputs, *self._targets(members, mask), users, items)
 
-    def _targets(self, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Labels and weights, of these rows of the store and then of their sampled negatives."""
-        facts = self._samples.store.facts
-        labels = np.zeros((len(own), self._width), np.float32)
-        weights = np.ones_like(labels)
-        labels[:, : own.shape[1]] = facts["label"][own]
-        weights[:, : own.shape[1]] = facts["weight"][own]
-        if not self._weighs_negatives:
-            weights[labels == 0] = 1
-        return labels, weights
+    def _targets(
+        self, members: np.ndarray, mask: np.ndarray
+    ) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]:
+        """Labels, weights and the mask: of these samples, and then of their sampled negatives."""
+        facts, own = self.samples.store.facts, self.samples.rows[members]
+
+        def with_negatives(values: np.ndarray, filler: float) -> np.ndarray:
+            return np.hstack([values, np.full((len(own), self.negatives), filler, values.dtype)])
+
+        first, *others = self.schema.outputs
+        names = {first: "label"} | {label: f"label.{label}" for label in others}
+        targets = {n: with_negatives(facts[names[n]][own].astype(np.float32), 0) for n in names}
+        weights, mask = with_negatives(facts["weight"][own], 1), with_negatives(mask, True)
+        if not self.weighs_negatives:
+            weights[targets[first] == 0] = 1
+        return targets, weights * mask, mask
 
     def _hide_ids(self, inputs: dict[str, np.ndarray], rng: np.random.Generator) -> None:
         """The rows are shuffled, so a stride from a random start is as fair as a mask."""

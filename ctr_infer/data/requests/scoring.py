@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ctr_infer.data.arrays import ArrayFile, chunks, places, span
+from ctr_infer.data.batches.ragged import Requests
 from ctr_infer.data.batches.samples import Samples
 from ctr_infer.data.infer.attributes import join_attributes, read_attributes
 from ctr_infer.data.infer.earlier import in_locale_of
@@ -49,22 +50,22 @@ from ctr_infer.schema import (
 @dataclass(frozen=True)
 class ScoringRows:
     notes: list[str]
-    _samples: Samples
+    _requests: Requests
     _inputs: Sequence[Input]
     _is_sequential: bool
 
     def __len__(self) -> int:
-        return self._samples.rows.size
+        return len(self._requests.samples)
 
-    def batches(self, rows: int) -> Iterator[dict[str, np.ndarray]]:
-        """Graph inputs for about `rows` rows at a time. Flattened scores are in input order."""
-        count, width = self._samples.rows.shape
-        step = max(1, rows // width)
-        for start in range(0, count, step):
-            inputs = self._samples.inputs(self._inputs, np.arange(start, min(start + step, count)))
+    def batches(self, rows: int) -> Iterator[tuple[dict[str, np.ndarray], np.ndarray]]:
+        """Graph inputs for about `rows` rows at a time, and a mask that picks their scores."""
+        requests, step = self._requests, max(1, rows // self._requests.width)
+        for start in range(0, len(requests), step):
+            members, mask = requests.members(np.arange(start, min(start + step, len(requests))))
+            inputs = requests.samples.inputs(self._inputs, members)
             if not self._is_sequential:
                 del inputs[HISTORY_LENGTH]
-            yield inputs
+            yield inputs, mask
 
 
 def read_for_scoring(
@@ -112,7 +113,7 @@ def read_for_scoring(
             lists = _find_lists(log, schema, in_history) if is_sequential else {}
             samples = _with_history_lists(log, encoding, wanted, lists, arrays)
     _report_unknown_ids(samples, wanted, path, notes)
-    return ScoringRows(notes, samples.grouped(wanted), wanted, is_sequential)
+    return ScoringRows(notes, Requests.of(samples, "scored", wanted), wanted, is_sequential)
 
 
 def _require_request_columns(
@@ -235,7 +236,7 @@ def _columns(schema: Schema, wanted: Sequence[Input]) -> list[Column]:
 def _report_unknown_ids(
     samples: Samples, wanted: Sequence[Input], path: str | Path, notes: list[str]
 ) -> None:
-    rows, item = samples.rows[:, 0], samples.store.encoding.schema.item
+    rows, item = samples.rows, samples.store.encoding.schema.item
     unknown = ((samples.store.item_rows[rows[c]] == UNKNOWN).all() for c in chunks(len(rows)))
     if item and len(rows) and all(unknown):
         raise InputError(
@@ -255,6 +256,6 @@ def _report_unknown_ids(
 def _all_ids(samples: Samples, wanted: Input) -> Iterator[np.ndarray]:
     name, width = wanted.column.name, MAX_MEMBERS if wanted.column.kind == Kind.LIST else 1
     if wanted.group != Group.HISTORY:
-        return (samples.store.gather(name, samples.rows[c, 0]) for c in chunks(len(samples), width))
+        return (samples.store.gather(name, samples.rows[c]) for c in chunks(len(samples), width))
     count = len(samples.past if samples.events is None else samples.events)
     return (samples.past.gather(name, samples.past_rows(span(c))) for c in chunks(count, width))

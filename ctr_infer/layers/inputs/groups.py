@@ -26,6 +26,12 @@ def join(groups: Groups) -> Tensor:
 
 
 def per_field(x: Tensor, matrices: Tensor) -> Tensor:
-    """`[U, N, F, A]` times a matrix for each field, `[F, A, B]`, gives `[U, N, F, B]`."""
-    by_field = x.permute(2, 0, 1, 3).flatten(1, 2) @ matrices
-    return by_field.unflatten(1, x.shape[:2]).permute(1, 2, 0, 3)
+    """`[..., F, A]` times a matrix for each field, `[F, A, B]`, gives `[..., F, B]`."""
+    axis = x.dim() - 2
+    by_field = x.movedim(axis, 0).flatten(1, axis) @ matrices
+    return by_field.unflatten(1, x.shape[:axis]).movedim(0, axis)
+
+
+def sum_of_fields(fields: Tensor, width: int) -> Tensor:
+    """`[..., F * width]` gives `[..., width]`."""
+    return total(fields.split(width, fields.dim() - 1))

@@ -7,6 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ctr_infer.layers.batch import Columns, stacked
+from ctr_infer.layers.inputs.groups import per_field
+from ctr_infer.layers.table import random_vectors
 from ctr_infer.schema import QUANTILE_STEPS, Column
 
 Scaling = Literal["log", "quantile", "bins"]
@@ -21,16 +24,22 @@ _COVARIANCE = 1 / (_POWERS[:, None] + _POWERS + 1) - np.outer(_MEANS, _MEANS)
 _WHITENING = np.linalg.inv(np.linalg.cholesky(_COVARIANCE)).T
 
 
-def signed_log(standard: Tensor) -> Tensor:
-    """Squashes a standardised number, and stays finite even if standardising overflowed."""
-    standard = standard.clamp(-1e9, 1e9)
-    return standard.sign() * (standard.abs() + 1).log()
+class NumberEmbedding(nn.Module):
+    """A vector for each of a number's features, one of which says that it is missing."""
+
+    def __init__(self, columns: Sequence[Column], width: int, scaling: Scaling) -> None:
+        super().__init__()
+        self.columns, self.features = columns, NumberFeatures(columns, scaling)
+        self.table = random_vectors(len(columns), self.features.width, width)
+
+    def forward(self, values: Columns) -> Tensor:
+        return per_field(self.features(stacked(values, self.columns)), self.table)
 
 
 class NumberFeatures(nn.Module):
-    """`[U, N, C]` gives `[U, N, C, width]`: a number's features, then whether it is missing.
+    """`[..., C]` gives `[..., C, width]`: a number's features, then whether it is missing.
 
-    log       the standardised number under a signed logarithm
+    log       the standardised number under a signed logarithm, which tames the tails of counts
     quantile  its training quantile `x`, with `sqrt(x)` and `x^2`, in a basis that decorrelates them
     bins      how far it has come through each of the bins between the training quantiles
     """
@@ -61,19 +70,20 @@ class NumberFeatures(nn.Module):
             self.register_buffer(name, torch.tensor(values, dtype=torch.float32), persistent=False)
 
     def forward(self, numbers: Tensor) -> Tensor:
-        numbers = numbers.unsqueeze(3)
+        axis, numbers = numbers.dim(), numbers.unsqueeze(-1)
         known = numbers.abs() < torch.inf
-        features = self._features(numbers.where(known, self.center)).where(known, 0)
-        return torch.cat([features, (~known).to(features.dtype)], 3)
+        features = self._features(numbers.where(known, self.center), axis).where(known, 0)
+        return torch.cat([features, (~known).to(features.dtype)], axis)
 
-    def _features(self, numbers: Tensor) -> Tensor:
+    def _features(self, numbers: Tensor, axis: int) -> Tensor:
         if self.scaling == "log":
-            return signed_log((numbers - self.center) / self.scale)
+            standard = ((numbers - self.center) / self.scale).clamp(-1e9, 1e9)  # it may overflow
+            return standard.sign() * (standard.abs() + 1).log()
         filled = ((numbers - self.lower) * self.slope + self.start).clamp(0, 1)
         if self.scaling == "bins":
             return (2 * filled - 1) / QUANTILE_STEPS**0.5  # about as long as a one-hot vector
-        quantile = filled.sum(3, keepdim=True) / QUANTILE_STEPS
-        powers = torch.cat([quantile, quantile.sqrt(), quantile * quantile], 3)
+        quantile = filled.sum(axis, keepdim=True) / QUANTILE_STEPS
+        powers = torch.cat([quantile, quantile.sqrt(), quantile * quantile], axis)
         return (powers - self.means) @ self.whitening
 
 

@@ -8,30 +8,34 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ctr_infer.layers.batch import Columns
-from ctr_infer.layers.inputs.behaviour import at_places
+from ctr_infer.layers.batch import Batch, Columns
 from ctr_infer.ops.masking import masked_softmax, real_steps
 
 
-class PaddedSteps:
+class Steps:
+    """The padded layout."""
+
     def __init__(self, history: Columns, lengths: Tensor) -> None:
         self.columns = history
-        self.real = real_steps(lengths, next(iter(history.values())).shape[1])
-        self.lengths = self.real.long().sum(1)
+        self.mask = real_steps(lengths, next(iter(history.values())).shape[1])  # [U, T]
+        self.lengths = self.mask.long().sum(1)
+
+    def padded(self, x: Tensor) -> Tensor:
+        """`[U, T, D]`, finite but otherwise arbitrary past a user's length."""
+        return x
+
+    def sum(self, x: Tensor) -> Tensor:
+        """`[U, 1, D]`."""
+        return self.mask.unsqueeze(1).to(x.dtype) @ x
 
     def mean(self, x: Tensor) -> Tensor:
-        """`[U, D]`, and zero for an empty history."""
-        return self._total(x) / self.lengths.clamp(min=1).unsqueeze(1)
-
-    def _total(self, x: Tensor) -> Tensor:
-        return (self.real.unsqueeze(1).to(x.dtype) @ x).squeeze(1)
+        """`[U, 1, D]`, and zero for an empty history."""
+        return self.sum(x) / self.lengths.clamp(min=1)[:, None, None]
 
     def attend(self, x: Tensor, queries: Tensor, oldest: Tensor) -> Tensor:
         """Each user's `oldest` steps, weighed by a softmax of their products with `[U, D]`."""
-        weights = masked_softmax(
-            queries.unsqueeze(1) @ x.mT, real_steps(oldest, x.shape[1])[:, None]
-        )
-        return (weights @ x).squeeze(1)
+        mask = real_steps(oldest, x.shape[1]).unsqueeze(1)
+        return (masked_softmax(queries.unsqueeze(1) @ x.mT, mask) @ x).squeeze(1)
 
     def newest(self, x: Tensor, count: int) -> Tensor:
         """`[U, count, D]`, ending with the newest step. Places before the first hold zeros."""
@@ -45,25 +49,36 @@ class PaddedSteps:
         return functional.embedding((places + starts.unsqueeze(1)).where(places > 0, 0), rows)
 
 
-class PackedSteps(PaddedSteps):
+class PackedSteps(Steps):
     def __init__(self, history: Columns, lengths: Tensor) -> None:
         super().__init__(history, lengths)
-        self._owners, self._steps = self.real.nonzero().unbind(1)
-        self.columns = at_places(history, self._owners * self.real.shape[1] + self._steps)
+        self._users, steps = self.mask.nonzero().unbind(1)
+        self._places = self._users * self.mask.shape[1] + steps
+        self.columns = at_places(history, self._places)
 
-    def _total(self, x: Tensor) -> Tensor:
-        return x.new_zeros(len(self.real), x.shape[1]).index_add_(0, self._owners, x)
+    def padded(self, x: Tensor) -> Tensor:
+        rows = x.new_zeros(self.mask.numel(), x.shape[1]).index_copy_(0, self._places, x)
+        return rows.unflatten(0, self.mask.shape)
+
+    def sum(self, x: Tensor) -> Tensor:
+        return x.new_zeros(len(self.mask), x.shape[1]).index_add_(0, self._users, x).unsqueeze(1)
 
     def attend(self, x: Tensor, queries: Tensor, oldest: Tensor) -> Tensor:
-        scores = x.new_zeros(self.real.shape)
-        scores[self._owners, self._steps] = (x * queries.index_select(0, self._owners)).sum(1)
-        weights = masked_softmax(scores, real_steps(oldest, scores.shape[1]))
-        return self._total(x * weights[self._owners, self._steps].unsqueeze(1))
+        scores = self.padded((x * queries.index_select(0, self._users)).sum(1, keepdim=True))
+        weights = masked_softmax(scores.squeeze(2), real_steps(oldest, scores.shape[1]))
+        return self.sum(x * weights.view(-1, 1).index_select(0, self._places)).squeeze(1)
 
     def newest(self, x: Tensor, count: int) -> Tensor:
         starts = self.lengths.cumsum(0) - self.lengths
         return self._newest(functional.pad(x, (0, 0, 1, 0)), starts, count)
 
 
-def steps_of(history: Columns, lengths: Tensor, *, training: bool) -> PaddedSteps:
-    return (PackedSteps if training else PaddedSteps)(history, lengths)
+def steps_of(batch: Batch, *, training: bool) -> Steps:
+    """On a GPU, packing would make every step wait to learn how many real steps there are."""
+    packs = training and batch.history_length.is_cpu
+    return (PackedSteps if packs else Steps)(batch.history, batch.history_length)
+
+
+def at_places(history: Columns, places: Tensor) -> Columns:
+    """The steps of `[U, T]` that `places` `[R]` number row by row."""
+    return {name: each.flatten(0, 1).index_select(0, places) for name, each in history.items()}

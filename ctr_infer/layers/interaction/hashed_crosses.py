@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ctr_infer.layers.batch import Batch
-from ctr_infer.layers.fields import CategoryRows, as_one_candidate
+from ctr_infer.layers.inputs.ids import CategoryRows
 from ctr_infer.layers.table import Table
 from ctr_infer.schema import Column
 
@@ -45,5 +45,5 @@ class CrossedFeatures(nn.Module):
 
     def _side_by_side(self, batch: Batch) -> dict[str, Tensor]:
         shape = next(iter(batch.candidate.values())).shape[:2]
-        values = {**as_one_candidate({**batch.user, **batch.context}), **batch.candidate}
+        values = {**batch.profile, **batch.candidate}
         return {each.name: values[each.name].expand(shape) for each in self.columns}

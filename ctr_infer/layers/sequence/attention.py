@@ -12,6 +12,24 @@ def attention_pool(scores: Tensor, values: Tensor, lengths: Tensor) -> Tensor:
     return masked_softmax(scores, real_steps(lengths, values.shape[1]).unsqueeze(1)) @ values
 
 
+class MultiHeadAttention(nn.Module):
+    """The self-attention within a session, which DSIN and SDM each build a block around."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.by_head = 3 * heads, -(-width // heads)
+        self.project = nn.Linear(width, 3 * heads * self.by_head[1], bias=False)
+        self.mix = nn.Linear(heads * self.by_head[1], width)
+
+    def attend(self, x: Tensor, visible: Tensor) -> Tensor:
+        """`[..., S, D]` gives the same. `visible` broadcasts to `[..., heads, S, S]`."""
+        axis = x.dim() - 2
+        heads = self.project(x).unflatten(axis + 1, self.by_head).transpose(axis, axis + 1)
+        queries, keys, values = heads.chunk(3, axis)
+        attended = masked_softmax(queries @ keys.mT * self.by_head[1] ** -0.5, visible) @ values
+        return self.mix(attended.transpose(axis, axis + 1).flatten(axis + 1))
+
+
 class BilinearAttention(nn.Module):
     """`key . W query`, as in the DIEN and DSIN papers."""
 
@@ -22,8 +40,8 @@ class BilinearAttention(nn.Module):
     def forward(self, keys: Tensor, lengths: Tensor, queries: Tensor) -> Tensor:
         # Masked last, or onnxruntime 1.24 and its web build fuse this transpose and a GRU's into
         # a product that divides by zero when T is 0.
-        real = real_steps(lengths, keys.shape[1]).unsqueeze(1)
-        return self.project(queries) @ keys.mT.where(real, 0)
+        mask = real_steps(lengths, keys.shape[1]).unsqueeze(1)
+        return self.project(queries) @ keys.mT.where(mask, 0)
 
 
 class MlpAttention(nn.Module):

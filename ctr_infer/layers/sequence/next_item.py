@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ctr_infer.layers.normalization import NormalizedLinear
+from ctr_infer.layers.mlp import Head
 
 
 class NextItemLoss(nn.Module):
@@ -46,14 +46,11 @@ class NetworkLoss(NextItemLoss):
 
     def __init__(self, state_width: int, item_width: int) -> None:
         super().__init__()
-        first = NormalizedLinear(state_width + item_width, 100)
-        self.net = nn.Sequential(
-            first, nn.Sigmoid(), nn.Linear(100, 50), nn.Sigmoid(), nn.Linear(50, 1)
-        )
+        self.net = Head([state_width + item_width], [100, 50, 1], "sigmoid", normalize=True)
 
     def forward(self, states: Tensor, items: Tensor, noise: Tensor) -> Tensor:
         pairs = torch.cat([states.expand(2, -1, -1), torch.stack([items, noise])], 2)
-        return _logistic(self.net(pairs).squeeze(2))
+        return _logistic(self.net([pairs]))
 
 
 def _logistic(logits: Tensor) -> Tensor:

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ctr_infer.ops.masking import masked_softmax, real_steps
+from ctr_infer.layers.sequence.attention import MultiHeadAttention
+from ctr_infer.ops.masking import real_steps
 from ctr_infer.schema import NO_TIME
 
 
@@ -17,8 +18,8 @@ def starts_after_pauses(times: Tensor, pause: int) -> Tensor:
 
 def starts_of_equal_runs(lengths: Tensor, steps: int, size: int) -> Tensor:
     """`[U, T]`, true where a run of `size` steps starts, counting back from the newest."""
-    real = real_steps(lengths, steps).long()
-    return (real.sum(1, keepdim=True) - torch.arange(steps, device=real.device)) % size == 0
+    mask = real_steps(lengths, steps).long()
+    return (mask.sum(1, keepdim=True) - torch.arange(steps, device=mask.device)) % size == 0
 
 
 def newest_sessions(
@@ -30,36 +31,30 @@ def newest_sessions(
     """
     users, steps, width = history.shape
     device = history.device
-    real = real_steps(lengths, steps)
-    session = ((starts | (torch.arange(steps, device=device) == 0)) & real).long()
+    mask = real_steps(lengths, steps)
+    session = ((starts | (torch.arange(steps, device=device) == 0)) & mask).long()
     first = (session.sum(1, keepdim=True) - count).clamp(min=0)
     # edges[k] counts the events up to the end of session first + k, and sessions count from 1.
     wanted = first + torch.arange(count + 1, device=device)
-    edges = ((session.cumsum(1).unsqueeze(1) <= wanted.unsqueeze(2)) & real.unsqueeze(1)).long()
+    edges = ((session.cumsum(1).unsqueeze(1) <= wanted.unsqueeze(2)) & mask.unsqueeze(1)).long()
     edges = edges.sum(2, keepdim=True)
     begin, end = torch.maximum(edges[:, :-1], edges[:, 1:] - size), edges[:, 1:]
     places = begin + torch.arange(size, device=device)
     present = places < end
     # Absent events read an added step of zeros, which exists even when T is 0.
-    rows = (places + 1).where(present, 0) + torch.arange(users, device=device)[:, None, None] * (
-        steps + 1
-    )
-    return functional.embedding(
-        rows, functional.pad(history, (0, 0, 1, 0)).view(-1, width)
-    ), present
+    padded = functional.pad(history, (0, 0, 1, 0)).view(-1, width)
+    user_starts = torch.arange(users, device=device)[:, None, None] * (steps + 1)
+    return functional.embedding((places + 1).where(present, 0) + user_starts, padded), present
 
 
-class SessionEncoder(nn.Module):
+class SessionEncoder(MultiHeadAttention):
     """Bias encoding, one Transformer block within each session, and a mean over its events."""
 
     def __init__(self, width: int, count: int, size: int, heads: int) -> None:
-        super().__init__()
-        self.heads, self.head_width = heads, -(-width // heads)
+        super().__init__(width, heads)
         self.session_bias = nn.Parameter(torch.zeros(count, 1, 1))
         self.position_bias = nn.Parameter(torch.zeros(size, 1))
         self.unit_bias = nn.Parameter(torch.zeros(width))
-        self.project = nn.Linear(width, 3 * heads * self.head_width, bias=False)
-        self.mix = nn.Linear(heads * self.head_width, width)
         self.feed_forward = nn.Sequential(
             nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width)
         )
@@ -67,11 +62,7 @@ class SessionEncoder(nn.Module):
     def forward(self, events: Tensor, present: Tensor) -> Tensor:
         """`[U, K, L, D]` and `[U, K, L]` give `[U, K, D]`."""
         x = events + (self.session_bias + self.position_bias + self.unit_bias)
-        heads = self.project(x).unflatten(3, (3 * self.heads, self.head_width)).transpose(2, 3)
-        queries, keys, values = heads.chunk(3, 2)  # each [U, K, heads, L, head_width]
-        scores = queries @ keys.mT * self.head_width**-0.5
-        attended = masked_softmax(scores, present[:, :, None, None]) @ values
-        x = x + self.mix(attended.transpose(2, 3).flatten(3))
+        x = x + self.attend(x, present[:, :, None, None])
         x = x + self.feed_forward(x)
         weights = present.to(x.dtype).unsqueeze(3)
         return (x * weights).sum(2) / weights.sum(2).clamp(min=1)
@@ -86,8 +77,8 @@ class BidirectionalLSTM(nn.Module):
 
     def forward(self, sequence: Tensor, lengths: Tensor) -> Tensor:
         """`[U, K, D]` and `[U]` give `[U, K, D]`."""
-        real = real_steps(lengths, sequence.shape[1]).unsqueeze(2)
-        steps = list(zip(sequence.unbind(1), real.unbind(1), strict=True))
+        mask = real_steps(lengths, sequence.shape[1]).unsqueeze(2)
+        steps = list(zip(sequence.unbind(1), mask.unbind(1), strict=True))
         ahead, back = _run(self.ahead, steps), _run(self.back, steps[::-1])
         return torch.stack(ahead, 1) + torch.stack(back[::-1], 1)
 
@@ -95,8 +86,8 @@ class BidirectionalLSTM(nn.Module):
 def _run(cell: nn.LSTMCell, steps: list[tuple[Tensor, Tensor]]) -> list[Tensor]:
     state = memory = torch.zeros_like(steps[0][0])
     states = []
-    for x, real in steps:
+    for x, mask in steps:
         # Padding leaves zeros, from which the backward direction starts at a user's last step.
-        state, memory = (each.where(real, 0) for each in cell(x, (state, memory)))
+        state, memory = (each.where(mask, 0) for each in cell(x, (state, memory)))
         states.append(state)
     return states

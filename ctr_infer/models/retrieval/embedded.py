@@ -4,14 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+import torch
 from torch import Tensor
 
 from ctr_infer.errors import InputError
 from ctr_infer.layers.batch import Batch, Columns
 from ctr_infer.layers.dropout import Dropout
 from ctr_infer.layers.embedding import FieldEmbedding
-from ctr_infer.layers.inputs.groups import total
-from ctr_infer.layers.inputs.steps import PaddedSteps, steps_of
+from ctr_infer.layers.inputs.groups import sum_of_fields
+from ctr_infer.layers.inputs.steps import Steps, steps_of
+from ctr_infer.layers.mlp import MLP
 from ctr_infer.models.retrieval.model import RetrievalModel
 from ctr_infer.models.settings import Settings, setting
 from ctr_infer.schema import Role, Schema
@@ -40,7 +42,7 @@ class EmbeddingModel(RetrievalModel):
 
         # With no history, the id is all that tells two users of one profile apart.
         optional = {schema.user: settings.user_id or not schema.has_history, schema.time: False}
-        self.who = fields(
+        self.profile = fields(
             Role.USER, Role.CONTEXT, wanted=lambda name: personal and optional.get(name, True)
         )
         self.item = fields(
@@ -50,25 +52,27 @@ class EmbeddingModel(RetrievalModel):
         self.past_width = self.item.width + self.event.width if schema.has_history else 0
         self.dropout = Dropout(settings.dropout)
 
-    def profile(self, batch: Batch) -> list[Tensor]:
-        """`[U, D]` for each field."""
-        fields = self.who.separately({**batch.user, **batch.context})
-        return [self.dropout(field) for field in fields]
+    def embed_profile(self, batch: Batch) -> list[Tensor]:
+        """`[U, *]`, if there are such fields."""
+        return list(map(self.dropout, self.profile.parts({**batch.user, **batch.context})))
 
-    def past(self, batch: Batch) -> tuple[PaddedSteps, list[Tensor]]:
-        """The steps, and each field in their layout, the item's first."""
-        names = [column.name for column in (*self.item.columns, *self.event.columns)]
-        columns = {name: batch.history[name] for name in names}
-        steps = steps_of(columns, batch.history_length, training=self.training)
-        fields = self.item.separately(steps.columns) + self.event.separately(steps.columns)
-        return steps, [self.dropout(field) for field in fields]
+    def embed_history(self, batch: Batch) -> tuple[Steps, Tensor]:
+        """The steps, and their fields side by side, the item's first."""
+        steps = steps_of(batch, training=self.training)
+        parts = self.item.parts(steps.columns) + self.event.parts(steps.columns)
+        return steps, self.dropout(torch.cat(parts, parts[0].dim() - 1))
 
-    def means(self, batch: Batch) -> list[Tensor]:
-        """`[U, D]` for each field of the history."""
+    def embed_user(self, batch: Batch) -> Tensor:
+        """`[U, *]`: the mean of each field of the history, and then the profile."""
         if not self.past_width:
-            return []
-        steps, fields = self.past(batch)
-        return [steps.mean(field) for field in fields]
+            return torch.cat(self.embed_profile(batch), 1)
+        steps, events = self.embed_history(batch)
+        return torch.cat([steps.mean(events).squeeze(1), *self.embed_profile(batch)], 1)
+
+    def through(self, tower: MLP, fields: Tensor, *extras: Tensor) -> Tensor:
+        """The residual starts a user off near their own items, which takes a tower many epochs."""
+        vectors = tower([fields, *extras])
+        return vectors + sum_of_fields(fields, self.width) if self.settings.residual else vectors
 
 
 @dataclass(frozen=True)
@@ -95,4 +99,4 @@ class NextItemModel(EmbeddingModel):
         self.classes = FieldEmbedding(ids, self.width) if is_separate else None
 
     def item_vectors(self, items: Columns) -> Tensor:
-        return total((self.classes or self.item).separately(items))
+        return sum_of_fields((self.classes or self.item)(items), self.width)

@@ -5,10 +5,10 @@ from torch import Tensor, nn
 
 from ctr_infer.errors import InputError
 from ctr_infer.layers.batch import Batch
-from ctr_infer.layers.inputs.steps import PaddedSteps
+from ctr_infer.layers.inputs.groups import sum_of_fields
+from ctr_infer.layers.inputs.steps import Steps
 from ctr_infer.layers.sequence.sessions import starts_after_pauses
-from ctr_infer.layers.sequence.short_term import SelfAttention, SessionLSTM
-from ctr_infer.layers.tower import sum_of_fields
+from ctr_infer.layers.sequence.short_term import CausalBlock, SessionLSTM
 from ctr_infer.models.retrieval.embedded import NextItemModel, NextItemSettings
 from ctr_infer.models.settings import setting
 from ctr_infer.ops.masking import masked_softmax
@@ -38,13 +38,15 @@ class SDM(NextItemModel):
         if settings.targets > 1 and not schema.layout.is_log:
             raise InputError("targets above 1 needs a log: samples do not say what came later.")
         width, self.horizon = self.width, settings.targets
-        self.describe = nn.Linear(self.who.width, width, bias=False) if self.who.width else None
+        self.describe = (
+            nn.Linear(self.profile.width, width, bias=False) if self.profile.width else None
+        )
         self.anyone = nn.Parameter(torch.zeros(1, width), requires_grad=personal)
         self.norm = nn.LayerNorm(self.past_width)
         self.lstm = SessionLSTM(self.past_width, width)
         # By which attention can tell the newest step, even for a user with no profile.
         self.position = nn.Parameter(torch.zeros(settings.session_size, width))
-        self.relate = SelfAttention(width, settings.heads, DROPOUT)
+        self.relate = CausalBlock(width, settings.heads, DROPOUT)
         if settings.long_term:
             self.combine, self.gate = nn.Linear(self.past_width, width), nn.Linear(3 * width, width)
 
@@ -53,11 +55,11 @@ class SDM(NextItemModel):
         return (*super().inputs, *filter(None, [self.schema.past_times]))
 
     def forward(self, batch: Batch) -> Tensor:
-        steps, fields = self.past(batch)
-        events = self.norm(torch.cat(fields, fields[0].dim() - 1))
+        steps, events = self.embed_history(batch)
+        events = self.norm(events)
         user = self.anyone.expand(steps.lengths.shape[0], -1)
         if self.describe:
-            user = user + self.describe(torch.cat(self.profile(batch), 1))
+            user = user + self.describe(*self.embed_profile(batch))
         recent = self._session_length(batch, steps)
         short = self._short_term(steps.newest(events, self.settings.session_size), recent, user)
         if not self.settings.long_term:
@@ -66,12 +68,12 @@ class SDM(NextItemModel):
         gate = self.gate(torch.cat([user, short, long], 1)).sigmoid()
         return gate * short + (1 - gate) * long
 
-    def _session_length(self, batch: Batch, steps: PaddedSteps) -> Tensor:
+    def _session_length(self, batch: Batch, steps: Steps) -> Tensor:
         """`[U]`. With no clock, the last few events are the session."""
-        within = steps.real
+        within = steps.mask
         if times := self.schema.past_times:
             starts = starts_after_pauses(batch.history[times.column.name], self.settings.pause)
-            starts = (starts & steps.real).long()
+            starts = (starts & steps.mask).long()
             within = within & (starts.cumsum(1) == starts.sum(1, keepdim=True))
         return within.long().sum(1).clamp(max=self.settings.session_size)
 
@@ -87,7 +89,7 @@ class SDM(NextItemModel):
             return states[:, -1]
         return (masked_softmax(user.unsqueeze(1) @ states.mT, present.unsqueeze(1)) @ states)[:, 0]
 
-    def _long_term(self, steps: PaddedSteps, events: Tensor, older: Tensor, user: Tensor) -> Tensor:
+    def _long_term(self, steps: Steps, events: Tensor, older: Tensor, user: Tensor) -> Tensor:
         fields = events.split(self.width, events.dim() - 1)
         pooled = torch.cat([steps.attend(field, user, older) for field in fields], 1)
         long = self.combine(pooled)

@@ -1,12 +1,11 @@
 from dataclasses import dataclass, replace
-from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 from ctr_infer.errors import InputError
 from ctr_infer.layers.batch import Batch, Columns
-from ctr_infer.layers.tower import Tower
+from ctr_infer.layers.mlp import MLP
 from ctr_infer.models.retrieval.embedded import EmbeddingModel, EmbeddingSettings
 from ctr_infer.models.settings import setting
 from ctr_infer.schema import UNKNOWN, Schema
@@ -29,26 +28,23 @@ class TwoTower(EmbeddingModel):
 
     def __init__(self, schema: Schema, settings: TwoTowerSettings) -> None:
         super().__init__(schema, settings)
-        fields, width = self.past_width + self.who.width, self.width
+        fields, width = self.past_width + self.profile.width, self.width
         if not fields:
             raise InputError(
                 "TwoTower needs to know something of the user. Name their id with --user, or "
                 "their columns with --user-columns."
             )
         self.norm = nn.LayerNorm(fields)
-        tower = partial(Tower, activation=nn.LeakyReLU, dropout=DROPOUT, residual=settings.residual)
-        self.user_tower = tower([fields, 4 * width, 2 * width, width])
-        self.item_tower = tower([self.item.width, 2 * width, width])
+        self.user_tower = MLP([fields], [4 * width, 2 * width, width], "leaky", dropout=DROPOUT)
+        self.item_tower = MLP([self.item.width], [2 * width, width], "leaky", dropout=DROPOUT)
         self.finish = nn.LayerNorm(width)
 
     def forward(self, batch: Batch) -> Tensor:
-        fields = torch.cat(self.means(batch) + self.profile(batch), 1)
-        return self.finish(self.user_tower(self.norm(fields)))
+        return self.finish(self.through(self.user_tower, self.norm(self.embed_user(batch))))
 
     def item_vectors(self, items: Columns) -> Tensor:
         if self.training and len(self.item.columns) > 1:
             ids = items[self.schema.item]
             shown = torch.rand(ids.shape, device=ids.device) >= self.settings.hidden_ids
             items = {**items, self.schema.item: ids.where(shown, UNKNOWN)}
-        fields = self.item.separately(items)
-        return self.item_tower(torch.cat(fields, fields[0].dim() - 1))
+        return self.through(self.item_tower, self.item(items))

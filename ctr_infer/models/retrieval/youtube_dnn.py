@@ -2,7 +2,7 @@ import torch
 from torch import Tensor, nn
 
 from ctr_infer.layers.batch import Batch
-from ctr_infer.layers.tower import Tower
+from ctr_infer.layers.mlp import MLP
 from ctr_infer.models.retrieval.embedded import NextItemModel, NextItemSettings
 from ctr_infer.schema import Schema
 
@@ -17,10 +17,10 @@ class YouTubeDNN(NextItemModel):
 
     def __init__(self, schema: Schema, settings: NextItemSettings) -> None:
         super().__init__(schema, settings)
-        fields, width = self.past_width + self.who.width, self.width
+        fields, width = self.past_width + self.profile.width, self.width
         self.norm = nn.LayerNorm(fields)
-        widths, ages = [fields, 4 * width, 2 * width, width, width], 2 if schema.clock else 0
-        self.tower = Tower(widths, nn.ReLU, DROPOUT, residual=settings.residual, extras=ages)
+        parts = [fields, 2] if schema.clock else [fields]
+        self.tower = MLP(parts, [4 * width, 2 * width, width, width], dropout=DROPOUT)
         self.finish = nn.LayerNorm(width)
         self.register_buffer("period", torch.tensor([0, 1]))
 
@@ -28,8 +28,8 @@ class YouTubeDNN(NextItemModel):
         self.period.copy_(torch.tensor([oldest, max(newest, oldest + 1)]))
 
     def forward(self, batch: Batch) -> Tensor:
-        fields = self.norm(torch.cat(self.means(batch) + self.profile(batch), 1))
-        return self.finish(self.tower(fields, *self._age(batch, fields)))
+        fields = self.norm(self.embed_user(batch))
+        return self.finish(self.through(self.tower, fields, *self._age(batch, fields)))
 
     def _age(self, batch: Batch, fields: Tensor) -> list[Tensor]:
         """From 1 for the oldest example to 0 for the newest, which stands for now in serving."""
@@ -40,4 +40,4 @@ class YouTubeDNN(NextItemModel):
             oldest, newest = self.period
             times = batch.context[self.schema.clock.name].clamp(oldest, newest)
             age = age + ((newest - times) / (newest - oldest)).unsqueeze(1)
-        return [age, age.sqrt()]
+        return [torch.cat([age, age.sqrt()], 1)]

@@ -5,7 +5,8 @@ import torch
 from torch import Tensor, nn
 
 from ctr_infer.layers.batch import Batch, ItemSampler
-from ctr_infer.layers.inputs.behaviour import Behaviour, at_places
+from ctr_infer.layers.inputs.behaviour import Behaviour
+from ctr_infer.layers.inputs.steps import at_places
 from ctr_infer.layers.sequence.next_item import InnerProductLoss, NetworkLoss, SoftmaxLoss
 from ctr_infer.layers.sequence.recurrent import GRU, InterestEvolution
 from ctr_infer.models.ranking import Losses
@@ -72,7 +73,7 @@ class DIEN(SequenceModel):
     def _next_item_loss(
         self, batch: Batch, x: Behaviour, interests: Tensor, sample_items: ItemSampler
     ) -> Tensor:
-        users, steps = x.real[:, 1:].nonzero().unbind(1)
+        users, steps = x.steps.mask[:, 1:].nonzero().unbind(1)
         if self.auxiliary is None or len(steps) == 0:
             return interests.new_zeros(())
         places = users * interests.shape[1] + steps

@@ -1,12 +1,14 @@
 """What the models of a behaviour sequence have in common."""
 
 from dataclasses import dataclass
+from typing import Literal
 
+import torch
 from torch import Tensor
 
 from ctr_infer.errors import InputError
-from ctr_infer.layers.head import Activation, Head
 from ctr_infer.layers.inputs.behaviour import Behaviour, BehaviourEmbedding
+from ctr_infer.layers.mlp import Head
 from ctr_infer.models.ranking import RankingModel
 from ctr_infer.models.recipe import Recipe
 from ctr_infer.models.settings import Settings, setting
@@ -16,7 +18,7 @@ from ctr_infer.schema import Role, Schema
 @dataclass(frozen=True)
 class SequenceSettings(Settings):
     dropout: float = setting(0.4, "share of embedding values dropped in training", below=1)
-    activation: Activation = setting("dice", "the head's activation")
+    activation: Literal["dice", "prelu"] = setting("dice", "the head's activation")
     user_id: bool = setting(False, "embed the user's id as well as their history")
     clock: bool = setting(False, "embed the hour and weekday of the request")
 
@@ -49,12 +51,11 @@ class SequenceModel(RankingModel):
 
     def add_head(self, user_width: int, candidate_width: int) -> None:
         """The widths are those of the parts that the model will pass to `logits`."""
-        self.head = Head(
-            self.embed.profile.width + user_width,
-            self.embed.offer.width + candidate_width,
-            self.settings.activation,
-        )
+        sides = self.embed.profile.width + user_width, self.embed.candidate.width + candidate_width
+        parts = [width for width in sides if width]
+        self.head = Head(parts, [200, 80, 1], self.settings.activation, normalize=True)
 
     def logits(self, x: Behaviour, user: list[Tensor], candidate: list[Tensor]) -> Tensor:
         """The head, on a model's own parts and every field that is no part of an item."""
-        return self.head([*x.profile, *user], [*x.offer, *candidate])
+        sides = [*x.profile, *user], [*x.extras, *candidate]
+        return self.head([torch.cat(parts, 2) for parts in sides if parts])

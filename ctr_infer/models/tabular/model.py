@@ -9,7 +9,7 @@ from torch import nn
 from ctr_infer.errors import InputError
 from ctr_infer.layers.fields import Fields, LinearTerm
 from ctr_infer.layers.inputs.numbers import Scaling
-from ctr_infer.layers.mlp import MLP
+from ctr_infer.layers.mlp import Head
 from ctr_infer.models.ranking import RankingModel
 from ctr_infer.models.recipe import Recipe
 from ctr_infer.models.settings import Settings, setting
@@ -87,5 +87,6 @@ class TabularModel(RankingModel):
     def make_linear(self) -> LinearTerm:
         return LinearTerm(self.inputs, self.settings.numbers)
 
-    def make_mlp(self, *widths: int) -> MLP:
-        return MLP(widths, sizes("hidden", self.settings.hidden), self.settings.hidden_dropout)
+    def make_mlp(self, *widths: int) -> Head:
+        hidden = sizes("hidden", self.settings.hidden)
+        return Head(widths, [*hidden, 1], dropout=self.settings.hidden_dropout, bias=False)

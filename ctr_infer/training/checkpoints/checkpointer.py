@@ -42,7 +42,7 @@ class Checkpointer:
         return False
 
     def save(self, tensors: Tensors, progress: Progress) -> None:
-        """Is called by every process of the team, or by none."""
+        """Is called by every process, or by none."""
 
     def restore(self, tensors: Tensors) -> Progress | None:
         """Fills `tensors` and returns what was saved with them, if training is to carry on."""
@@ -50,7 +50,7 @@ class Checkpointer:
 
 
 class DiskCheckpointer(Checkpointer):
-    """Only the team's writer touches `folder`. The run's own `notes` are saved with each."""
+    """Only rank zero touches `folder`. The run's own `notes` are saved with each."""
 
     def __init__(self, folder: Path, identity: Identity, resume: bool, reporter: Reporter) -> None:
         self.folder, self._identity = folder, identity

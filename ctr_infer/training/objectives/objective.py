@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ctr_infer.data import Dataset, Rows, Split
 from ctr_infer.errors import InputError
@@ -56,6 +57,11 @@ class Objective(ABC):
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.device)
+
+
+def log_loss(logits: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
+    """The weighted sum over rows."""
+    return binary_cross_entropy_with_logits(logits, labels, weights, reduction="sum")
 
 
 def check_finite(value: float, what: str) -> None:

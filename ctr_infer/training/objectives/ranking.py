@@ -1,21 +1,21 @@
 """Ranking: a logistic loss on each labelled row, judged by AUC."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 import torch
-from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ctr_infer.data import Dataset, Rows, Split
 from ctr_infer.errors import InputError
-from ctr_infer.evaluation.metrics import SPLIT_TITLES, Metrics, Predictions
+from ctr_infer.evaluation.metrics import SPLIT_TITLES, Metrics, Outcomes, Predictions
 from ctr_infer.layers.batch import Batch, Columns
 from ctr_infer.models import RankingModel
 from ctr_infer.models.ranking import Losses
 from ctr_infer.schema import Group
 from ctr_infer.storage.arrays import Arrays
 from ctr_infer.training import process_group
-from ctr_infer.training.objectives.objective import Objective, check_finite
+from ctr_infer.training.objectives.objective import Objective, check_finite, log_loss
 
 BATCH_ROWS = 1024
 
@@ -29,7 +29,9 @@ class Ranking(Objective):
         splits = {name: split for name, split in given.items() if split is not None}
         self.scores = "probability"
         if model.scores_expected_weight:
-            splits = {name: split.weighing_only_positives() for name, split in splits.items()}
+            splits = {
+                name: replace(split, weighs_negatives=False) for name, split in splits.items()
+            }
             self.scores = "expected weight"
         if dataset.sampled_negatives:
             self.scores = "ranking"
@@ -54,27 +56,34 @@ class Ranking(Objective):
             return {column: self._tensor(values) for column, values in items.items()}
 
         batch = Batch.from_inputs(rows.inputs, self.device)
-        labels, weights = self._tensor(rows.labels), self._tensor(rows.weights)
         logits, own = model.training_step(batch, sample_items)
-        (first,) = model.by_label(logits).values()
-        loss = binary_cross_entropy_with_logits(first, labels, weights)
-        return {"log loss": loss / self._mean_weight} | own
+        weights = self._tensor(rows.weights / np.float32(self._mean_weight * rows.size))
+        return {
+            f"log loss of {label}": log_loss(each, self._tensor(rows.targets[label]), weights)
+            for label, each in model.by_label(logits).items()
+        } | own
 
-    def evaluate(self, model: RankingModel, split: Split) -> Predictions:
-        predictions = predict(model, split, self.device)
-        check_finite(predictions.logits.sum(dtype=float), "a validation score")
-        return predictions
+    def evaluate(self, model: RankingModel, split: Split) -> Outcomes:
+        outcomes = predict(model, split, self.device)
+        check_finite(
+            sum(x.logits.sum(dtype=float) for x in outcomes.values()), "a validation score"
+        )
+        return outcomes
 
     def popularity(self, split: Split) -> Metrics:
-        items = f"{Group.CANDIDATE}.{self.dataset.schema.item}"
-        predictions = _collect(split, lambda inputs: self.dataset.popularity(inputs[items]))
-        return {"auc": predictions.auc(), "gauc": predictions.per_user_auc()}
+        items, (label, *_) = f"{Group.CANDIDATE}.{split.schema.item}", split.schema.outputs
+        counted = _collect(split, lambda inputs: {label: self.dataset.popularity(inputs[items])})
+        return {"auc": counted.first.auc(), "gauc": counted.first.per_user_auc()}
 
 
 @torch.no_grad()
-def predict(model: RankingModel, split: Split, device: torch.device) -> Predictions:
+def predict(model: RankingModel, split: Split, device: torch.device) -> Outcomes:
+    def logits_of(inputs: Arrays) -> Arrays:
+        logits = model.by_label(model(Batch.from_inputs(inputs, device)))
+        return {label: each.cpu().numpy() for label, each in logits.items()}
+
     model.eval()
-    return _collect(split, lambda inputs: model(Batch.from_inputs(inputs, device)).cpu().numpy())
+    return _collect(split, logits_of)
 
 
 def _check_both_labels(split: Split, name: str) -> None:
@@ -87,12 +96,18 @@ def _check_both_labels(split: Split, name: str) -> None:
     raise InputError(f"{found}; give more rows, so that both labels occur")
 
 
-def _collect(split: Split, logits_of: Callable[[Arrays], np.ndarray]) -> Predictions:
-    """The team shares out the batches, and each process gets all the predictions."""
-    fields = [bytearray() for _ in Predictions.DTYPES]  # which grow in place
+def _collect(split: Split, logits_of: Callable[[Arrays], Mapping[str, np.ndarray]]) -> Outcomes:
+    """The processes share out the batches, and each gets all the predictions."""
+    fields: dict[str, list[bytearray]] = {}  # which grow in place
     for rows in process_group.share(split.batches(BATCH_ROWS)):
-        values = logits_of(rows.inputs), rows.labels, rows.weights, rows.users[:, None]
-        for field, each, dtype in zip(fields, values, Predictions.DTYPES, strict=True):
-            field += np.broadcast_to(each, rows.labels.shape).astype(dtype).tobytes()
-    whole = (b"".join(process_group.gather(fields.pop(0))) for _ in Predictions.DTYPES)
-    return Predictions(*map(np.frombuffer, whole, Predictions.DTYPES))
+        for label, logits in logits_of(rows.inputs).items():
+            values = logits, rows.targets[label], rows.weights, rows.users[:, None]
+            own = fields.setdefault(label, [bytearray() for _ in values])
+            for field, each, dtype in zip(own, values, Predictions.DTYPES, strict=True):
+                field += np.broadcast_to(each, rows.mask.shape)[rows.mask].astype(dtype).tobytes()
+    outcomes = Outcomes()
+    for label in process_group.gather(list(fields))[0]:
+        own = fields.pop(label, [bytearray() for _ in Predictions.DTYPES])
+        whole = (b"".join(process_group.gather(own.pop(0))) for _ in Predictions.DTYPES)
+        outcomes[label] = Predictions(*map(np.frombuffer, whole, Predictions.DTYPES))
+    return outcomes

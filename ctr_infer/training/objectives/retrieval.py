@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ctr_infer.data import Dataset, NextItems, Rows
+from ctr_infer.data.batches.samplers import ByFrequency, InBatch
 from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
 from ctr_infer.evaluation.metrics import SPLIT_TITLES, Metrics
@@ -15,7 +15,7 @@ from ctr_infer.layers.batch import Batch
 from ctr_infer.models import RetrievalModel
 from ctr_infer.models.ranking import Losses
 from ctr_infer.schema import FIRST_ID
-from ctr_infer.training.objectives.objective import Objective, check_finite
+from ctr_infer.training.objectives.objective import Objective, check_finite, log_loss
 from ctr_infer.training.objectives.ranks import ITEMS_AT_ONCE, Ranks, best_unseen
 from ctr_infer.training.objectives.sampled_softmax import places_of, sampled_softmax
 
@@ -44,8 +44,7 @@ class Retrieval(Objective):
             # Every trained item is drawn at times, or nothing would hold its score down.
             frequencies = (frequencies[: self._retrievable.stop] + 1) ** FLATTENING
             frequencies[:FIRST_ID] = 0
-        self._chances = frequencies / frequencies.sum()
-        self._totals = self._chances.cumsum()
+        self._sampler = (ByFrequency if model.negatives == "sampled" else InBatch)(frequencies)
 
     def check_held_out(self) -> None:
         for name, split in self.held_out.items():
@@ -64,7 +63,7 @@ class Retrieval(Objective):
         users, weights = model(batch), self._tensor(rows.weights) / self._mean_weight
         if self._is_labelled:
             logits = (users.unsqueeze(1) * model.item_vectors(batch.candidate)).sum(2)
-            loss = binary_cross_entropy_with_logits(logits, self._tensor(rows.labels), weights)
+            loss = log_loss(logits, self._tensor(rows.labels), weights) / rows.size
         else:
             counted = weights[:, 0] * self._tensor(rows.items[:, 0] < self._retrievable.stop)
             loss = (counted * self._softmax_losses(model, users, rows, rng)).mean()
@@ -73,11 +72,12 @@ class Retrieval(Objective):
     def _softmax_losses(
         self, model: RetrievalModel, users: Tensor, rows: Rows, rng: np.random.Generator
     ) -> Tensor:
-        targets = drawn = rows.items[:, 0]
-        if model.negatives == "sampled":
-            drawn = self._totals.searchsorted(rng.random(NEGATIVES) * self._totals[-1], "right")
+        targets = rows.items[:, 0]
+        (drawn,) = self._sampler.draw(rows.users, targets, NEGATIVES, rng)
         sample, counts = np.unique(drawn, return_counts=True)
-        weights = self._tensor(counts / (len(drawn) * self._chances[sample])).to(users.dtype)
+        weights = self._tensor(counts / (len(drawn) * self._sampler.chances[sample])).to(
+            users.dtype
+        )
         # Each item once, so that in-batch negatives are the very vectors of the positives.
         items, places = np.unique(np.concatenate([targets, sample]), return_inverse=True)
         vectors = item_vectors(model, self.dataset.encoding, items, self.device)

@@ -54,7 +54,7 @@ class RowOptimiser:
         return self._summed(parts or [(self._squares[:0].long(), self._weights[:0])])
 
     def averaged(self, rows: Tensor, gradient: Tensor, counts: list[int]) -> tuple[Tensor, Tensor]:
-        """The team's mean gradient, given how many rows each member has."""
+        """The processes' mean gradient, given how many rows each process has."""
         rows, gradient = (
             process_group.concatenate(rows, counts),
             process_group.concatenate(gradient, counts),

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.interaction.bi_interaction import FieldWiseBiInteraction
-from ctr_infer.layers.mlp import MLP
+from ctr_infer.layers.mlp import Head
 from ctr_infer.models.settings import setting
 from ctr_infer.models.tabular.model import DeepSettings, TabularModel
 from ctr_infer.schema import Schema
@@ -25,7 +25,7 @@ class FLEN(TabularModel):
         self.linear, self.embed = self.make_linear(), self.make_fields()
         width = self.embed.width
         self.pool = FieldWiseBiInteraction(len(self.embed.counts), settings.dice_factor)
-        self.field_wise = MLP([1, width], [1 + width], dropout=0)
+        self.field_wise = Head([1, width], [1 + width, 1], bias=False)
         self.mlp = self.make_mlp(*self.embed.flat_widths)
 
     def forward(self, batch: Batch) -> Tensor:
