@@ -44,6 +44,8 @@ class Table(nn.Module):
         return vectors
 
     def _gather(self, rows: Tensor) -> Tensor:
+        if self.training:  # its backward pass takes a third of the time
+            return self.table.index_select(0, rows.flatten()).view(*rows.shape, self.table.shape[1])
         return functional.embedding(rows, self.table)
 
 
