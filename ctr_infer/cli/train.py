@@ -8,12 +8,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from ctr_infer.cli.command import comma_separated, run_command
-from ctr_infer.cli.flags import (
-    TrainingFlags,
-    describe_models,
-    settings_help,
-    with_training_flags,
-)
+from ctr_infer.cli.flags import TrainingFlags, describe_models, settings_help, with_training_flags
 from ctr_infer.cli.summary import print_comparison, print_summary
 from ctr_infer.cli.terminal import Terminal
 from ctr_infer.reporter import SILENT

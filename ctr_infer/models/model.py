@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
+from ctr_infer.errors import InputError
 from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.embedding import FieldEmbedding
 from ctr_infer.models.recipe import Recipe
@@ -30,6 +31,13 @@ class Model(nn.Module):
         embedded = {column for embedding in embeddings for column in embedding.columns}
         used = (each for each in self.schema.inputs() if each.column in embedded)
         return tuple(each for each in used if each != self.schema.past_times)
+
+    def require_history(self, instead: str) -> None:
+        if not self.schema.has_history:
+            raise InputError(
+                f"{type(self).__name__} reads each user's history, and a table has none. Name "
+                f"the columns of a log with --user and --item, or choose {instead}."
+            )
 
     def pretraining(self) -> "Model | None":
         """A model to fit before this one, and which shares parameters with it."""

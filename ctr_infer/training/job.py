@@ -17,12 +17,7 @@ from ctr_infer.storage.manifest import MANIFEST, RUN
 from ctr_infer.storage.staging import Stage, check_replaceable, staged
 from ctr_infer.training import process_group, report, run
 from ctr_infer.training.checkpoints.checkpointer import Checkpointer, DiskCheckpointer
-from ctr_infer.training.checkpoints.identity import (
-    Identity,
-    differences,
-    identify,
-    identify_data,
-)
+from ctr_infer.training.checkpoints.identity import Identity, differences, identify, identify_data
 from ctr_infer.training.device import find_device, repeatable
 from ctr_infer.training.loop import Trainer
 from ctr_infer.training.options import TrainingOptions
@@ -142,15 +137,10 @@ class Job:
                     f"every process needs the same job, but in number {rank} {changed}"
                 )
         folder = folder or stage.checkpoints()
-        with closing(
-            DiskCheckpointer(folder, identity, options.resume, self.reporter)
-        ) as checkpoints:
-            if (
-                options.resume
-                and process_group.gather(process_group.is_rank_zero() and self._is_done(identity))[
-                    0
-                ]
-            ):
+        checkpoints = DiskCheckpointer(folder, identity, options.resume, self.reporter)
+        with closing(checkpoints):
+            is_done = options.resume and process_group.is_rank_zero() and self._is_done(identity)
+            if process_group.from_rank_zero(is_done):
                 self.reporter.note(f"{self.out} has finished, so there is nothing to resume.")
                 return
             checkpoints.announce()

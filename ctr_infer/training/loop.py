@@ -106,7 +106,7 @@ class Trainer:
         """One pass over the training rows, or the rest of one: their mean log loss, and seconds."""
         rows, processes = len(self.objective.train), process_group.size()
         place = self._place or _EpochProgress(
-            process_group.gather(int(self.rng.integers(2**63)))[0]
+            process_group.from_rank_zero(int(self.rng.integers(2**63)))
         )
         self._place, start = place, time.perf_counter() - place.seconds
         batches = self.objective.train.batches(-(-self.recipe.batch_size // processes), place.seed)
@@ -171,7 +171,9 @@ class Trainer:
     def _validate(self, lead: str) -> Metrics:
         outcome = self.objective.evaluate(self.optimiser.kept, self.objective.held_out["valid"])
         # Rank zero's figures, so that all agree on when to stop.
-        valid = process_group.gather(outcome.metrics() if process_group.is_rank_zero() else {})[0]
+        valid = process_group.from_rank_zero(
+            outcome.metrics() if process_group.is_rank_zero() else {}
+        )
         headline = self.objective.headline
         self.reporter.milestone(
             f"{lead} validation {METRIC_TITLES[headline]} {valid[headline]:.4f}"

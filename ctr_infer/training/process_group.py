@@ -90,6 +90,10 @@ def gather(value: T) -> list[T]:
     return values
 
 
+def from_rank_zero(value: T) -> T:
+    return gather(value)[0]
+
+
 def concatenate(part: Tensor, lengths: Sequence[int]) -> Tensor:
     """Every process's part, given how long each is."""
     padded = torch.cat([part, part.new_empty(max(lengths) - len(part), *part.shape[1:])])

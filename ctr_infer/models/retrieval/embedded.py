@@ -7,7 +7,6 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from ctr_infer.errors import InputError
 from ctr_infer.layers.batch import Batch, Columns
 from ctr_infer.layers.dropout import Dropout
 from ctr_infer.layers.embedding import FieldEmbedding
@@ -89,11 +88,7 @@ class NextItemModel(EmbeddingModel):
         self, schema: Schema, settings: NextItemSettings, *, personal: bool = True
     ) -> None:
         super().__init__(schema, settings, personal=personal)
-        if not schema.has_history:
-            raise InputError(
-                f"{type(self).__name__} reads each user's history, and a table has none. Name "
-                "the columns of a log with --user and --item, or choose two-tower."
-            )
+        self.require_history("two-tower")
         ids = [column for column in schema.columns if column.name == schema.item]
         is_separate = settings.item_table == "separate"
         self.classes = FieldEmbedding(ids, self.width) if is_separate else None

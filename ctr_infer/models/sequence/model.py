@@ -6,7 +6,6 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from ctr_infer.errors import InputError
 from ctr_infer.layers.inputs.behaviour import Behaviour, BehaviourEmbedding
 from ctr_infer.layers.mlp import Head
 from ctr_infer.models.ranking import RankingModel
@@ -38,11 +37,7 @@ class SequenceModel(RankingModel):
 
     def __init__(self, schema: Schema, settings: SequenceSettings) -> None:
         super().__init__(schema, settings)
-        if not schema.has_history:
-            raise InputError(
-                f"{type(self).__name__} reads each user's history, and a table has none. Name "
-                "the columns of a log with --user and --item, or choose a model such as deepfm."
-            )
+        self.require_history("a model such as deepfm")
         optional = {schema.user: settings.user_id, schema.time: settings.clock}
         columns = schema.with_role(Role.USER, Role.CONTEXT)
         profile = [column for column in columns if optional.get(column.name, True)]

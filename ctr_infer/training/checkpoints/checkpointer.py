@@ -56,7 +56,7 @@ class DiskCheckpointer(Checkpointer):
         self.folder, self._identity = folder, identity
         self._resume, self._reporter = resume, reporter
         found = _find(folder, identity, resume, reporter) if process_group.is_rank_zero() else None
-        found = process_group.gather(found)[0] or {}
+        found = process_group.from_rank_zero(found) or {}
         self.notes: Progress = found.get("notes", {})
         self._progress: Progress | None = found.get("progress")
         self._newest = self._named = found.get("best", 0)
@@ -99,7 +99,7 @@ class DiskCheckpointer(Checkpointer):
 
     def is_due(self, *, between_epochs: bool) -> bool:
         wait = max(self._cost / COST, 0 if between_epochs else INTERVAL)
-        return process_group.gather(time.perf_counter() - self._saved_at >= wait)[0]
+        return process_group.from_rank_zero(time.perf_counter() - self._saved_at >= wait)
 
     def save(self, tensors: Tensors, progress: Progress) -> None:
         if not process_group.is_rank_zero():

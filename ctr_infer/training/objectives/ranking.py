@@ -106,7 +106,7 @@ def _collect(split: Split, logits_of: Callable[[Arrays], Mapping[str, np.ndarray
             for field, each, dtype in zip(own, values, Predictions.DTYPES, strict=True):
                 field += np.broadcast_to(each, rows.mask.shape)[rows.mask].astype(dtype).tobytes()
     outcomes = Outcomes()
-    for label in process_group.gather(list(fields))[0]:
+    for label in process_group.from_rank_zero(list(fields)):
         own = fields.pop(label, [bytearray() for _ in Predictions.DTYPES])
         whole = (b"".join(process_group.gather(own.pop(0))) for _ in Predictions.DTYPES)
         outcomes[label] = Predictions(*map(np.frombuffer, whole, Predictions.DTYPES))

@@ -6,9 +6,7 @@ from torch import Tensor
 from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.inputs.groups import join
 from ctr_infer.layers.interaction.convolution import FeatureGeneration
-from ctr_infer.layers.interaction.pairs import (
-    InnerProducts,
-)
+from ctr_infer.layers.interaction.pairs import InnerProducts
 from ctr_infer.models.settings import setting
 from ctr_infer.models.tabular.model import DeepSettings, TabularModel, sizes
 from ctr_infer.schema import Schema

@@ -5,10 +5,7 @@ from torch import Tensor, nn
 
 from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.inputs.groups import join
-from ctr_infer.layers.interaction.pairs import (
-    InnerProducts,
-    KernelProducts,
-)
+from ctr_infer.layers.interaction.pairs import InnerProducts, KernelProducts
 from ctr_infer.models.settings import setting
 from ctr_infer.models.tabular.model import DeepSettings, TabularModel
 from ctr_infer.schema import Schema

@@ -6,9 +6,7 @@ from torch import Tensor, nn
 from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.inputs.groups import join
 from ctr_infer.layers.interaction.field_attention import AttentionPooling
-from ctr_infer.layers.interaction.pairs import (
-    ElementProducts,
-)
+from ctr_infer.layers.interaction.pairs import ElementProducts
 from ctr_infer.models.settings import setting
 from ctr_infer.models.tabular.model import EmbeddingSettings, TabularModel
 from ctr_infer.schema import Schema
