@@ -17,22 +17,21 @@ from ctr_infer.schema import Input, Schema
 DROPOUT = 0.2
 
 
-@dataclass(frozen=True)
-class SDMSettings(NextItemSettings):
-    user_attention: bool = setting(True, "pool the session by the profile, or take its last step")
-    long_term: bool = setting(True, "gate in what came before the session")
-    targets: int = setting(1, "train on any of the next so many events", least=1, below=101)
-    session_size: int = setting(5, "the most events in the session", least=1, below=101)
-    pause: int = setting(1800, "seconds without an event that end a session", least=1)
-    heads: int = setting(2, "of self-attention", least=1, below=65)
-
-
 class SDM(NextItemModel):
     """The latest session, gated with earlier behaviour (Lv et al., 2019)."""
 
-    Settings = SDMSettings
+    @dataclass(frozen=True)
+    class Settings(NextItemSettings):
+        user_attention: bool = setting(
+            True, "pool the session by the profile, or take its last step"
+        )
+        long_term: bool = setting(True, "gate in what came before the session")
+        targets: int = setting(1, "train on any of the next so many events", least=1, below=101)
+        session_size: int = setting(5, "the most events in the session", least=1, below=101)
+        pause: int = setting(1800, "seconds without an event that end a session", least=1)
+        heads: int = setting(2, "of self-attention", least=1, below=65)
 
-    def __init__(self, schema: Schema, settings: SDMSettings) -> None:
+    def __init__(self, schema: Schema, settings: Settings) -> None:
         personal = settings.user_attention or settings.long_term
         super().__init__(schema, settings, personal=personal)
         if settings.targets > 1 and not schema.layout.is_log:

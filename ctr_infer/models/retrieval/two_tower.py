@@ -13,20 +13,18 @@ from ctr_infer.schema import UNKNOWN, Schema
 DROPOUT = 0.4
 
 
-@dataclass(frozen=True)
-class TwoTowerSettings(EmbeddingSettings):
-    hidden_ids: float = setting(0.1, "share of items trained as if new, by attributes", below=1)
-
-
 class TwoTower(EmbeddingModel):
     """An MLP for the user and one for the item, which can place new items (Yi et al., 2019)."""
 
-    Settings = TwoTowerSettings
+    @dataclass(frozen=True)
+    class Settings(EmbeddingSettings):
+        hidden_ids: float = setting(0.1, "share of items trained as if new, by attributes", below=1)
+
     recipe = replace(EmbeddingModel.recipe, batch_size=1024)
     negatives = "in-batch"
     learns_from_labels = has_item_tower = True
 
-    def __init__(self, schema: Schema, settings: TwoTowerSettings) -> None:
+    def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)
         fields, width = self.past_width + self.profile.width, self.width
         if not fields:

@@ -20,17 +20,6 @@ _AUXILIARY = {"softmax": SoftmaxLoss, "inner": InnerProductLoss, "net": NetworkL
 _AUXILIARY_STEPS = 3  # at most, on average, for each user of a batch
 
 
-@dataclass(frozen=True)
-class DIENSettings(BaseSettings):
-    cell: Cell = setting("augru", "how interest evolves")
-    attention: Literal["bilinear", "mlp"] = setting(
-        "bilinear", "the paper's, or its authors' code's"
-    )
-    auxiliary: Literal["softmax", "inner", "net", "none"] = setting("softmax", "the next-item loss")
-    alpha: float = setting(2.0, "weight of the auxiliary loss")
-    hidden_size: int = setting(0, "width of both recurrent layers; 0 for an item's", below=4097)
-
-
 class DIEN(SequenceModel):
     """Deep Interest Evolution Network (Zhou et al., 2019).
 
@@ -38,9 +27,19 @@ class DIEN(SequenceModel):
     interests that bear on each candidate.
     """
 
-    Settings = DIENSettings
+    @dataclass(frozen=True)
+    class Settings(BaseSettings):
+        cell: Cell = setting("augru", "how interest evolves")
+        attention: Literal["bilinear", "mlp"] = setting(
+            "bilinear", "the paper's, or its authors' code's"
+        )
+        auxiliary: Literal["softmax", "inner", "net", "none"] = setting(
+            "softmax", "the next-item loss"
+        )
+        alpha: float = setting(2.0, "weight of the auxiliary loss")
+        hidden_size: int = setting(0, "width of both recurrent layers; 0 for an item's", below=4097)
 
-    def __init__(self, schema: Schema, settings: DIENSettings) -> None:
+    def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)
         width = self.item_width
         hidden = settings.hidden_size or width

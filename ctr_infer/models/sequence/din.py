@@ -10,19 +10,17 @@ from ctr_infer.models.settings import setting
 from ctr_infer.schema import Schema
 
 
-@dataclass(frozen=True)
-class DINSettings(BaseSettings):
-    softmax: bool = setting(False, "normalise the attention, which the paper does not")
-
-
 class DIN(SequenceModel):
     """Deep Interest Network: the history, weighed for each candidate (Zhou et al., 2018)."""
 
-    Settings = DINSettings
+    @dataclass(frozen=True)
+    class Settings(BaseSettings):
+        softmax: bool = setting(False, "normalise the attention, which the paper does not")
+
     # Nothing bounds the weights without a softmax, and validation dips while their scale settles.
     recipe = replace(SequenceModel.recipe, patience=5)
 
-    def __init__(self, schema: Schema, settings: DINSettings) -> None:
+    def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)
         width = self.item_width
         self.attention = ActivationUnit(width)

@@ -16,14 +16,6 @@ from ctr_infer.models.settings import setting
 from ctr_infer.schema import Input, Schema
 
 
-@dataclass(frozen=True)
-class DSINSettings(SequenceSettings):
-    sessions: int = setting(5, "how many of the newest sessions are read", least=1, below=65)
-    session_size: int = setting(10, "newest events read from each session", least=1, below=257)
-    pause_minutes: int = setting(30, "the pause that ends a session", least=1, below=10**9)
-    heads: int = setting(2, "self-attention heads", least=1, below=65)
-
-
 class DSIN(SequenceModel):
     """Deep Session Interest Network (Feng et al., 2019).
 
@@ -31,9 +23,14 @@ class DSIN(SequenceModel):
     clock, the history is cut into runs of `session_size` events.
     """
 
-    Settings = DSINSettings
+    @dataclass(frozen=True)
+    class Settings(SequenceSettings):
+        sessions: int = setting(5, "how many of the newest sessions are read", least=1, below=65)
+        session_size: int = setting(10, "newest events read from each session", least=1, below=257)
+        pause_minutes: int = setting(30, "the pause that ends a session", least=1, below=10**9)
+        heads: int = setting(2, "self-attention heads", least=1, below=65)
 
-    def __init__(self, schema: Schema, settings: DSINSettings) -> None:
+    def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)
         width = self.item_width
         self.encode = SessionEncoder(

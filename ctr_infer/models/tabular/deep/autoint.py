@@ -11,20 +11,17 @@ from ctr_infer.models.tabular.model import DeepSettings, TabularModel
 from ctr_infer.schema import Schema
 
 
-@dataclass(frozen=True)
-class AutoIntSettings(DeepSettings):
-    layers: int = setting(2, "interacting layers", least=1, below=33)
-    heads: int = setting(2, "attention heads", least=1, below=65)
-    attention_dim: int = setting(32, "width of all heads together", least=1, below=4097)
-    mlp: bool = setting(False, "add an MLP beside them, as the paper's AutoInt+ does")
-
-
 class AutoInt(TabularModel):
     """Multi-head self-attention over the fields (Song et al., 2019)."""
 
-    Settings = AutoIntSettings
+    @dataclass(frozen=True)
+    class Settings(DeepSettings):
+        layers: int = setting(2, "interacting layers", least=1, below=33)
+        heads: int = setting(2, "attention heads", least=1, below=65)
+        attention_dim: int = setting(32, "width of all heads together", least=1, below=4097)
+        mlp: bool = setting(False, "add an MLP beside them, as the paper's AutoInt+ does")
 
-    def __init__(self, schema: Schema, settings: AutoIntSettings) -> None:
+    def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)
         self.embed = self.make_fields()
         widths = [self.embed.width, *[settings.attention_dim] * settings.layers]

@@ -10,19 +10,16 @@ from ctr_infer.models.tabular.model import DeepSettings, TabularModel, sizes
 from ctr_infer.schema import Schema
 
 
-@dataclass(frozen=True)
-class CCPMSettings(DeepSettings):
-    hidden: str = setting("128", "widths of the MLP's layers")
-    maps: str = setting("4,4", "feature maps in each convolution")
-    kernel: int = setting(5, "fields that a filter spans", least=1, below=257)
-
-
 class CCPM(TabularModel):
     """Convolutions across the fields, with flexible k-max pooling (Liu et al., 2015)."""
 
-    Settings = CCPMSettings
+    @dataclass(frozen=True)
+    class Settings(DeepSettings):
+        hidden: str = setting("128", "widths of the MLP's layers")
+        maps: str = setting("4,4", "feature maps in each convolution")
+        kernel: int = setting(5, "fields that a filter spans", least=1, below=257)
 
-    def __init__(self, schema: Schema, settings: CCPMSettings) -> None:
+    def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)
         self.embed = self.make_fields()
         self.convolve = FlexiblePooledConvolutions(

@@ -10,18 +10,15 @@ from ctr_infer.models.tabular.model import DeepSettings, TabularModel
 from ctr_infer.schema import Schema
 
 
-@dataclass(frozen=True)
-class DCNSettings(DeepSettings):
-    cross_layers: int = setting(3, "how many cross layers", least=1, below=33)
-    cross: Literal["vector", "matrix"] = setting("vector", "a cross layer's weight")
-
-
 class DCN(TabularModel):
     """Deep & Cross Network: cross layers beside an MLP (Wang et al., 2017)."""
 
-    Settings = DCNSettings
+    @dataclass(frozen=True)
+    class Settings(DeepSettings):
+        cross_layers: int = setting(3, "how many cross layers", least=1, below=33)
+        cross: Literal["vector", "matrix"] = setting("vector", "a cross layer's weight")
 
-    def __init__(self, schema: Schema, settings: DCNSettings) -> None:
+    def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)
         self.embed = self.make_fields()
         cross = VectorCross if settings.cross == "vector" else MatrixCross

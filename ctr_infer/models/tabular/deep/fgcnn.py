@@ -12,19 +12,16 @@ from ctr_infer.models.tabular.model import DeepSettings, TabularModel, sizes
 from ctr_infer.schema import Schema
 
 
-@dataclass(frozen=True)
-class FGCNNSettings(DeepSettings):
-    maps: str = setting("4,6", "feature maps in each convolution")
-    new_maps: int = setting(1, "new fields for each pooled position", least=1, below=65)
-    kernel: int = setting(5, "fields that a filter spans", least=1, below=257)
-
-
 class FGCNN(TabularModel):
     """An inner-product net on the fields and new ones that a CNN generates (Liu et al., 2019)."""
 
-    Settings = FGCNNSettings
+    @dataclass(frozen=True)
+    class Settings(DeepSettings):
+        maps: str = setting("4,6", "feature maps in each convolution")
+        new_maps: int = setting(1, "new fields for each pooled position", least=1, below=65)
+        kernel: int = setting(5, "fields that a filter spans", least=1, below=257)
 
-    def __init__(self, schema: Schema, settings: FGCNNSettings) -> None:
+    def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)
         self.embed, self.embed_for_generation = self.make_fields(), self.make_fields()
         count, width, maps = self.embed.count, self.embed.width, sizes("maps", settings.maps)

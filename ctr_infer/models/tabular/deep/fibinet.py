@@ -11,19 +11,16 @@ from ctr_infer.models.tabular.model import DeepSettings, TabularModel
 from ctr_infer.schema import Schema
 
 
-@dataclass(frozen=True)
-class FiBiNETSettings(DeepSettings):
-    hidden: str = setting("64,64", "widths of the MLP's layers")
-    bilinear: Sharing = setting("field", "what has a matrix of its own")
-    reduction: int = setting(3, "how much narrower SENET's hidden layer is", least=1)
-
-
 class FiBiNET(TabularModel):
     """Bilinear products of the fields, plain and reweighted by SENET (Huang et al., 2019)."""
 
-    Settings = FiBiNETSettings
+    @dataclass(frozen=True)
+    class Settings(DeepSettings):
+        hidden: str = setting("64,64", "widths of the MLP's layers")
+        bilinear: Sharing = setting("field", "what has a matrix of its own")
+        reduction: int = setting(3, "how much narrower SENET's hidden layer is", least=1)
 
-    def __init__(self, schema: Schema, settings: FiBiNETSettings) -> None:
+    def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)
         self.linear, self.embed = self.make_linear(), self.make_fields()
         count, width = self.embed.count, self.embed.width

@@ -10,17 +10,16 @@ from ctr_infer.models.tabular.model import DeepSettings, TabularModel
 from ctr_infer.schema import Schema
 
 
-@dataclass(frozen=True)
-class FLENSettings(DeepSettings):
-    dice_factor: float = setting(0.2, "share of a product's factors dropped in training", below=1)
-
-
 class FLEN(TabularModel):
     """Bi-interaction within and between user, context and item, and an MLP (Chen et al., 2019)."""
 
-    Settings = FLENSettings
+    @dataclass(frozen=True)
+    class Settings(DeepSettings):
+        dice_factor: float = setting(
+            0.2, "share of a product's factors dropped in training", below=1
+        )
 
-    def __init__(self, schema: Schema, settings: FLENSettings) -> None:
+    def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)
         self.linear, self.embed = self.make_linear(), self.make_fields()
         width = self.embed.width

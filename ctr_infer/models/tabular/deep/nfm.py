@@ -9,17 +9,14 @@ from ctr_infer.models.tabular.model import DeepSettings, TabularModel
 from ctr_infer.schema import Schema
 
 
-@dataclass(frozen=True)
-class NFMSettings(DeepSettings):
-    hidden: str = setting("64", "widths of the MLP's layers")
-
-
 class NFM(TabularModel):
     """Neural factorisation machine: an MLP on bi-interaction pooling (He and Chua, 2017)."""
 
-    Settings = NFMSettings
+    @dataclass(frozen=True)
+    class Settings(DeepSettings):
+        hidden: str = setting("64", "widths of the MLP's layers")
 
-    def __init__(self, schema: Schema, settings: NFMSettings) -> None:
+    def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)
         self.linear, self.embed = self.make_linear(), self.make_fields()
         self.mlp = self.make_mlp(self.embed.width)

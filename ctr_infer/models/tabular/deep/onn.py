@@ -10,17 +10,16 @@ from ctr_infer.models.tabular.model import DeepSettings, TabularModel
 from ctr_infer.schema import Schema
 
 
-@dataclass(frozen=True)
-class ONNSettings(DeepSettings):
-    embedding_dim: int = setting(8, "width of each of a field's embeddings", least=1, below=4097)
-
-
 class ONN(TabularModel):
     """Operation-aware network: an embedding for each use of a field (Yang et al., 2019)."""
 
-    Settings = ONNSettings
+    @dataclass(frozen=True)
+    class Settings(DeepSettings):
+        embedding_dim: int = setting(
+            8, "width of each of a field's embeddings", least=1, below=4097
+        )
 
-    def __init__(self, schema: Schema, settings: ONNSettings) -> None:
+    def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)
         count = len(self.inputs)
         self.operate = OperationProducts(count)

@@ -11,17 +11,14 @@ from ctr_infer.models.tabular.model import DeepSettings, TabularModel
 from ctr_infer.schema import Schema
 
 
-@dataclass(frozen=True)
-class PNNSettings(DeepSettings):
-    product: Literal["inner", "outer", "both"] = setting("inner", "how a pair is multiplied")
-
-
 class PNN(TabularModel):
     """An MLP on the embeddings and the products of all their pairs (Qu et al., 2016)."""
 
-    Settings = PNNSettings
+    @dataclass(frozen=True)
+    class Settings(DeepSettings):
+        product: Literal["inner", "outer", "both"] = setting("inner", "how a pair is multiplied")
 
-    def __init__(self, schema: Schema, settings: PNNSettings) -> None:
+    def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)
         self.embed = embed = self.make_fields()
         products = [

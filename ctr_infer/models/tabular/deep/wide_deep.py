@@ -11,18 +11,15 @@ from ctr_infer.models.tabular.model import DeepSettings, TabularModel
 from ctr_infer.schema import Column, Group, Kind, Schema
 
 
-@dataclass(frozen=True)
-class WideDeepSettings(DeepSettings):
-    crosses: str = setting("pairs", "categories to cross, as a*b,a*c*d; or all pairs, or none")
-    buckets: int = setting(100_003, "weights that the crosses hash into", least=1, below=2**26)
-
-
 class WideDeep(TabularModel):
     """A linear model with crossed features, trained jointly with an MLP (Cheng et al., 2016)."""
 
-    Settings = WideDeepSettings
+    @dataclass(frozen=True)
+    class Settings(DeepSettings):
+        crosses: str = setting("pairs", "categories to cross, as a*b,a*c*d; or all pairs, or none")
+        buckets: int = setting(100_003, "weights that the crosses hash into", least=1, below=2**26)
 
-    def __init__(self, schema: Schema, settings: WideDeepSettings) -> None:
+    def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)
         present = [each.column for each in self.inputs if each.group != Group.HISTORY]
         crosses = _crosses(settings.crosses, [c for c in present if c.kind == Kind.CATEGORY])

@@ -9,17 +9,14 @@ from ctr_infer.models.tabular.model import DeepSettings, TabularModel, sizes
 from ctr_infer.schema import Schema
 
 
-@dataclass(frozen=True)
-class XDeepFMSettings(DeepSettings):
-    maps: str = setting("32,32", "feature maps in each layer of the CIN")
-
-
 class XDeepFM(TabularModel):
     """A compressed interaction network, a linear term and an MLP (Lian et al., 2018)."""
 
-    Settings = XDeepFMSettings
+    @dataclass(frozen=True)
+    class Settings(DeepSettings):
+        maps: str = setting("32,32", "feature maps in each layer of the CIN")
 
-    def __init__(self, schema: Schema, settings: XDeepFMSettings) -> None:
+    def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)
         maps = sizes("maps", settings.maps)
         self.linear, self.embed = self.make_linear(), self.make_fields()

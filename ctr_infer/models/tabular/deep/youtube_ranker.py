@@ -9,13 +9,6 @@ from ctr_infer.models.tabular.model import DeepSettings, TabularModel
 from ctr_infer.schema import Schema
 
 
-@dataclass(frozen=True)
-class YouTubeRankerSettings(DeepSettings):
-    numbers: Scaling = setting("quantile", "how a number becomes features")
-    dropout: float = setting(0.0, "share of embedding values dropped in training", below=1)
-    hidden: str = setting("256,128,64", "widths of the MLP's layers")
-
-
 class YouTubeRanker(TabularModel):
     """An MLP that scores expected watch time, given as --weight (Covington et al., 2016).
 
@@ -23,12 +16,17 @@ class YouTubeRanker(TabularModel):
     `E[T] / (1 - P(click))`, which is `E[T]` where clicks are rare.
     """
 
-    Settings = YouTubeRankerSettings
+    @dataclass(frozen=True)
+    class Settings(DeepSettings):
+        numbers: Scaling = setting("quantile", "how a number becomes features")
+        dropout: float = setting(0.0, "share of embedding values dropped in training", below=1)
+        hidden: str = setting("256,128,64", "widths of the MLP's layers")
+
     # A few heavy rows make a noisy gradient, and decay would pull every score towards the mean.
     recipe = replace(TabularModel.recipe, batch_size=1024, weight_decay=0.01, averaging=3)
     scores_expected_weight = True
 
-    def __init__(self, schema: Schema, settings: YouTubeRankerSettings) -> None:
+    def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)
         self.embed = self.make_fields()
         self.mlp = self.make_mlp(*self.embed.flat_widths)

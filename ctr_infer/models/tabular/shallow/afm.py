@@ -12,17 +12,14 @@ from ctr_infer.models.tabular.model import EmbeddingSettings, TabularModel
 from ctr_infer.schema import Schema
 
 
-@dataclass(frozen=True)
-class AFMSettings(EmbeddingSettings):
-    attention_dim: int = setting(16, "width of the attention net", least=1, below=4097)
-
-
 class AFM(TabularModel):
     """Attentional factorisation machine: pair products pooled by attention (Xiao et al., 2017)."""
 
-    Settings = AFMSettings
+    @dataclass(frozen=True)
+    class Settings(EmbeddingSettings):
+        attention_dim: int = setting(16, "width of the attention net", least=1, below=4097)
 
-    def __init__(self, schema: Schema, settings: AFMSettings) -> None:
+    def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)
         self.linear, self.embed = self.make_linear(), self.make_fields()
         self.products = ElementProducts(self.embed.count)

@@ -15,20 +15,18 @@ from ctr_infer.models.tabular.shallow.lr import LinearSettings
 from ctr_infer.schema import Schema
 
 
-@dataclass(frozen=True)
-class PLMSettings(LinearSettings):
-    regions: int = setting(12, "how many linear pieces", least=2, below=4097)
-    l1: float = setting(1e-6, "penalty on each weight")
-    l21: float = setting(1e-5, "penalty on the length of each feature's weights")
-
-
 class PLM(TabularModel):
     """Piece-wise linear model: a softmax mixture of logistic regressions (Gai et al., 2017)."""
 
-    Settings = PLMSettings
+    @dataclass(frozen=True)
+    class Settings(LinearSettings):
+        regions: int = setting(12, "how many linear pieces", least=2, below=4097)
+        l1: float = setting(1e-6, "penalty on each weight")
+        l21: float = setting(1e-5, "penalty on the length of each feature's weights")
+
     recipe = replace(TabularModel.recipe, learning_rate=1e-2)
 
-    def __init__(self, schema: Schema, settings: PLMSettings) -> None:
+    def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)
         self.weights = Fields(self.inputs, 2 * settings.regions, settings.numbers)
         for table in tables_of(self):
