@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models.model import Model
+from ctr_infer.models.probe import evaluating
 from ctr_infer.ops.operator import DOMAIN, OPSET
 from ctr_infer.ops.registry import OPERATORS
 from ctr_infer.runtime.random_inputs import random_inputs
@@ -93,7 +94,8 @@ def optimise(model: ir.Model) -> None:
 def add_functions(model: ir.Model, *, stock: bool = False) -> None:
     """Gives each fused operator in the graph its function, in place of any that it has."""
     for name in fused_operators(model):
-        function = ir.from_proto(onnx.parser.parse_function(OPERATORS[name].function(stock=stock)))
+        text = OPERATORS[name].function(stock=stock)
+        function = ir.serde.deserialize_function(onnx.parser.parse_function(text))
         model.functions[function.identifier()] = function
     RemoveUnusedNodesPass()(model)
 
@@ -145,18 +147,6 @@ class _Served(nn.Module):
     def forward(self, *tensors: Tensor) -> list[Tensor]:
         batch = Batch.from_inputs(dict(zip(self.names, tensors, strict=True)))
         return list(self.model.infer(batch).values())
-
-
-@contextmanager
-def evaluating(module: nn.Module) -> Iterator[None]:
-    """Evaluation mode, after which each part of the module gets its own mode back."""
-    modes = {each: each.training for each in module.modules()}
-    module.eval()
-    try:
-        yield
-    finally:
-        for each, training in modes.items():
-            each.training = training
 
 
 @contextmanager

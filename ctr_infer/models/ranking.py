@@ -1,13 +1,16 @@
 """What every ranking model is: a function from a batch to one logit per candidate and label."""
 
 from collections.abc import Mapping
-from typing import ClassVar
+from dataclasses import replace
+from typing import Any, ClassVar
 
 from torch import Tensor
 
 from ctr_infer.layers.batch import Batch, ItemSampler
+from ctr_infer.layers.table import or_unknown
 from ctr_infer.models.model import Model
-from ctr_infer.schema import Task
+from ctr_infer.models.probe import inputs_read
+from ctr_infer.schema import Group, Input, Task
 
 Logits = Tensor | Mapping[str, Tensor]
 """`[U, N]` for each label, by its name. With one label, the tensor alone will do."""
@@ -20,6 +23,25 @@ class RankingModel(Model):
 
     task = Task.RANKING
     scores_expected_weight: ClassVar[bool] = False  # if so, only positives are weighted
+    # If so, nothing but `FieldEmbedding` reads a column. It names them, and takes any index.
+    embeds_everything: ClassVar[bool] = False
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        """The inputs that `forward` reads. It is run to find them, so `__init__` cannot ask."""
+        read = () if self.embeds_everything else inputs_read(self, self.schema.inputs())
+        return tuple(dict.fromkeys([*super().inputs, *read]))
+
+    def __call__(self, batch: Batch, *others: Any, **named: Any) -> Any:
+        """`forward` sees any index outside its column as "unknown", and so may use any table."""
+        if not self.embeds_everything:
+            groups: dict[str, Any] = {group.value: dict(getattr(batch, group)) for group in Group}
+            for each in self.schema.inputs():
+                values, column = groups[each.group], each.column
+                if column.kind.has_vocabulary and column.name in values:
+                    values[column.name] = or_unknown(values[column.name], column.size - 1)
+            batch = replace(batch, **groups)
+        return super().__call__(batch, *others, **named)
 
     @property
     def outputs(self) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ctr_infer.export.graph import evaluating, to_onnx
+from ctr_infer.export.graph import to_onnx
 from ctr_infer.export.options import ExportOptions
 from ctr_infer.export.passes.portable import make_portable
 from ctr_infer.export.passes.tables import Tables, round_tables
@@ -17,6 +17,7 @@ from ctr_infer.export.verify.compare import verify, with_scores
 from ctr_infer.export.weights import save_graphs
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models import Model, RetrievalModel
+from ctr_infer.models.probe import evaluating
 from ctr_infer.runtime.bundle import ITEM_MODEL, ITEM_TEST_VECTORS
 from ctr_infer.schema import ITEM_VECTOR, USER_VECTOR, Group, Input, Role
 from ctr_infer.storage.arrays import save_arrays

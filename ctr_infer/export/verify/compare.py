@@ -9,10 +9,10 @@ import torch
 from onnxruntime import InferenceSession
 
 from ctr_infer.errors import InputError
-from ctr_infer.export.graph import evaluating
 from ctr_infer.export.passes.precision import TOLERANCES, Precision
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models.model import Model
+from ctr_infer.models.probe import evaluating
 from ctr_infer.ops import reference_ops
 from ctr_infer.runtime.session import open_session
 from ctr_infer.storage.arrays import Arrays

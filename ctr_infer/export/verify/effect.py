@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from ctr_infer.evaluation.metrics import Predictions
-from ctr_infer.export.graph import evaluating
 from ctr_infer.export.verify.compare import with_scores
 from ctr_infer.models import Model, RetrievalModel
+from ctr_infer.models.probe import evaluating
 from ctr_infer.storage.arrays import Arrays
 from ctr_infer.training.objectives.ranks import NOTHING, best_unseen
 from ctr_infer.training.objectives.retrieval import catalogue_vectors

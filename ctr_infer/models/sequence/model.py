@@ -25,6 +25,7 @@ class SequenceSettings(Settings):
 class SequenceModel(RankingModel):
     """Starts from `self.embed(batch)`, and ends in `self.logits(...)`."""
 
+    embeds_everything = True
     recipe = Recipe(
         batch_size=1024,
         learning_rate=2e-2,

@@ -49,6 +49,7 @@ class DeepSettings(EmbeddingSettings):
 class TabularModel(RankingModel):
     """Sees each input as a field. Subclasses add `self.bias` to their logit."""
 
+    embeds_everything = True
     # Chosen by log loss, since the AUC of a small table peaks before the scores are calibrated.
     recipe = Recipe(
         epochs=100,

@@ -1,0 +1,48 @@
+"""Finds which inputs a model reads, by watching it score a made-up batch."""
+
+from collections import UserDict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+from ctr_infer.layers.batch import Batch
+from ctr_infer.ops import reference_ops
+from ctr_infer.schema import UNKNOWN, Group, Input, Kind
+
+
+class _Watched(UserDict[str, Tensor]):
+    def __init__(self) -> None:
+        super().__init__()
+        self.read: set[str] = set()
+
+    def __getitem__(self, name: str) -> Tensor:
+        self.read.add(name)
+        return self.data[name]
+
+
+def inputs_read(model: nn.Module, offered: Sequence[Input]) -> list[Input]:
+    """Those that its `forward` takes from the batch."""
+    device, groups = next(model.parameters()).device, {group: _Watched() for group in Group}
+    for each in offered:
+        kind = each.column.kind
+        rank = 1 + (each.group in (Group.HISTORY, Group.CANDIDATE)) + (kind == Kind.LIST)
+        value = 0.0 if kind == Kind.NUMBER else UNKNOWN
+        groups[each.group][each.column.name] = torch.full([2] * rank, value, device=device)
+    lengths = torch.tensor([2, 2], device=device)
+    with evaluating(model), reference_ops(), torch.no_grad():
+        model.forward(Batch(history_length=lengths, **{g.value: groups[g] for g in Group}))
+    return [each for each in offered if each.column.name in groups[each.group].read]
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """Evaluation mode, after which each part of the module gets its own mode back."""
+    modes = {each: each.training for each in module.modules()}
+    module.eval()
+    try:
+        yield
+    finally:
+        for each, training in modes.items():
+            each.training = training
