@@ -41,6 +41,19 @@ def test_a_mismatch_fails_and_is_named(client, write_bundle):
     assert process.returncode == 1
 
 
+@pytest.mark.parametrize("name", ["newest", "cpp", "node", "openvino"])
+def test_every_output_is_compared(name, client_of, write_bundle):
+    signature = '(float[U, N] given) => (float[U, N] score, float[U, N] "score.buy")'
+    nodes = 'score = Neg (given)  "score.buy" = Abs (given)'
+    proto = onnx.parser.parse_model(f"{HEADER} both {signature} {{ {nodes} }}")
+    seconds = {"right": 0.5, "wrong": 0.6, "nan": np.nan}
+    first = negation([[0.5]], [[0.5]])
+    cases = {key: first | {"score.buy": np.float32([[x]])} for key, x in seconds.items()}
+    process = client_of(name).replay(write_bundle(proto, cases))
+    verdicts = {path.stem: verdict for path, verdict in process.verdicts.items()}
+    assert verdicts == {"right": "ok", "wrong": "FAILED", "nan": "FAILED"}
+
+
 @pytest.mark.parametrize("name", ["newest", "cpp", "node"])
 def test_a_bundle_with_nothing_to_replay_fails(name, client_of, write_bundle):
     process = client_of(name).replay(write_bundle(NEGATE, {}))

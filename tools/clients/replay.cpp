@@ -61,15 +61,21 @@ float largest_error(const Ort::Value& actual, const json& expected) {
 }
 
 float replay(Ort::Session& session, const json& tensors) {
-  const std::string output = session.GetOutputNames().at(0);
+  const std::vector<std::string> outputs = session.GetOutputNames();
   Ort::IoBinding binding(session);
   for (const std::string& name : session.GetInputNames()) {
     binding.BindInput(name.c_str(), to_tensor(tensors.at(name)));
   }
-  binding.BindOutput(output.c_str(),
-                     Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault));
+  const auto memory = Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault);
+  for (const std::string& name : outputs) binding.BindOutput(name.c_str(), memory);
   session.Run(Ort::RunOptions(), binding);
-  return largest_error(binding.GetOutputValues().at(0), tensors.at(output));
+  const std::vector<Ort::Value> values = binding.GetOutputValues();
+  float largest = 0;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const float error = largest_error(values.at(i), tensors.at(outputs[i]));
+    if (std::isnan(error) || error > largest) largest = error;
+  }
+  return largest;
 }
 
 int main(int argc, char** argv) try {

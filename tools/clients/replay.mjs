@@ -28,12 +28,12 @@ function load(model) {
 
 async function* replay(model, vectors, tolerance) {
   const session = await load(model);
-  const [output] = session.outputNames;
   for (const path of readdirSync(vectors).map((name) => join(vectors, name))) {
     const tensors = readJson(path);
     const inputs = session.inputNames.map((name) => [name, toTensor(tensors[name])]);
     const outputs = await session.run(Object.fromEntries(inputs));
-    const error = largestError(outputs[output], toTensor(tensors[output]));
+    const errorOf = (name) => largestError(outputs[name], toTensor(tensors[name]));
+    const error = Math.max(...session.outputNames.map(errorOf));
     console.log(error <= tolerance ? "ok" : "FAILED", error.toExponential(1), path);
     yield error <= tolerance;
   }

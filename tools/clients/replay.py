@@ -4,14 +4,14 @@ import argparse
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 Tensors = dict[str, np.ndarray]
-Graph = tuple[str, Callable[[Tensors], np.ndarray]]  # its output's name, and what computes it
+Graph = tuple[list[str], Callable[[Tensors], Iterable[np.ndarray]]]  # outputs, and what gives them
 
 
 def on_onnxruntime(model: Path, library: str | None) -> Graph:
@@ -23,7 +23,7 @@ def on_onnxruntime(model: Path, library: str | None) -> Graph:
     if library:
         options.register_custom_ops_library(library)
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-    return session.get_outputs()[0].name, lambda inputs: session.run(None, inputs)[0]
+    return [each.name for each in session.get_outputs()], partial(session.run, None)
 
 
 def on_openvino(model: Path) -> Graph:
@@ -31,7 +31,7 @@ def on_openvino(model: Path) -> Graph:
 
     settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
     compiled = openvino.compile_model(model, "CPU", settings)
-    return compiled.output().any_name, lambda inputs: compiled(inputs)[0]
+    return [each.any_name for each in compiled.outputs], lambda inputs: compiled(inputs).values()
 
 
 def read_tensors(path: Path) -> Tensors:
@@ -51,11 +51,11 @@ def largest_error(actual: np.ndarray, expected: np.ndarray) -> float:
 def replay(bundle: Path, load: Callable[[Path], Graph]) -> Iterator[bool]:
     tolerance = json.loads((bundle / "manifest.json").read_bytes())["tolerance"]
     for prefix in ["", "item_"] if (bundle / "item_model.onnx").exists() else [""]:
-        output, run = load(bundle / f"{prefix}model.onnx")
+        outputs, run = load(bundle / f"{prefix}model.onnx")
         for path in sorted((bundle / f"{prefix}test_vectors").iterdir()):
             inputs = read_tensors(path)
-            expected = inputs.pop(output)
-            error = largest_error(run(inputs), expected)
+            expected = [inputs.pop(name) for name in outputs]
+            error = np.max(list(map(largest_error, run(inputs), expected)))
             print("ok" if error <= tolerance else "FAILED", f"{error:.1e}", path)
             yield error <= tolerance
 
