@@ -6,9 +6,11 @@ from ctr_infer.runtime.index import ExactIndex, open_index
 
 RNG = np.random.default_rng(0)
 TOPICS = RNG.standard_normal((40, 16), np.float32)
+# With fewer, a cluster holds under 100 items, and a search for 100 widens beyond its probes.
+COUNT = 40_000
 ITEMS, USERS = (
     TOPICS[RNG.integers(40, size=n)] + RNG.standard_normal((n, 16), np.float32) / 2
-    for n in (8000, 400)
+    for n in (COUNT, 400)
 )
 
 
@@ -23,7 +25,7 @@ def build(tmp_path, monkeypatch):
 
 
 def test_a_small_catalogue_is_searched_exactly(build):
-    description, exact = build(8000)
+    description, exact = build(COUNT)
     positions, scores = exact.search(USERS[0], 20)
     assert (description["search"], description["recall"]) == ("exact", 1)
     assert positions.tolist() == np.argsort(-ITEMS @ USERS[0])[:20].tolist()
@@ -33,18 +35,18 @@ def test_a_small_catalogue_is_searched_exactly(build):
 @pytest.mark.parametrize("wanted", [0.98, 0.6])
 def test_the_stated_recall_is_what_other_users_get(build, monkeypatch, wanted):
     monkeypatch.setattr(index, "WANTED_RECALL", wanted)
-    description, clustered = build(7999)
+    description, clustered = build(COUNT - 1)
     exact = ExactIndex(ITEMS)
     found = [np.isin(clustered.search(u, 100)[0], exact.search(u, 100)[0]) for u in USERS[300:]]
     assert description["probes"] < description["clusters"] / 4
     assert np.mean(found) == pytest.approx(description["recall"], abs=0.04)
-    assert wanted - 0.03 < description["recall"] < wanted + 0.3
+    assert wanted - 0.03 < description["recall"] < wanted + 0.2
 
 
 def test_an_approximate_search_gives_as_many_results_as_are_asked_for(build, tmp_path):
-    description, _ = build(7999)
+    description, _ = build(COUNT - 1)
     narrow = open_index(tmp_path, description | {"probes": 1})
-    for count in (1, 199, 8000):
+    for count in (1, 199, COUNT):
         positions, scores = narrow.search(USERS[0], count)
         assert (len(set(positions)), positions.min() >= 0) == (count, True)
         assert (np.diff(scores) <= 0).all()
