@@ -74,7 +74,7 @@ def test_seen_items_are_left_out_however_long_ago_and_k_still_come_back(sdm):
 def test_a_stranger_gets_common_items(sdm, items):
     ids, _ = sdm.top(user={"user_id": "a stranger"}, history={"item_id": items})
     commonness = sdm.bundle.encoding.item_rows(ids)  # rows run from the commonest item down
-    assert np.median(commonness) < len(sdm.bundle.encoding.item_vocabulary) / 3  # chance gives half
+    assert np.median(commonness) < len(sdm.bundle.encoding.item_vocabulary) / 4  # chance gives half
 
 
 @pytest.mark.parametrize("k", [0, -1, 2.5, True, "3"])

@@ -61,8 +61,8 @@ class NextItems(Split):
         super()._hide_ids(inputs, rng)
         encoding = self.samples.store.encoding
         if encoding.schema.has_history:
-            hidden = (
-                rng.random(inputs[f"{Group.HISTORY}.{encoding.schema.item}"].shape) < 1 / HIDE_EVERY
-            )
+            shape = inputs[f"{Group.HISTORY}.{encoding.schema.item}"].shape
+            hidden = rng.random(shape) < 1 / HIDE_EVERY
+            hidden[rng.integers(HIDE_EVERY) :: HIDE_EVERY] = True  # and some whole histories
             for name, column in encoding.catalogue.columns.items():
                 inputs[f"{Group.HISTORY}.{name}"][hidden] = column[UNKNOWN].flat[0]
