@@ -13,7 +13,7 @@ import ctr_infer
 from ctr_infer.bench.latency import measure
 from ctr_infer.bench.timing import machine
 from ctr_infer.bench.workloads import WORKLOADS, Workload
-from ctr_infer.cli.command import run_command
+from ctr_infer.cli.command import comma_separated, run_command
 from ctr_infer.cli.terminal import Terminal, print_table
 from ctr_infer.errors import InputError
 
@@ -74,7 +74,7 @@ def _workloads(
     shape = {k: v for k, v in {"candidates": candidates, "steps": history}.items() if v is not None}
     chosen = [replace(usual, name="custom", **shape)] if shape else []
     names = ",".join(offered) if names == "all" else names or ("" if shape else USUAL)
-    for name in filter(None, map(str.strip, names.split(","))):
+    for name in comma_separated(names):
         if name not in offered:
             raise InputError(
                 f"there is no workload {name!r} here; choose from {', '.join(offered)}"

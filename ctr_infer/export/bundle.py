@@ -9,6 +9,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import onnx_ir as ir
+
 from ctr_infer.data import DataOptions
 from ctr_infer.errors import InputError
 from ctr_infer.export.graph import fused_operators, to_onnx
@@ -16,17 +18,17 @@ from ctr_infer.export.options import ExportOptions
 from ctr_infer.export.passes.portable import make_portable
 from ctr_infer.export.passes.precision import TOLERANCES, fixed_point_cases, use_fixed_point
 from ctr_infer.export.passes.raw_ids import with_raw_ids
-from ctr_infer.export.passes.tables import round_tables, with_tables
-from ctr_infer.export.retrieval.items import write_item_graph, write_items
+from ctr_infer.export.passes.tables import Tables, round_tables, with_tables
+from ctr_infer.export.retrieval.items import ItemTower, write_items
 from ctr_infer.export.triton import triton_writer
 from ctr_infer.export.verify.cases import synthetic_cases
 from ctr_infer.export.verify.compare import verify, with_scores
 from ctr_infer.export.verify.effect import rounding_effect
 from ctr_infer.export.verify.raw_cases import raw_cases
 from ctr_infer.export.weights import save_graphs
-from ctr_infer.models.model import Model
+from ctr_infer.models import Model, RetrievalModel
 from ctr_infer.reporter import SILENT, Reporter
-from ctr_infer.runtime.bundle import ENCODED_MODEL, MODEL, TEST_VECTORS, Bundle
+from ctr_infer.runtime.bundle import ENCODED_MODEL, ITEM_MODEL, MODEL, TEST_VECTORS, Bundle
 from ctr_infer.schema import Task, input_names
 from ctr_infer.storage.arrays import save_arrays
 from ctr_infer.storage.manifest import BUNDLE
@@ -117,20 +119,28 @@ def _write(run: Run, stage: Stage, how: ExportOptions, reporter: Reporter) -> No
     BUNDLE.seal(stage.folder, description, editable=REPORTS)
 
 
+def _graph(model: Model, how: ExportOptions) -> tuple[ir.Model, Tables]:
+    exported = to_onnx(model)
+    tables = round_tables(exported.graph, model, how.embedding_precision)
+    if how.portable:
+        make_portable(exported)
+    return exported, tables
+
+
 def _write_graphs(run: Run, folder: Path, how: ExportOptions) -> tuple[Model, dict[str, Any]]:
     """Returns the model that they must agree with, and what the manifest says of them."""
     model = run.model
-    encoded = to_onnx(model)
+    encoded, tables = _graph(model, how)
     if how.precision == "int16":
         use_fixed_point(encoded.graph)
-    tables = round_tables(encoded.graph, model, how.embedding_precision)
-    if how.portable:
-        make_portable(encoded)
     graphs = {MODEL: encoded}
     if how.raw_ids:
         graphs = {MODEL: with_raw_ids(encoded, model.inputs, run.encoding), ENCODED_MODEL: encoded}
     save_graphs({folder / name: graph for name, graph in graphs.items()})
-    tables |= write_item_graph(model, folder, how)
+    if isinstance(model, RetrievalModel) and model.has_item_tower:
+        tower, tower_tables = _graph(ItemTower(model), how)
+        save_graphs({folder / ITEM_MODEL: tower})
+        tables |= tower_tables
 
     description: dict[str, Any] = {
         "inputs": [each.name for each in graphs[MODEL].graph.inputs],

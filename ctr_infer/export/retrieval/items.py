@@ -1,25 +1,19 @@
 """What a retrieval bundle has besides the user's graph: item vectors, and any item tower."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ctr_infer.export.graph import to_onnx
-from ctr_infer.export.options import ExportOptions
-from ctr_infer.export.passes.portable import make_portable
-from ctr_infer.export.passes.tables import Tables, round_tables
 from ctr_infer.export.retrieval.index import write_index
 from ctr_infer.export.verify.cases import synthetic_cases
-from ctr_infer.export.verify.compare import verify, with_scores
-from ctr_infer.export.weights import save_graphs
+from ctr_infer.export.verify.compare import first_outputs, verify, with_scores
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models import Model, RetrievalModel
 from ctr_infer.models.probe import evaluating
 from ctr_infer.runtime.bundle import ITEM_MODEL, ITEM_TEST_VECTORS
-from ctr_infer.schema import ITEM_VECTOR, USER_VECTOR, Group, Input, Role
+from ctr_infer.schema import ITEM_VECTOR, Group, Input, Role
 from ctr_infer.storage.arrays import save_arrays
 from ctr_infer.storage.staging import Stage
 from ctr_infer.training.objectives.retrieval import catalogue_vectors, retrievable
@@ -47,27 +41,13 @@ class ItemTower(Model):
         return self.model.item_vectors(batch.candidate)
 
 
-def write_item_graph(model: Model, folder: Path, options: ExportOptions) -> Tables:
-    """If the model has an item tower. Returns the tables that were rounded."""
-    if not (isinstance(model, RetrievalModel) and model.has_item_tower):
-        return {}
-    tower = ItemTower(model)
-    exported = to_onnx(tower)
-    tables = round_tables(exported.graph, tower, options.embedding_precision)
-    if options.portable:
-        make_portable(exported)
-    save_graphs({folder / ITEM_MODEL: exported})
-    return tables
-
-
 def write_items(run: Run, stage: Stage) -> dict[str, Any]:
     """Indexes them, verifies any item graph, and returns what the manifest says of both."""
     model = run.model
     assert isinstance(model, RetrievalModel)
     with evaluating(model), torch.no_grad():
         vectors = catalogue_vectors(model, run.encoding).numpy()
-        real = with_scores(model, {str(i): rows for i, rows in enumerate(run.validation_sample())})
-    users = np.concatenate([case[USER_VECTOR] for case in real.values()])
+    users = np.concatenate(first_outputs(model, run.validation_sample()))
     rows = np.asarray(retrievable(model, run.encoding))
     description = {"index": write_index(stage.folder, vectors, rows, users) | {"users": "real"}}
     if model.has_item_tower:

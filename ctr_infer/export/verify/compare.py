@@ -1,7 +1,7 @@
 """An export proves itself: onnxruntime has to give PyTorch's scores, with and without kernels."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +33,10 @@ def with_scores(model: Model, cases: Mapping[str, Arrays]) -> dict[str, Arrays]:
             name: inputs | {k: v.numpy() for k, v in model.infer(Batch.from_inputs(inputs)).items()}
             for name, inputs in cases.items()
         }
+
+
+def first_outputs(model: Model, batches: Iterable[Arrays]) -> list[np.ndarray]:
+    return [with_scores(model, {"": each})[""][model.outputs[0]] for each in batches]
 
 
 def verify(
