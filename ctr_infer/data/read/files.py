@@ -7,14 +7,16 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
 import duckdb
 
+from ctr_infer.data.read.names import fold
+from ctr_infer.data.read.source_types import SourceType, as_text
 from ctr_infer.data.read.sql import Database, first_line, literal
 from ctr_infer.data.read.text import TextFile
-from ctr_infer.encoding.values import JOINER
 from ctr_infer.errors import InputError
 from ctr_infer.limits import MAX_COLUMNS, MAX_LINE_BYTES
 
@@ -50,8 +52,17 @@ def rereadable(pattern: str | Path, folder: Path) -> str | Path:
 class File:
     path: Path
     header: tuple[str, ...]
+    types: tuple[SourceType, ...]
     text: TextFile | None = None
     every_row: bool = False  # whether rows of empty cells count
+
+    @cached_property
+    def _types(self) -> dict[str, SourceType]:
+        return dict(zip(map(fold, self.header), self.types, strict=True))
+
+    def type_of(self, name: str) -> SourceType | None:
+        """None if the file has no such column."""
+        return self._types.get(fold(name))
 
     def place(self, row: int) -> str:
         """Where the row with this index among the file's rows is, for a message."""
@@ -99,7 +110,7 @@ def _text(path: Path, scratch: Path) -> Iterator[tuple[File, str]]:
             header = false, delim = {literal(text.delimiter)}, quote = '"', escape = '"',
             comment = '', strict_mode = true, hive_partitioning = false,
             max_line_size = {MAX_LINE_BYTES}, buffer_size = {MAX_LINE_BYTES})"""
-        yield File(path, text.header, text), source
+        yield File(path, text.header, (SourceType.TEXT,) * len(text.header), text), source
     except duckdb.InvalidInputException as error:
         problem = text.first_malformed_row() or f"has a malformed row ({first_line(error)})"
         raise InputError(f"{path} {problem}. Mend or remove it.") from None
@@ -109,16 +120,8 @@ def _text(path: Path, scratch: Path) -> Iterator[tuple[File, str]]:
 
 def _parquet(db: Database, path: Path) -> tuple[File, str]:
     source = f"read_parquet({literal(glob.escape(str(path)))}, hive_partitioning = false)"
-    described = db.execute(f"DESCRIBE FROM {source}").fetchall()
-    _check_width(path, len(described))
-    cells = []
-    for i, (_, dtype, *_) in enumerate(described):
-        if dtype.endswith("]"):
-            members = f"list_transform(#{i + 1}, lambda m: coalesce(m::VARCHAR, ''))"
-            cells.append(f"array_to_string({members}, {literal(JOINER)}) AS s{i}")
-        elif dtype in ("FLOAT", "DOUBLE"):
-            cells.append(f"nullif(#{i + 1}, 'NaN')::VARCHAR AS s{i}")
-        else:
-            cells.append(f"#{i + 1}::VARCHAR AS s{i}")
-    header = tuple(name for name, *_ in described)
-    return File(path, header), f"(SELECT {', '.join(cells)} FROM {source})"
+    rows = db.sql(f"FROM {source}")
+    _check_width(path, len(rows.columns))
+    types, texts = zip(*(as_text(f"#{i + 1}", x) for i, x in enumerate(rows.types)), strict=True)
+    cells = ", ".join(f"{text} AS s{i}" for i, text in enumerate(texts))
+    return File(path, tuple(rows.columns), types), f"(SELECT {cells} FROM {source})"

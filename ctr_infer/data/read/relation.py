@@ -1,15 +1,14 @@
 """Files as one DuckDB table of text, which can say where each of its rows came from."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
-from unicodedata import normalize
 
 from ctr_infer.data.read.files import File, expand, open_file
+from ctr_infer.data.read.names import fold as fold
+from ctr_infer.data.read.source_types import SourceType, common_type
 from ctr_infer.data.read.sql import Database, literal, make_room, matches
 from ctr_infer.errors import InputError
 from ctr_infer.limits import MAX_COLUMNS, MAX_FIELD_BYTES
@@ -25,12 +24,6 @@ class Part(IntEnum):
     TRAIN = 0
     VALID = 1
     TEST = 2
-
-
-@cache
-def fold(name: str) -> str:
-    """What `User ID`, `userId` and `user_id` have in common."""
-    return re.sub(r"[\s_-]", "", normalize("NFC", name).casefold())
 
 
 def by_part(expressions: Mapping[Part, str]) -> str:
@@ -208,6 +201,12 @@ class Relation:
     def get(self, name: str | None) -> str:
         """The SQL name of a column, or NULL if there is none."""
         return self[name] if name and self.find(name) else "NULL::VARCHAR"
+
+    def source_type(self, name: str) -> SourceType:
+        """What the files of the earliest part that has a column say of it."""
+        own = [source for source in self.sources if source.file.type_of(name)]
+        first = min((source.part for source in own), default=None)
+        return common_type(filter(None, (x.file.type_of(name) for x in own if x.part == first)))
 
     def has(self, name: str, part: Part) -> bool:
         """Whether the files of a part have a column."""
