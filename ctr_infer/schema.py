@@ -1,7 +1,7 @@
 """Columns, their roles and kinds: the one description of the data that every layer shares."""
 
 from collections.abc import Collection
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any, Self
 
@@ -78,7 +78,7 @@ class Column:
     center: float = 0.0  # a number's typical value
     scale: float = 1.0  # and its typical spread, always positive
     quantiles: tuple[float, ...] = ()  # and its values at even steps from least to greatest
-    missing: tuple[str, ...] = ()  # what stands for a missing number, besides an empty cell
+    missing: tuple[str, ...] = ()  # stands for no number, no user or no item, as an empty cell does
     separator: str = "|"  # between the members of a list that is written as text
     history: str | None = None  # the list column of a sample file that holds its past values
 
@@ -91,6 +91,34 @@ class Column:
         typed = {"role": Role(fields["role"]), "kind": Kind(fields["kind"])}
         tuples = {key: tuple(fields.get(key, ())) for key in ("quantiles", "missing")}
         return cls(**{**fields, **typed, **tuples})
+
+
+@dataclass(frozen=True)
+class Label:
+    """An outcome that a ranker predicts."""
+
+    name: str
+    column: str
+    test: str = ""  # what a positive's cell meets: "=click|buy" or ">=4"; by default it is 1
+
+    @property
+    def spec(self) -> str:
+        """As `--label` takes it."""
+        return f"{self.name}:" * (self.name != self.column) + self.column + self.test
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Why a column does not describe its own row."""
+
+    column: str
+    reason: str
+    is_history: bool = False  # whether it still describes past events, or else is ignored
+
+    def __str__(self) -> str:
+        if self.is_history:
+            return f"Column {self.column!r} describes only past events: {self.reason}."
+        return f"Ignored column {self.column!r}: {self.reason}."
 
 
 @dataclass(frozen=True)
@@ -124,19 +152,37 @@ class Schema:
     item: str = ""  # only a table may have none
     user: str | None = None
     time: str | None = None
-    label: str | None = None
+    labels: tuple[Label, ...] = ()  # an event log has none
     weight: str | None = None
     max_history: int = 100
     ignored: tuple[str, ...] = ()  # columns of the files that no model is given
     decimal: str | None = None  # "." or ",": settles what 1.382 means in a file
     day_first: bool | None = None  # settles what 01/02/2024 means
     missing: tuple[str, ...] = ()  # what stands for a missing number in every column
-    other_labels: tuple[str, ...] = ()
+    quantity: str | None = None  # where this column is negative, an event log's row is a return
+    findings: tuple[Finding, ...] = field(default=(), compare=False)  # inference's, for people
+
+    @property
+    def label(self) -> str | None:
+        """The column of the first label, whose positives make a user's history."""
+        return self.labels[0].column if self.labels else None
 
     @property
     def outputs(self) -> dict[str, str]:
         """By label, the output of a ranker's graph that predicts it. The first is `score`."""
-        return {self.label or "label": SCORE} | {n: f"{SCORE}.{n}" for n in self.other_labels}
+        first, *others = [label.name for label in self.labels] or ["label"]
+        return {first: SCORE} | {name: f"{SCORE}.{name}" for name in others}
+
+    @property
+    def label_facts(self) -> dict[str, str]:
+        """By label, the fact of the stored rows that holds it: `label`, then `label.<name>`."""
+        return {name: output.replace(SCORE, "label", 1) for name, output in self.outputs.items()}
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The columns that say who, what, when, with which outcomes, and how much a row counts."""
+        names = (self.user, self.item, self.time, *(x.column for x in self.labels), self.weight)
+        return tuple(dict.fromkeys(filter(None, names)))
 
     @property
     def clock(self) -> Column | None:
@@ -175,6 +221,8 @@ class Schema:
         typed = {
             "layout": Layout(fields["layout"]),
             "columns": tuple(map(Column.from_dict, fields["columns"])),
-            **{key: tuple(fields[key]) for key in ("ignored", "missing", "other_labels")},
+            "labels": tuple(Label(**each) for each in fields["labels"]),
+            "findings": tuple(Finding(**each) for each in fields["findings"]),
+            **{key: tuple(fields[key]) for key in ("ignored", "missing")},
         }
         return cls(**{**fields, **typed})

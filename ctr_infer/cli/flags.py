@@ -39,13 +39,17 @@ class TrainingFlags:
     user: Annotated[str | None, _flag("COLUMN", "Who did it.")] = None
     item: Annotated[str | None, _flag("COLUMN", "To what.")] = None
     time: Annotated[str | None, _flag("COLUMN", "When, or in which order.")] = None
-    label: Annotated[str | None, _flag("COLUMN", "Whether it was clicked.")] = None
+    label: Annotated[
+        list[str] | None, _flag("SPEC", "COLUMN, COLUMN=a|b or COLUMN>=4; repeatable.")
+    ] = None
     weight: Annotated[str | None, _flag("COLUMN", "How much the row counts.")] = None
     split: Annotated[str, _flag("HOW", "auto, time, last or random.")] = DataOptions.split
     max_history: Annotated[
         int | None, _flag("N", f"Newest events kept; by default {Schema.max_history}.")
     ] = None
     negatives: Annotated[int, _flag("N", "Sampled for each event.")] = DataOptions.negatives
+    ignore: Annotated[str | None, _flag("A,B", "Columns to leave out.")] = None
+    known_before: Annotated[str | None, _flag("A,B", "Known in a request; no outcomes.")] = None
     categories: Annotated[str | None, _flag("A,B", "Numbers that are only codes.")] = None
     user_columns: Annotated[str | None, _flag("A,B", "The user's, so computed once.")] = None
     missing: Annotated[list[str] | None, _flag("TEXT", "A missing number; repeatable.")] = None
@@ -82,10 +86,11 @@ class TrainingFlags:
         model = self.model or (self.init_from and RUN.read(Path(self.init_from))["model"])
         if not model:
             raise InputError(f"choose a model with --model: {', '.join(MODELS)}")
+        columns = ("categories", "user_columns", "ignore", "known_before")
         lists = {
-            "categories": comma_separated(self.categories or ""),
-            "user_columns": comma_separated(self.user_columns or ""),
+            **{name: comma_separated(getattr(self, name) or "") for name in columns},
             "missing": self.missing or (),
+            "label": self.label[0] if self.label and len(self.label) == 1 else self.label or None,
         }
         return {
             "model": model,

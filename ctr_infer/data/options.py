@@ -34,7 +34,7 @@ class DataOptions:
     user: str | None = None
     item: str | None = None
     time: str | None = None
-    label: str | None = None
+    label: str | Sequence[str] | None = None  # one or several of "click", "liked:rating>=4", ...
     weight: str | None = None
     split: str = "auto"
     max_history: int | None = None  # by default Schema's, or that of the run in --init-from
@@ -46,6 +46,8 @@ class DataOptions:
     max_vocabulary: int | None = None  # a column keeps this many of its commonest ids
     memory: float = MEMORY  # GB for sorting, joining and counting; the rest is done on disk
     cache: str | Path | None = None  # holds prepared data; by default ~/.cache, and "" keeps none
+    ignore: Sequence[str] = ()  # columns that no model is given
+    known_before: Sequence[str] = ()  # columns that a request has, though they look like outcomes
 
     def __post_init__(self) -> None:
         if self.split not in SPLITS:
@@ -56,7 +58,7 @@ class DataOptions:
         if self.max_history and self.max_history > MAX_HISTORY:
             raise InputError(f"--max-history is {self.max_history:,}. The most is {MAX_HISTORY:,}.")
         check_memory(self.memory)
-        for name in ("categories", "user_columns", "missing"):
+        for name in ("categories", "user_columns", "missing", "ignore", "known_before"):
             if isinstance(text := getattr(self, name), str):
                 raise InputError(f"{name} takes a list, such as [{text!r}].")
         for name in ("valid", "test", "items", "users"):

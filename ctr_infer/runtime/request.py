@@ -34,7 +34,7 @@ class RequestEncoder:
         self._keys: dict[Group, dict[str, str]] = {}
 
         known = [column.name for column in schema.columns] + list(schema.ignored)
-        known += filter(None, [schema.user, schema.time, schema.label, schema.weight])
+        known += schema.keys
         unused = set(known) - {each.column.name for each in used}
         for group in Group:
             own = [each.column.name for each in schema.inputs() if each.group == group]

@@ -13,7 +13,10 @@ Manifest = dict[str, Any]
 
 def _model_1(manifest: Manifest) -> Manifest:
     """What runs and bundles have in common."""
-    return manifest | {"schema": manifest["schema"] | {"other_labels": []}}
+    schema = manifest["schema"] | {"quantity": None, "findings": []}
+    label = schema.pop("label")
+    schema["labels"] = [{"name": label, "column": label, "test": ""}] if label else []
+    return manifest | {"schema": schema}
 
 
 def _run_1(manifest: Manifest) -> Manifest:
@@ -24,6 +27,7 @@ def _run_1(manifest: Manifest) -> Manifest:
         return "processes" if key == "the number of processes" else key
 
     identity = {stable(phrase): value for phrase, value in manifest["identity"].items()}
+    identity |= {"options.ignore": [], "options.known_before": []}
     return _model_1(manifest) | {"identity": identity}
 
 

@@ -14,8 +14,9 @@ from ctr_infer.data.infer.patterns import (
     varies_only_with,
 )
 from ctr_infer.data.infer.unnamed_lists import find_history_lists
+from ctr_infer.data.read.labels import parse_label
 from ctr_infer.data.read.lists import member, split_lists
-from ctr_infer.data.read.numbers import parse_labels, parse_numbers
+from ctr_infer.data.read.numbers import parse_numbers
 from ctr_infer.data.read.relation import Part, Relation, fold
 from ctr_infer.schema import Column, Kind, Layout, Role, Schema
 
@@ -71,8 +72,7 @@ def _plain(
         yield Column(schema.user, Role.USER, Kind.CATEGORY)
     if schema.item:
         yield Column(schema.item, Role.ITEM, Kind.CATEGORY)
-    keys = (schema.user, schema.item, schema.time, schema.label, schema.weight)
-    seen = {fold(name) for name in (*keys, *lists.values()) if name}
+    seen = {fold(name) for name in (*schema.keys, *lists.values()) if name}
     for table, role in ((items, Role.ITEM), (users, Role.USER), (log, None)):
         for name in table.columns if table else ():
             if table is None or fold(name) in seen:
@@ -190,7 +190,7 @@ def _why_useless(table: Relation, profile: Profile, column: Column) -> str | Non
 
 def _leaks(log: Relation, column: Column, schema: Schema, could_be_outcome: bool = True) -> bool:
     """Whether a column is known only after the label: a copy of it, a dwell time, a purchase."""
-    cell, label = log[column.name], parse_labels(log, schema.label or "")
+    cell, label = log[column.name], parse_label(log, schema.labels[0], schema)
     if varies_only_with(log, cell, label):
         return True
     if not could_be_outcome:

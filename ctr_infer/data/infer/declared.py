@@ -34,14 +34,18 @@ def declared_columns(
             column = by_name.setdefault(name, Column(name, role, kind))
             if (column.role, column.kind) != (role, kind):
                 raise InputError(f'In the schema, {name!r} needs role = "{role}", kind = "{kind}".')
-    if schema.label in by_name:
-        raise InputError(f"{schema.label!r} is the label. Remove it from the schema's columns.")
+    for label in schema.labels:
+        if label.column in by_name and by_name[label.column].role != Role.HISTORY:
+            raise InputError(
+                f"{label.column!r} is the label. Remove it from the schema's columns, or let it "
+                'describe past events with role = "history".'
+            )
     for column in by_name.values():
         _check_role(column, schema)
         _check_history(column, schema)
 
-    used = [*by_name, *(column.history for column in columns), schema.time, schema.label]
-    seen = {fold(name) for name in (*used, schema.weight) if name}
+    used = [*by_name, *(column.history for column in columns), *schema.keys]
+    seen = {fold(name) for name in used if name}
     everything = [name for table in (items, users, log) if table for name in table.columns]
     ignored = tuple(dict.fromkeys(name for name in everything if fold(name) not in seen))
     if ignored:

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from ctr_infer.data.arrays import chunks
-from ctr_infer.data.infer.keys import USUAL_NAMES, stated, unused_columns
+from ctr_infer.data.infer.keys import USUAL_NAMES, stated, stated_labels, unused_columns
 from ctr_infer.data.options import DataOptions
+from ctr_infer.data.read.labels import read_labels
 from ctr_infer.data.read.relation import Relation, fold
 from ctr_infer.data.read.schema_file import KEYS, SchemaFile
 from ctr_infer.encoding import Encoding, Vocabulary
@@ -24,8 +25,12 @@ def check_same_meaning(
         name, said = getattr(schema, key) or "", stated(key, options, declared)
         if said is not None and fold(said) != fold(name):
             raise InputError(f"The earlier run has --{key} {name!r}, not {said!r}. {_ADVICE}")
-        if name:
-            log.require(name, _WHY)
+    for name in schema.keys:
+        log.require(name, _WHY)
+    specs, own = stated_labels(options, declared), [label.spec for label in schema.labels]
+    if specs is not None and read_labels(log, specs) != read_labels(log, own):
+        before, now = (" and ".join(map(repr, each or [""])) for each in (own, specs))
+        raise InputError(f"The earlier run has --label {before}, not {now}. {_ADVICE}")
     if options.max_history not in (None, schema.max_history):
         raise InputError(f"The earlier run has --max-history {schema.max_history}. {_ADVICE}")
     _check_columns(schema, options, declared)
@@ -33,7 +38,7 @@ def check_same_meaning(
     lists = {fold(column.history) for column in schema.columns if column.history}
     known = lists | set(map(fold, schema.ignored))
     new = [name for name in unused_columns(log, schema, schema.columns) if fold(name) not in known]
-    is_open = not schema.label and stated("label", options, declared) is None
+    is_open = not schema.label and specs is None
     if is_open and (label := log.find(*USUAL_NAMES["label"])) in new:
         raise InputError(
             f"{log.path} has {label!r}, but the earlier run had no label. Count every row as a "
@@ -53,6 +58,13 @@ def _check_columns(schema: Schema, options: DataOptions, declared: SchemaFile) -
         column = own.get(fold(name))
         if not column or role not in (None, column.role) or kind not in (None, column.kind):
             raise InputError(f"The earlier run did not read {name!r} in this way. {_ADVICE}")
+    for name in options.ignore:
+        if fold(name) in own:
+            raise InputError(f"The earlier run did not ignore {name!r}. {_ADVICE}")
+    unknown = {fold(c.name) for c in schema.with_role(Role.HISTORY)} | {*map(fold, schema.ignored)}
+    for name in options.known_before:
+        if fold(name) in unknown:
+            raise InputError(f"The earlier run has no --known-before {name!r}. {_ADVICE}")
     if new := set(map(str, options.missing)) - set(schema.missing):
         raise InputError(f"The earlier run has no --missing {min(new)!r}. {_ADVICE}")
 

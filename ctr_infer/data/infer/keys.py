@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from ctr_infer.data.infer.unnamed_lists import find_history_lists
 from ctr_infer.data.options import DataOptions
+from ctr_infer.data.read.labels import read_labels
 from ctr_infer.data.read.lists import history_lists
 from ctr_infer.data.read.relation import Part, Relation
 from ctr_infer.data.read.schema_file import KEYS, SchemaFile
 from ctr_infer.data.read.sql import matches
 from ctr_infer.data.read.times import ORDER_NAMES
 from ctr_infer.errors import InputError
-from ctr_infer.schema import Column, Layout, Schema
+from ctr_infer.schema import Column, Label, Layout, Schema
 
 USUAL_NAMES = {
     "user": ("user_id", "user", "uid"),
@@ -33,10 +34,16 @@ def stated(key: str, options: DataOptions, declared: SchemaFile) -> str | None:
     return declared.keys.get(key) if getattr(options, key) is None else getattr(options, key)
 
 
+def stated_labels(options: DataOptions, declared: SchemaFile) -> tuple[str, ...] | None:
+    """The labels that the user gives, if they say. "" says that there is none."""
+    if options.label is None:
+        return declared.labels
+    return tuple(filter(None, [options.label] if isinstance(options.label, str) else options.label))
+
+
 def unused_columns(log: Relation, schema: Schema, columns: Iterable[Column]) -> list[str]:
     """Those that are neither keys nor among `columns`."""
-    used = {log.find(getattr(schema, key) or "") for key in KEYS}
-    used |= {log.find(column.name) for column in columns}
+    used = set(map(log.find, (*schema.keys, *(column.name for column in columns))))
     return [name for name in log.columns if name not in used]
 
 
@@ -46,20 +53,30 @@ def find_keys(log: Relation, options: DataOptions, declared: SchemaFile) -> Sche
     for key in KEYS:
         if (name := stated(key, options, declared)) is not None:  # "" says that there is none
             keys[key] = log.require(name, f"Choose one with --{key}.") if name else None
-    for key in (key for key in USUAL_NAMES if key not in keys):
-        names: tuple[str, ...] = USUAL_NAMES[key]
-        if key == "time" and not keys["label"]:  # beside a label, "position" is a place on a page
-            names += ORDER_NAMES
-        name = log.find(*(name for name in names if log.find(name) not in keys.values()))
-        keys[key] = log.require(name) if name else None
-    named = [name for name in keys.values() if name]
-    if twice := next((name for name in named if named.count(name) > 1), None):
-        both = " and ".join(f"--{key}" for key in KEYS if keys[key] == twice)
-        raise InputError(f"{both} name the same column, {twice!r}.")
+    specs = stated_labels(options, declared)
+    labels = read_labels(log, specs or ())
+
+    def usual(*names: str) -> str | None:
+        taken = {*keys.values(), *(x.column for x in labels), *map(log.find, options.ignore)}
+        name = log.find(*(name for name in names if log.find(name) not in taken))
+        return log.require(name) if name else None
+
+    if specs is None and (label := usual(*USUAL_NAMES["label"])):
+        labels = (Label(label, label),)
+    for key in (key for key in KEYS if key not in keys):
+        is_order = key == "time" and not labels  # beside a label, "position" is a place on a page
+        keys[key] = usual(*USUAL_NAMES[key], *ORDER_NAMES * is_order)
+    for name in filter(None, keys.values()):
+        flags = [f"--{key}" for key in KEYS if keys[key] == name]
+        # A watch time may both make a label and weigh its rows.
+        if any(x.column == name and not (x.test and flags == ["--weight"]) for x in labels):
+            flags.append("--label")
+        if len(flags) > 1:
+            raise InputError(f"{' and '.join(flags)} name the same column, {name!r}.")
 
     item = keys["item"] or ""
     schema = Schema(
-        Layout.IMPRESSIONS if keys["label"] else Layout.EVENTS,
+        Layout.IMPRESSIONS if labels else Layout.EVENTS,
         (),
         item,
         max_history=options.max_history or Schema.max_history,
@@ -68,7 +85,7 @@ def find_keys(log: Relation, options: DataOptions, declared: SchemaFile) -> Sche
         missing=tuple(map(str, options.missing)),
         user=keys["user"],
         time=keys["time"],
-        label=keys["label"],
+        labels=labels,
         weight=keys["weight"],
     )
     if declared.columns:

@@ -20,6 +20,7 @@ from ctr_infer.data.infer.keys import (
     refuse_rounded_ids,
     slate_column,
     stated,
+    stated_labels,
     unused_columns,
 )
 from ctr_infer.data.infer.padding import find_padding, strip_padding
@@ -28,10 +29,11 @@ from ctr_infer.data.prepare.learn import Rarity, learn_encoding
 from ctr_infer.data.prepare.partition import partition
 from ctr_infer.data.prepare.store import LIST_FACTS, LOG_COUNTERS, LOG_ORDER, Store
 from ctr_infer.data.prepare.trained_rows import TrainedRows
+from ctr_infer.data.read.labels import parse_label, refuse_absent_values
 from ctr_infer.data.read.lists import declared_lists, refuse_foreign_ids, unnest_lists
-from ctr_infer.data.read.numbers import parse_labels, parse_weights
+from ctr_infer.data.read.numbers import parse_weights
 from ctr_infer.data.read.relation import Part, Relation
-from ctr_infer.data.read.schema_file import SchemaFile, keys_of
+from ctr_infer.data.read.schema_file import SchemaFile
 from ctr_infer.data.read.sql import connect
 from ctr_infer.data.read.times import Times, parse_times
 from ctr_infer.data.read.typed import mark_runs, typed
@@ -40,8 +42,6 @@ from ctr_infer.errors import InputError
 from ctr_infer.schema import Column, Kind, Layout, Role, Schema
 
 ROWS, PAST = "rows", "past"  # the stores
-
-_LABELLED = {"part": "part", "label": "label", "weight": "weight::FLOAT"}
 
 
 @dataclass(frozen=True)
@@ -70,14 +70,14 @@ def ingest(
         if earlier:
             schema = earlier.schema
             check_same_meaning(log, schema, options, declared)
-            declared = SchemaFile(keys_of(schema), schema.columns)
+            declared = SchemaFile().settled_by(schema)
         else:
             schema = find_keys(log, options, declared)
         _check_options(log, schema, options)
         _check_rows(log, schema)
         training, unused = log.only(Part.TRAIN), unused_columns(log, schema, declared.columns)
         if schema.layout == Layout.EVENTS:
-            is_stated = stated("label", options, declared) is not None
+            is_stated = stated_labels(options, declared) is not None
             _check_unlabelled(
                 training, [] if is_stated else binary_columns(training, schema, unused)
             )
@@ -159,6 +159,8 @@ def _check_rows(log: Relation, schema: Schema) -> None:
             keys = ", ".join(filter(None, (schema.user, schema.item, schema.time)))
             rows = f"row with all of {keys}" if keys else "rows"
             raise InputError(f"{source.file.path} has no {rows}.")
+    for label in schema.labels:
+        refuse_absent_values(log, label)
 
 
 def _require_columns(
@@ -206,10 +208,11 @@ def _read_time(log: Relation, schema: Schema) -> Times | None:
 
 def _typed_rows(log: Relation, schema: Schema, times: Times | None) -> Relation:
     """Has `user_key` and `t`, the user and the time by which rows are ordered and partitioned."""
+    positives = [parse_label(log, label, schema) for label in schema.labels]
     extra = {
         "user_key": log[schema.user] if schema.user else "row",  # or else each row is its own
         "t": times.sql if times else "row",
-        "label": parse_labels(log, schema.label) if schema.label else "true",
+        **dict(zip(_label_cells(schema), positives or ["true"], strict=True)),
         "weight": parse_weights(log, schema.weight, schema.decimal) if schema.weight else "1",
     }
     if slate := slate_column(log, schema):
@@ -233,6 +236,16 @@ def _typed_rows(log: Relation, schema: Schema, times: Times | None) -> Relation:
     return rows
 
 
+def _label_cells(schema: Schema) -> list[str]:
+    """The SQL names of the labels in the typed rows."""
+    return [f"label{i or ''}" for i in range(len(schema.outputs))]
+
+
+def _facts(schema: Schema) -> dict[str, str]:
+    labels = dict(zip(schema.label_facts.values(), _label_cells(schema), strict=True))
+    return {"part": "part", **labels, "weight": "weight::FLOAT"}
+
+
 def _store_log(rows: Relation, encoding: Encoding, arrays: ArrayFile) -> Store:
     schema = encoding.schema
     if schema.layout == Layout.EVENTS:
@@ -241,7 +254,7 @@ def _store_log(rows: Relation, encoding: Encoding, arrays: ArrayFile) -> Store:
         attributes = {column.name for column in schema.with_role(Role.ITEM)} - {schema.item}
         rows = replace(rows, columns={k: v for k, v in rows.columns.items() if k not in attributes})
     return Store.write(
-        rows, encoding, arrays, order=LOG_ORDER, facts=_LABELLED, counters=LOG_COUNTERS
+        rows, encoding, arrays, order=LOG_ORDER, facts=_facts(schema), counters=LOG_COUNTERS
     )
 
 
@@ -258,6 +271,8 @@ def _store_samples(
     rows: Relation, past: Relation, encoding: Encoding, arrays: ArrayFile
 ) -> tuple[Store, Store]:
     return (
-        Store.write(rows, encoding, arrays, order="row", facts=LIST_FACTS | _LABELLED),
+        Store.write(
+            rows, encoding, arrays, order="row", facts=LIST_FACTS | _facts(encoding.schema)
+        ),
         Store.write(past, encoding, arrays, order="row, step", facts={}),
     )

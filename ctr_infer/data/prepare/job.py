@@ -17,7 +17,7 @@ from ctr_infer.data.prepare.store import Store
 from ctr_infer.data.prepare.synthetic import write_synthetic_log
 from ctr_infer.data.prepare.trained_rows import TrainedRows
 from ctr_infer.data.read.files import expand, rereadable
-from ctr_infer.data.read.schema_file import SchemaFile, keys_of
+from ctr_infer.data.read.schema_file import SchemaFile
 from ctr_infer.encoding import Encoding
 from ctr_infer.schema import Schema
 
@@ -67,8 +67,7 @@ class PreparationJob:
         return cls(options, declared, seed, earlier, trained)
 
     def of_everything(self, schema: Schema) -> Self:
-        declared = replace(self.declared, keys=keys_of(schema), columns=schema.columns)
-        return replace(self, declared=declared, hold_out=False)
+        return replace(self, declared=self.declared.settled_by(schema), hold_out=False)
 
     def run(self, folder: Path, make: Callable[[Self, Prepared], T]) -> T:
         """`make` may add to the arrays when they are new, and then finds its additions there."""

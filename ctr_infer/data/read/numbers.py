@@ -1,4 +1,4 @@
-"""Numbers, labels and weights in text. Each function checks a column and returns SQL for it."""
+"""Numbers and weights in text. Each function checks a column and returns SQL for it."""
 
 from collections.abc import Sequence
 
@@ -90,17 +90,6 @@ def _decimal_mark(table: Relation, name: str, text: str, usual: str | None) -> s
             'marks, or train with decimal = "." or "," in a --schema file.',
         )
     return "."
-
-
-def parse_labels(table: Relation, name: str, where: str = "true") -> str:
-    """BOOLEAN, from 0/1, -1/1 or true/false."""
-    cell = rf"regexp_replace(lower({table[name]}), '[.,]0+$', '')"
-    advice = "Labels are 0/1, -1/1 or true/false."
-    usable = f"coalesce({cell} IN ('0', '1', '-1', 'true', 'false'), false)"
-    table.refuse(name, f"{where} AND NOT {usable}", f"is not a label. {advice}")
-    if table.any(f"{where} AND {cell} = '0'"):
-        table.refuse(name, f"{where} AND {cell} = '-1'", f"is a third class beside 0. {advice}")
-    return f"({cell} IN ('1', 'true'))"
 
 
 def parse_weights(table: Relation, name: str, decimal: str | None) -> str:

@@ -3,7 +3,7 @@
 import json
 import tomllib
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,9 +11,14 @@ from ctr_infer.data.read.text import read_text
 from ctr_infer.errors import InputError
 from ctr_infer.schema import Column, Kind, Role, Schema
 
-KEYS = ("user", "item", "time", "label", "weight")
+KEYS = ("user", "item", "time", "weight")
 
-_SETTINGS = dict.fromkeys(KEYS, str) | {"decimal": str, "day_first": bool}
+_SETTINGS = dict.fromkeys(KEYS, str) | {
+    "label": list,
+    "quantity": str,
+    "decimal": str,
+    "day_first": bool,
+}
 _TABLES = {"columns": dict, "ignored": list}
 _COLUMN_FIELDS = {"role": str, "kind": str, "missing": list, "separator": str, "history": str}
 _PREAMBLE = """\
@@ -31,12 +36,26 @@ class SchemaFile:
     columns: tuple[Column, ...] = ()
     decimal: str | None = None
     day_first: bool | None = None
+    labels: tuple[str, ...] | None = None  # as --label takes them
+    quantity: str | None = None
+
+    def settled_by(self, schema: Schema) -> Self:
+        """A declaration that leaves nothing of the schema to be inferred."""
+        return replace(
+            self,
+            keys={key: getattr(schema, key) or "" for key in KEYS},
+            columns=schema.columns,
+            labels=tuple(label.spec for label in schema.labels),
+            quantity=schema.quantity or "",
+        )
 
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
             with read_text(path) as file:
                 fields = tomllib.loads(file.read())
+            if isinstance(fields.get("label"), str):
+                fields["label"] = [fields["label"]]
             _check_types(fields, _SETTINGS | _TABLES)
             _check_choice("decimal", fields.get("decimal", "."), (".", ","))
             columns = tuple(_column(*each) for each in fields.get("columns", {}).items())
@@ -47,7 +66,9 @@ class SchemaFile:
         except ValueError as error:
             raise InputError(f"{path}: {error}.") from None
         keys = {key: fields[key] for key in KEYS if key in fields}
-        return cls(keys, columns, fields.get("decimal"), fields.get("day_first"))
+        labels = tuple(map(str, filter(None, fields["label"]))) if "label" in fields else None
+        others = {key: fields.get(key) for key in ("decimal", "day_first", "quantity")}
+        return cls(keys, columns, labels=labels, **others)
 
 
 def _column(name: str, fields: Any) -> Column:
@@ -78,13 +99,15 @@ def _check_choice(what: str, value: Any, choices: Collection[str]) -> None:
         raise ValueError(f"{what} is {value!r}, but must be one of {', '.join(map(repr, choices))}")
 
 
-def keys_of(schema: Schema) -> dict[str, str]:
-    """The key columns as a file declares them: "" for one that the data lacks."""
-    return {key: getattr(schema, key) or "" for key in KEYS}
-
-
 def to_toml(schema: Schema) -> str:
-    settings = {**keys_of(schema), "decimal": schema.decimal, "day_first": schema.day_first}
+    specs = [label.spec for label in schema.labels]
+    settings = {
+        **SchemaFile().settled_by(schema).keys,
+        "label": specs if len(specs) > 1 else "".join(specs),
+        "quantity": None if specs else schema.quantity or "",
+        "decimal": schema.decimal,
+        "day_first": schema.day_first,
+    }
     lines = [f"{key} = {_toml(value)}" for key, value in settings.items() if value is not None]
     if schema.ignored:
         lines.append(f"ignored = {_toml(schema.ignored)}  # a reminder; it has no effect")

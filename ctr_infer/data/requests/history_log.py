@@ -3,21 +3,31 @@
 from ctr_infer.data.infer.doubts import binary_columns, is_named_as_outcome
 from ctr_infer.data.infer.keys import USUAL_NAMES, unused_columns
 from ctr_infer.data.infer.patterns import MANY
+from ctr_infer.data.read.labels import parse_label
 from ctr_infer.data.read.relation import Part, Relation, fold
 from ctr_infer.errors import InputError
-from ctr_infer.schema import Schema
+from ctr_infer.schema import Label, Schema
 
 PAST, SCORED = Part.TRAIN, Part.TEST
 
 
-def find_label(log: Relation, schema: Schema, past: Part = PAST) -> str | None:
-    """Training's label, or one of a usual name that training had no other use for."""
+def find_events(log: Relation, schema: Schema, past: Part = PAST) -> str:
+    """SQL that is true for the rows that are history."""
+    label = _find_label(log, schema, past)
+    is_positive = parse_label(log.only(past), label, schema) if label else "true"
+    return f"if(part = {past:d}, {is_positive}, false)"
+
+
+def _find_label(log: Relation, schema: Schema, past: Part) -> Label | None:
+    """Training's first label, or one of a usual name that training had no other use for."""
+    if schema.label and log.has(schema.label, past):
+        return schema.labels[0]
     ignored = set(map(fold, schema.ignored))
     unused = unused_columns(log, schema, schema.columns)
     new = {fold(name): name for name in unused if fold(name) not in ignored}
     usual = (new.get(fold(name)) for name in USUAL_NAMES["label"])
-    if label := next((x for x in (schema.label, *usual) if x and log.has(x, past)), None):
-        return label
+    if name := next((each for each in usual if each and log.has(each, past)), None):
+        return Label(name, name)
     outcomes = filter(is_named_as_outcome, new.values()) if schema.label else ()
     if names := binary_columns(log.only(past), schema, outcomes):
         raise InputError(

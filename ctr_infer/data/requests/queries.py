@@ -14,12 +14,11 @@ from ctr_infer.data.infer.padding import strip_any_padding
 from ctr_infer.data.options import MEMORY
 from ctr_infer.data.read.files import rereadable
 from ctr_infer.data.read.lists import history_lists, unnest_lists
-from ctr_infer.data.read.numbers import parse_labels
 from ctr_infer.data.read.relation import Part, Relation
 from ctr_infer.data.read.sql import connect, stream
 from ctr_infer.data.read.times import parse_times
 from ctr_infer.data.read.typed import typed
-from ctr_infer.data.requests.history_log import PAST, SCORED, find_label, refuse_strangers
+from ctr_infer.data.requests.history_log import PAST, SCORED, find_events, refuse_strangers
 from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
 from ctr_infer.limits import MAX_FIELD_BYTES
@@ -154,9 +153,7 @@ def _from_log(log: Relation, schema: Schema, wanted: Sequence[Input], past: Part
         times = parse_times(log, time, schema, is_clock=schema.clock is not None)
         log.notes.append(times.describe(log, time))
         order = times.sql
-    is_event = is_past
-    if label := find_label(log, schema, past):
-        is_event += f" AND {parse_labels(log, label, is_past)}"
+    is_event = find_events(log, schema, past)
 
     own = [each.column for each in wanted if each.group != Group.HISTORY]
     extra = {"user_key": log[schema.user], "t": order, "is_event": is_event}

@@ -18,7 +18,6 @@ from ctr_infer.data.prepare.learn import add_items
 from ctr_infer.data.prepare.store import LIST_FACTS, LOG_COUNTERS, LOG_ORDER, Store
 from ctr_infer.data.read.files import rereadable
 from ctr_infer.data.read.lists import history_lists, unnest_lists
-from ctr_infer.data.read.numbers import parse_labels
 from ctr_infer.data.read.relation import Relation
 from ctr_infer.data.read.sql import Database, connect, fill, stream
 from ctr_infer.data.read.times import parse_times
@@ -26,7 +25,7 @@ from ctr_infer.data.read.typed import mark_runs, typed
 from ctr_infer.data.requests.history_log import (
     PAST,
     SCORED,
-    find_label,
+    find_events,
     refuse_own_events,
     refuse_strangers,
 )
@@ -202,9 +201,7 @@ def _with_history_log(
     if not time or not log.has(time, SCORED):
         refuse_own_events(log, schema)
         log.notes.append("The rows have no time, so each sees all of its user's events.")
-    is_event = is_past
-    if label := find_label(log, schema):
-        is_event += f" AND {parse_labels(log, label, is_past)}"
+    is_event = find_events(log, schema)
 
     extra = {"user_key": log[schema.user], "t": order, "is_event": is_event}
     rows = typed(log, "rows", schema, _columns(schema, wanted), extra)
