@@ -1,7 +1,8 @@
 """Retrieves for every user of a file."""
 
-import csv
 import re
+from collections.abc import Iterator
+from itertools import chain, count, islice
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,14 @@ from ctr_infer.data.requests.queries import read_queries
 from ctr_infer.errors import InputError
 from ctr_infer.reporter import SILENT, Reporter
 from ctr_infer.runtime.recommender import Recommender
-from ctr_infer.runtime.retriever import Retriever, check_count
+from ctr_infer.runtime.retriever import Filter, Retriever, check_count
 from ctr_infer.schema import UNKNOWN
 from ctr_infer.storage.results import result_file
 
 HEADER = "user,rank,item,score"
+USERS_AT_ONCE = 2048
+ROWS_AT_ONCE = 1 << 18  # of the result, so that a large `k` makes batches shorter
+_NEEDS_QUOTES = re.compile(r'[,"\r\n]')
 _FORMULA = re.compile(r"(?![+-]?\d+\Z)[=+\-@\t\r]")
 
 
@@ -24,7 +28,9 @@ def retrieve_file(
     out: str | Path,
     *,
     k: int = 10,
-    keep_seen: bool = False,
+    keep_seen: bool | None = None,
+    only: Filter = None,
+    exclude: Filter = None,
     history: str | Path | None = None,
     users: str | Path | None = None,
     reporter: Reporter = SILENT,
@@ -32,11 +38,13 @@ def retrieve_file(
     """Writes the CSV file `out`, with each user's best `k` items, and returns the number of users.
 
     `path` is a log; or rows with history lists; or users, whose events are in the log `history`.
-    `users` joins attributes, as in training. `out` appears whole or not at all.
+    `users` joins attributes, as in training. `keep_seen`, `only` and `exclude` are as in
+    `Retriever.top`. `out` appears whole or not at all.
     """
     check_count("k", k)
     encoding, notes = source.bundle.encoding, list[str]()
-    item, known, events, marked = encoding.schema.item, 0, 0, set[str]()
+    item, known, events, cells = encoding.schema.item, 0, 0, _Cells()
+    only, exclude = (list(ids) if isinstance(ids, Iterator) else ids for ids in (only, exclude))
     reporter.begin("Reading the data")
     with (
         result_file(out, HEADER, [path, history, users]) as (file, scratch),
@@ -46,16 +54,17 @@ def retrieve_file(
     ):
         for note in notes:
             reporter.note(note)
-        reporter.begin("Retrieving", count := len(queries))
-        writer = csv.writer(file, lineterminator="\n")
-        for user, request in queries:
-            ids, scores = source.top(**request, k=k, keep_seen=keep_seen)
-            for rank, (found, score) in enumerate(zip(ids, scores.tolist(), strict=True), 1):
-                writer.writerow([_as_text(user), rank, _as_text(found), f"{score:.9g}"])
-            marked.update(filter(_FORMULA.match, [user, *ids]))
-            rows = encoding.item_rows(request["history"][item])
-            known, events = known + int(np.count_nonzero(rows != UNKNOWN)), events + len(rows)
-            reporter.advance(1)
+        reporter.begin("Retrieving", total := len(queries))
+        rest, at_once = iter(queries), min(USERS_AT_ONCE, ROWS_AT_ONCE // k + 1)
+        while batch := list(islice(rest, at_once)):
+            requests = [request for _, request in batch]
+            lists = source.top_many(requests, k=k, keep_seen=keep_seen, only=only, exclude=exclude)
+            for (user, _), (ids, scores) in zip(batch, lists, strict=True):
+                name, rows = cells.of(user), zip(count(1), ids, scores.tolist())
+                file.write("".join([f"{name},{n},{cells[i]},{s:.9g}\n" for n, i, s in rows]))
+            past = encoding.item_rows([*chain(*(each["history"][item] for each in requests))])
+            known, events = known + int(np.count_nonzero(past != UNKNOWN)), events + len(past)
+            reporter.advance(len(batch))
         if events and not known:
             raise InputError(
                 f"The model knows no {item} in {history or path}. Are the ids written as they were "
@@ -63,14 +72,25 @@ def retrieve_file(
             )
     if known < events:
         reporter.note(f"Unknown items: {1 - known / events:.1%} of the histories.")
-    if marked:
+    if marked := cells.marked:
         reporter.note(
             f"Ids that a spreadsheet would run, such as {min(marked)!r}, are written after an "
             f"apostrophe: {len(marked):,}. Remove it before joining on them."
         )
-    return count
+    return total
 
 
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run an id such as `=1+1`."""
-    return f"'{cell}" if _FORMULA.match(cell) else cell
+class _Cells(dict[str, str]):
+    """Ids as cells of a CSV file. Items come up again and again, so theirs are remembered."""
+
+    def __init__(self) -> None:
+        self.marked: set[str] = set()
+
+    def __missing__(self, text: str) -> str:
+        return self.setdefault(text, self.of(text))
+
+    def of(self, text: str) -> str:
+        if _FORMULA.match(text):  # a spreadsheet would run an id such as `=1+1`
+            self.marked.add(text)
+            text = f"'{text}"
+        return '"{}"'.format(text.replace('"', '""')) if _NEEDS_QUOTES.search(text) else text

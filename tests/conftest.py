@@ -2,6 +2,7 @@
 
 import functools
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -48,6 +49,14 @@ def shared(tmp_path_factory):
         return root / name
 
     return shared
+
+
+@pytest.fixture(scope="session")
+def stored_bundle(shared):
+    """`stored_bundle(model)` is the folder of a tiny bundle, for tests that need no training."""
+    archive = Path(__file__).parent / "storage/formats/run-1-bundle-1.tar.xz"
+    folder = shared(archive.stem, lambda out: shutil.unpack_archive(archive, out, filter="data"))
+    return lambda model, form="plain": folder / model / form
 
 
 @pytest.fixture(scope="session")

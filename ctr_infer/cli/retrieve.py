@@ -1,6 +1,8 @@
 """`ctr-retrieve`."""
 
 import csv
+import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,12 +11,15 @@ from typer import Argument, Option
 
 from ctr_infer.cli.command import run_command
 from ctr_infer.cli.terminal import Terminal, print_table
+from ctr_infer.data.requests.catalogue_file import read_item_ids
 from ctr_infer.errors import InputError
 from ctr_infer.retrieving import retrieve_file
 from ctr_infer.runtime.ranker import Ranker
 from ctr_infer.runtime.recommender import CANDIDATES, Recommender
 from ctr_infer.runtime.retriever import Retriever
 from ctr_infer.schema import UNKNOWN, Group, Role
+
+_FILE_NAME = re.compile(r"\.(csv|tsv|txt|parquet|gz)$", re.IGNORECASE)
 
 
 def command(
@@ -29,9 +34,22 @@ def command(
         list[str] | None, Option(metavar="[COLUMN=]VALUE", help="The user's id, or another column.")
     ] = None,
     top: Annotated[int, Option(metavar="K", min=1, help="Items for each user.")] = 10,
-    keep_seen: Annotated[bool, Option("--keep-seen", help="The history's items too.")] = False,
+    keep_seen: Annotated[
+        bool | None,
+        Option(
+            "--keep-seen/--no-keep-seen",
+            help="The history's items too; by default, if the training log had repeats.",
+        ),
+    ] = None,
+    only: Annotated[
+        str | None, Option(metavar="A,B|FILE", help="Choose among these items alone.")
+    ] = None,
+    exclude: Annotated[str | None, Option(metavar="A,B|FILE", help="Never these items.")] = None,
     rank_with: Annotated[Path | None, Option(metavar="BUNDLE", help="A ranker.")] = None,
     candidates: Annotated[int, Option(metavar="N", min=1, help="For the ranker.")] = CANDIDATES,
+    weight: Annotated[
+        list[str] | None, Option(metavar="LABEL=W", help="Order by a weighted sum of labels.")
+    ] = None,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="The CSV to write; by default retrieved.csv.")
     ] = None,
@@ -46,26 +64,24 @@ def command(
         raise InputError(f"--user describes one user; put its columns in {file}")
     if rank_with is None and candidates != CANDIDATES:
         raise InputError("--candidates goes with --rank-with; use --top for a longer list")
+    if rank_with is None and weight:
+        raise InputError("--weight goes with --rank-with")
     retriever = Retriever(bundle, threads=threads, device=device)
     ranker = rank_with and Ranker(rank_with, threads=threads, device=device)
-    source = Recommender(retriever, ranker, candidates) if ranker else retriever
+    source = Recommender(retriever, ranker, candidates, _weights(weight)) if ranker else retriever
     with Terminal() as terminal:
+        choice: dict[str, Any] = {"k": top, "keep_seen": keep_seen}
+        for name, given in {"only": only, "exclude": exclude}.items():
+            choice[name] = _filter(f"--{name}", given, retriever, terminal)
         if file is not None:
             out = out or Path("retrieved.csv")
             count = retrieve_file(
-                source,
-                file,
-                out,
-                k=top,
-                keep_seen=keep_seen,
-                history=history,
-                users=users,
-                reporter=terminal,
+                source, file, out, history=history, users=users, reporter=terminal, **choice
             )
             print(f"Wrote the best {top:,} items of {count:,} users to {out}")
             return
         request = _request(source, _items(history), user or [], terminal)
-        ids, scores = source.top(**request, k=top, keep_seen=keep_seen)
+        ids, scores = source.top(**request, **choice)
     rows = [[each, f"{score:.4f}"] for each, score in zip(ids, scores, strict=True)]
     print_table([retriever.bundle.schema.item, "score"], rows)
 
@@ -76,6 +92,33 @@ def _items(history: str | None) -> list[str] | None:
         return None
     cells = next(csv.reader([history.replace("\n", ",")], skipinitialspace=True))
     return [each for each in map(str.strip, cells) if each]
+
+
+def _filter(
+    option: str, given: str | None, retriever: Retriever, terminal: Terminal
+) -> list[str] | None:
+    """The items of a list or of a file."""
+    if given is None:
+        return None
+    encoding, is_file = retriever.bundle.encoding, os.path.isfile(given)  # noqa: PTH113
+    ids = read_item_ids(given, encoding.schema.item) if is_file else _items(given) or []
+    unknown = [ids[place] for place in (encoding.item_rows(ids) == UNKNOWN).nonzero()[0]]
+    if not is_file and len(unknown) == len(ids) == 1 and _FILE_NAME.search(given):
+        raise InputError(f"{option} {given} is neither a file nor an item that the model knows")
+    if unknown:
+        terminal.note(f"Unknown items in {option}, passed over: {', '.join(unknown):.200}")
+    return ids
+
+
+def _weights(pairs: list[str] | None) -> dict[str, float] | None:
+    weights = {}
+    for pair in pairs or ():
+        label, _, number = pair.rpartition("=")
+        try:
+            weights[label.strip()] = float(number)
+        except ValueError:
+            raise InputError(f"--weight takes LABEL=NUMBER, not {pair!r}") from None
+    return weights or None
 
 
 def _request(

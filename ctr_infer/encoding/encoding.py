@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Protocol, Self
 from zipfile import BadZipFile
 
 import numpy as np
@@ -28,6 +28,10 @@ CATALOGUE_INDEX = "catalogue.json"  # the names of the arrays
 CATALOGUE_ARRAYS = "catalogue.npz"
 
 Values = Sequence[Any] | np.ndarray
+
+
+class Folder(Protocol):
+    def __truediv__(self, name: str, /) -> Path: ...
 
 
 class Encoding:
@@ -155,7 +159,7 @@ class Encoding:
         np.savez(folder / CATALOGUE_ARRAYS, *arrays)
 
     @classmethod
-    def load(cls, folder: Path, schema: Schema) -> Self:
+    def load(cls, folder: Folder, schema: Schema) -> Self:
         described = {column.name: column for column in schema.columns}
         try:
             index = _read_arrays(path := folder / VOCABULARY_INDEX)

@@ -5,7 +5,8 @@ from pathlib import Path
 from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
 from ctr_infer.schema import Schema, Task
-from ctr_infer.storage.arrays import Arrays, load_arrays
+from ctr_infer.storage.arrays import Arrays, read_arrays
+from ctr_infer.storage.held import HeldFolder
 from ctr_infer.storage.manifest import BUNDLE
 
 MODEL = "model.onnx"
@@ -19,15 +20,17 @@ ITEM_TEST_VECTORS = "item_test_vectors"
 class Bundle:
     """Raises `InputError`, naming the file, unless the folder is exactly as it was exported."""
 
-    def __init__(self, folder: str | Path) -> None:
-        self.folder = Path(folder)
-        self.manifest = BUNDLE.open(self.folder)
+    def __init__(self, folder: str | Path | HeldFolder) -> None:
+        BUNDLE.load(folder, self._load)
+
+    def _load(self, held: HeldFolder) -> None:
+        self.folder, self.manifest, self.checksum = held.origin, held.manifest, held.checksum
         self.task = Task(self.manifest["task"])
         self.outputs: tuple[str, ...] = tuple(self.manifest["outputs"])
         self.output = self.outputs[0]
         self.model_path = self.folder / MODEL
         self.schema = Schema.from_dict(self.manifest["schema"])
-        self.encoding = Encoding.load(self.folder, self.schema)
+        self.encoding = Encoding.load(held, self.schema)
         self.takes_raw_ids = "encoded_inputs" in self.manifest
         # The graph that takes what `encoding` makes, and its inputs, history_length among them.
         self.encoded_path = self.folder / (ENCODED_MODEL if self.takes_raw_ids else MODEL)
@@ -40,6 +43,11 @@ class Bundle:
         """Whether the graph has nodes that our kernel library can run."""
         return bool(self.manifest["operators"])
 
+    @property
+    def repeats(self) -> bool:
+        """Whether the users of the training log came back to items that they already had."""
+        return bool(self.manifest.get("repeats"))
+
     def require(self, task: Task) -> None:
         if self.task != task:
             instead = (
@@ -49,6 +57,12 @@ class Bundle:
                 f"{self.folder} holds {self.manifest['model']}, a {self.task} model; use {instead}"
             )
 
-    def test_vectors(self) -> dict[str, Arrays]:
-        """Synthetic cases by name: model.onnx's inputs, and under `output` what PyTorch gave."""
-        return load_arrays(self.folder / TEST_VECTORS)
+    def test_vectors(self, held: HeldFolder | None = None) -> dict[str, Arrays]:
+        """Synthetic cases by name: model.onnx's inputs, and under `outputs` what PyTorch gave."""
+        return BUNDLE.load(held or self.folder, self._test_vectors)
+
+    def _test_vectors(self, held: HeldFolder) -> dict[str, Arrays]:
+        if held.checksum != self.checksum:
+            raise InputError(f"{self.folder} has been replaced since it was opened; open it again")
+        names = [name for name in held.files if name.startswith(f"{TEST_VECTORS}/")]
+        return {Path(name).stem: read_arrays(held / name) for name in names}

@@ -1,7 +1,10 @@
 """Scores candidates for one user, from raw ids."""
 
+from functools import cached_property
+
 import numpy as np
 
+from ctr_infer.runtime.graph import joined
 from ctr_infer.runtime.request import Values
 from ctr_infer.runtime.served import Served
 from ctr_infer.schema import Task
@@ -26,5 +29,24 @@ class Ranker(Served):
         that are left out come from the catalogue. `user` and `context` map columns to single
         values. What the model does not use may be left out.
         """
-        inputs = self._requests.encode(user, history, candidates, context)
-        return self.score_encoded(inputs)[0]
+        scores = self.scores(candidates=candidates, history=history, user=user, context=context)
+        return next(iter(scores.values()))
+
+    def scores(
+        self,
+        *,
+        candidates: Values,
+        history: Values | None = None,
+        user: Values | None = None,
+        context: Values | None = None,
+    ) -> dict[str, np.ndarray]:
+        """As `score`, for every label that the model predicts, by the label's name."""
+        slices = self._requests.encode_slices(user, history, candidates, context)
+        outputs = joined([self.run_encoded(inputs) for inputs in slices], axis=1)
+        return {label: outputs[name][0] for label, name in self.labels.items()}
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        """Those that the model predicts, each with the name of its output."""
+        bundle = self.bundle
+        return {label: n for label, n in bundle.schema.outputs.items() if n in bundle.outputs}

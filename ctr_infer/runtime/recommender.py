@@ -1,24 +1,49 @@
 """Retrieval and then ranking: from the whole catalogue to a short list."""
 
-from typing import Any
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
+from numbers import Real
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ctr_infer.errors import InputError
 from ctr_infer.runtime.ranker import Ranker
 from ctr_infer.runtime.request import Values
-from ctr_infer.runtime.retriever import Retriever, check_count
+from ctr_infer.runtime.retriever import Filter, Retriever, Top, check_count
 from ctr_infer.schema import FIRST_ID, Group, Role, Schema
+from ctr_infer.storage.arrays import Arrays
 
 CANDIDATES = 200
+LARGEST_WEIGHT = 1e30  # so that a sum stays within float32
+
+
+class Ranked(NamedTuple):
+    """One user's list, best first."""
+
+    ids: list[str]
+    scores: np.ndarray  # those that gave the order
+    labels: Arrays  # each label's own scores
 
 
 class Recommender:
-    """The `ranker` orders the best `candidates` that the `retriever` finds."""
+    """The `ranker` orders the best `candidates` that the `retriever` finds.
 
-    def __init__(self, retriever: Retriever, ranker: Ranker, candidates: int = CANDIDATES) -> None:
+    Where repeats are allowed it is also given the user's own items, up to as many again. The
+    order is that of the first label's score, or of the sum of labels' scores times their `weights`.
+    """
+
+    def __init__(
+        self,
+        retriever: Retriever,
+        ranker: Ranker,
+        candidates: int = CANDIDATES,
+        weights: Mapping[str, float] | None = None,
+    ) -> None:
         check_count("candidates", candidates)
         self.retriever, self.ranker, self.candidates = retriever, ranker, candidates
+        self.weights = _checked(weights, ranker)
         finds, ranks = retriever.bundle, ranker.bundle
         if ranks.schema.item.casefold() != finds.schema.item.casefold():
             raise InputError(
@@ -49,22 +74,47 @@ class Recommender:
         user: Values | None = None,
         context: Values | None = None,
         k: int = 10,
-        keep_seen: bool = False,
-    ) -> tuple[list[str], np.ndarray]:
+        keep_seen: bool | None = None,
+        only: Filter = None,
+        exclude: Filter = None,
+    ) -> Top:
         """As `Retriever.top`, with the ranker's order and scores."""
-        check_count("k", k)
         request = {"history": history, "user": user, "context": context}
-        ids, _ = self.retriever.top(
-            **_without(request, self._rankers_own), k=max(k, self.candidates), keep_seen=keep_seen
+        return self.top_many([request], k=k, keep_seen=keep_seen, only=only, exclude=exclude)[0]
+
+    def top_many(self, requests: Sequence[Values], **options: Any) -> list[Top]:
+        """As `Retriever.top_many`."""
+        return [(each.ids, each.scores) for each in self.ranked(requests, **options)]
+
+    def ranked(self, requests: Sequence[Values], *, k: int = 10, **options: Any) -> list[Ranked]:
+        """As `top_many`, with every label's scores as well."""
+        check_count("k", k)
+        requests = [_rereadable(each) for each in requests]
+        asked = [_without(each, self._rankers_own) for each in requests]
+        shortlists = self.retriever.shortlists(
+            asked, k=max(k, self.candidates), own=self.candidates, **options
         )
+        return [self._rank(*each, k) for each in zip(requests, shortlists, strict=True)]
+
+    def with_weights(self, weights: Mapping[str, float] | None) -> Self:
+        """A recommender that shares these models, and orders by other weights."""
+        other = copy(self)
+        other.weights = _checked(weights, self.ranker)
+        return other
+
+    def _rank(self, request: Values, ids: list[str], k: int) -> Ranked:
         candidates: dict[str, Any] = {self.bundle.schema.item: ids} | self._attributes_of_new(ids)
-        given = {str(key).casefold() for key in context or ()}
+        given = {str(key).casefold() for key in request.get("context") or ()}
         candidates |= {
             n: [None] * len(ids) for n in self._per_candidate if n.casefold() not in given
         }
-        scores = self.ranker.score(**_without(request, self._retrievers_own), candidates=candidates)
+        labels = self.ranker.scores(
+            **_without(request, self._retrievers_own), candidates=candidates
+        )
+        scores = np.sum([weight * labels[label] for label, weight in self.weights.items()], axis=0)
         best = np.argsort(-scores, kind="stable")[:k]
-        return [ids[index] for index in best.tolist()], scores[best]
+        own = {label: each[best] for label, each in labels.items()}
+        return Ranked([ids[index] for index in best.tolist()], scores[best], own)
 
     def _attributes_of_new(self, ids: list[str]) -> dict[str, Any]:
         """Re-indexing gives the retriever's catalogue items that the ranker's lacks."""
@@ -84,11 +134,34 @@ class Recommender:
         return attributes
 
 
+def _checked(weights: Mapping[str, float] | None, ranker: Ranker) -> dict[str, float]:
+    if weights is None:
+        return {next(iter(ranker.labels)): 1.0}
+    for label, weight in weights.items():
+        if label not in ranker.labels:
+            raise InputError(
+                f"the ranker has no label {label!r} to weigh; it has {', '.join(ranker.labels)}"
+            )
+        if not isinstance(weight, Real) or not math.fabs(weight) <= LARGEST_WEIGHT:
+            raise InputError(f"the weight of {label!r} must be a finite number, not {weight!r}")
+    if not any(weights.values()):
+        raise InputError("at least one label needs a weight other than 0")
+    return {label: float(weight) for label, weight in weights.items()}
+
+
+def _rereadable(request: Values) -> Values:
+    """Both models read the history, and an iterator would be spent by the first."""
+    if not isinstance(history := request.get("history"), Mapping):
+        return request
+    lists = {key: list(each) for key, each in history.items() if isinstance(each, Iterator)}
+    return {**request, "history": {**history, **lists}}
+
+
 def _keys(schema: Schema) -> set[str]:
     return {name.casefold() for name in (*(each.name for each in schema.columns), *schema.ignored)}
 
 
-def _without(request: dict[str, Any], keys: set[str]) -> dict[str, Any]:
+def _without(request: Values, keys: set[str]) -> dict[str, Any]:
     """A column that only one of the models was trained with is no mistake to the other."""
     return {
         group: {key: values[key] for key in values if str(key).casefold() not in keys}

@@ -1,19 +1,25 @@
-"""One user's request in raw values, turned into the inputs of a graph."""
+"""Requests in raw values, turned into the inputs of a graph."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from ctr_infer.encoding import Encoding, Vocabulary
+from ctr_infer.encoding.values import is_missing
 from ctr_infer.errors import InputError
 from ctr_infer.limits import MAX_CANDIDATES
-from ctr_infer.schema import HISTORY_LENGTH, UNKNOWN, Group, Role, Schema
+from ctr_infer.runtime.call import CALL
+from ctr_infer.schema import HISTORY_LENGTH, PADDING, UNKNOWN, Group, Role, Schema
 from ctr_infer.storage.arrays import Arrays
 
 Values = Mapping[str, Any]
 
 ARGUMENT = {**{group: group.value for group in Group}, Group.CANDIDATE: "candidates"}
+# Candidates encoded at once. Each is padded to the longest list among them, so a hundred
+# thousand together could turn a small request into gigabytes.
+SLICE = 4096
 
 
 def padding_ids(schema: Schema) -> Vocabulary:
@@ -24,10 +30,16 @@ def padding_ids(schema: Schema) -> Vocabulary:
 class RequestEncoder:
     """Works out once which keys a graph needs, so that a request pays only for its values."""
 
-    def __init__(self, encoding: Encoding, input_names: Collection[str]) -> None:
+    def __init__(
+        self, encoding: Encoding, input_names: Collection[str], checksum: str = ""
+    ) -> None:
+        """The bundle's `checksum` is what a `Call` files its counts of ids under."""
+        self._checksum = checksum
         self._encoding = encoding
         self._schema = schema = encoding.schema
         self._padding = padding_ids(schema)
+        self._with_ids = {column.name for column in schema.columns if column.kind.has_vocabulary}
+        self._listed = set(encoding.catalogue.columns) - {schema.item}
         used = [each for each in schema.inputs() if each.name in input_names]
         # By group: the graph's input for each column, and the keys that may be passed.
         self._inputs: dict[Group, dict[str, str]] = {}
@@ -53,52 +65,114 @@ class RequestEncoder:
     ) -> Arrays:
         """Arrays with `U = 1`."""
         context = self.by_column(Group.CONTEXT, context)
+        shared = self.encode_users([user], [self.events(history)], [context])
+        return shared | self._candidates(self.by_column(Group.CANDIDATE, candidates), context)
+
+    def encode_slices(
+        self,
+        user: Values | None,
+        history: Values | None,
+        candidates: Values,
+        context: Values | None,
+    ) -> Iterator[Arrays]:
+        """As `encode`, for a few thousand of the candidates at a time."""
+        context = self.by_column(Group.CONTEXT, context)
+        shared = self.encode_users([user], [self.events(history)], [context])
+        for part in self._slices(self.by_column(Group.CANDIDATE, candidates)):
+            yield shared | self._candidates(part, context)
+
+    def encode_users(
+        self,
+        users: Sequence[Values | None],
+        histories: Sequence[Values | None],
+        contexts: Sequence[Values | None],
+    ) -> Arrays:
+        """All but the candidates, for `U` users whose histories come from `events`."""
         return {
-            **self._one_value_each(Group.USER, self.by_column(Group.USER, user)),
-            **self._one_value_each(Group.CONTEXT, context),
-            **self._history(history),
-            **self._candidates(self.by_column(Group.CANDIDATE, candidates), context),
+            **self._one_value_each(Group.USER, users),
+            **self._one_value_each(Group.CONTEXT, contexts),
+            **self._histories(histories),
         }
 
-    def _one_value_each(self, group: Group, values: Values) -> Arrays:
-        arrays = {}
+    def events(self, history: Values | None) -> dict[str, Any] | None:
+        """A history by column, which is `{}` if it has no events."""
+        values = self.by_column(Group.HISTORY, history)
+        if all(is_list(each) and len(each) == 0 for each in values.values()):
+            return None if history is None else {}
+        return values
+
+    def _one_value_each(self, group: Group, given: Sequence[Values | None]) -> Arrays:
+        arrays, requests = {}, [self.by_column(group, each) for each in given]
         for column, name in self._inputs[group].items():
-            if column not in values:
+            if any(column not in each for each in requests):
                 raise InputError(
                     f"{group} needs the key {column!r}; give None if its value is not known"
                 )
-            arrays[name] = self._encoding.encode(column, [values[column]])
+            values = [each[column] for each in requests]
+            arrays[name] = self._encoding.encode(column, values)
+            self._count(name, column, values, arrays[name])
         return arrays
 
-    def _history(self, given: Values | None) -> Arrays:
-        values, needed = self.by_column(Group.HISTORY, given), self._inputs[Group.HISTORY]
+    def _histories(self, given: Sequence[Values | None]) -> Arrays:
+        """All users' events are encoded end to end, and then dealt out, the newest of each."""
+        needed, item = self._inputs[Group.HISTORY], self._schema.item
         if not needed:
             return {}
-        if given is None:
+        if len(histories := [each for each in given if each is not None]) < len(given):
             raise InputError("this model needs a history; give history={} for a user who has none")
-        if all(_is_list(each) and len(each) == 0 for each in values.values()):
-            values = {column: [] for column in [self._schema.item, *needed]}
-        arrays, steps = self._items(Group.HISTORY, values, needed), 0
+        values = self._end_to_end([each for each in histories if each], [item, *needed])
+        events = self._items(Group.HISTORY, values, needed)
+        ends = np.cumsum([0, *(len(each[item]) if each else 0 for each in histories)])
         if self._padding.ids:
-            is_event = self._padding.lookup(list(values[self._schema.item])) == UNKNOWN
-            arrays = {name: array[:, is_event] for name, array in arrays.items()}
-        for name, array in arrays.items():
-            steps = min(array.shape[1], self._schema.max_history)
-            arrays[name] = array[:, array.shape[1] - steps :]  # the newest
-        return {**arrays, HISTORY_LENGTH: np.array([steps], np.int64)}
+            is_event = self._padding.lookup(list(values[item])) == UNKNOWN
+            events = {name: array[is_event] for name, array in events.items()}
+            ends = np.append(0, is_event.cumsum())[ends]
+        lengths = np.minimum(ends[1:] - ends[:-1], self._schema.max_history)
+        # The padding is other users' events, which a graph ignores as it does any.
+        places = (ends[1:] - lengths)[:, None] + np.arange(lengths.max())
+        arrays = {name: array.take(places, 0, mode="clip") for name, array in events.items()}
+        return arrays | {HISTORY_LENGTH: lengths}
+
+    def _end_to_end(self, histories: Sequence[Values], columns: Iterable[str]) -> Values:
+        if len(histories) == 1:
+            return histories[0]
+        joined, item = {}, self._schema.item
+        for column in dict.fromkeys(columns):
+            parts = [each.get(column) for each in histories]
+            if column in self._listed and all(part is None for part in parts):
+                continue
+            for place, (part, history) in enumerate(zip(parts, histories, strict=True)):
+                if part is None and column in self._listed:
+                    parts[place] = [None] * len(history[item])
+                elif not is_list(part) or len(history[column]) != len(history[item]):
+                    raise InputError(f"history: {column!r} needs a list, with each event's value")
+            joined[column] = list(chain.from_iterable(parts))  # type: ignore[arg-type]
+        return joined
+
+    def _slices(self, candidates: Values) -> Iterator[Values]:
+        read = {self._schema.item, *self._inputs[Group.CANDIDATE]}
+        lengths = {name: len(each) for name, each in candidates.items() if is_list(each)}
+        if (count := max(lengths.values(), default=0)) > MAX_CANDIDATES:
+            raise InputError(f"a request may have {MAX_CANDIDATES:,} candidates at most; split it")
+        # Columns of unequal lengths go whole too, so that their refusal gives the right figures.
+        if count <= SLICE or {lengths[name] for name in read & lengths.keys()} != {count}:
+            yield candidates
+            return
+        cut = {name: _cut(candidates[name]) for name in read & lengths.keys()}
+        for _ in range(0, count, SLICE):
+            yield {**candidates, **{name: next(parts) for name, parts in cut.items()}}
 
     def _candidates(self, values: Values, context: Values) -> Arrays:
         names = self._inputs[Group.CANDIDATE]
         shared = [column for column in context if column in names and column in self._shareable]
         own = {column: name for column, name in names.items() if column not in shared}
-        if any(_is_list(each) and len(each) > MAX_CANDIDATES for each in values.values()):
-            raise InputError(f"a request may have {MAX_CANDIDATES:,} candidates at most; split it")
-        arrays = self._items(Group.CANDIDATE, values, own)
+        arrays = {n: array[None] for n, array in self._items(Group.CANDIDATE, values, own).items()}
         for column in shared:
             if column in values or not own:
                 raise InputError(f"give {column!r} in candidates, and not in context")
             count = next(iter(arrays.values())).shape[1]
             encoded = self._encoding.encode(column, [context[column]])
+            self._count(names[column], column, [context[column]], encoded)
             arrays[names[column]] = encoded.repeat(count, axis=0)[None]
         return arrays
 
@@ -107,7 +181,23 @@ class RequestEncoder:
             encoded = self._encoding.items(values, names) if names else {}
         except InputError as error:
             raise InputError(f"{ARGUMENT[group]}: {error}") from None
-        return {names[column]: array[None] for column, array in encoded.items()}
+        for column, array in encoded.items():
+            self._count(names[column], column, values.get(column), array)
+        return {names[column]: array for column, array in encoded.items()}
+
+    def _count(self, name: str, column: str, given: Any, indices: np.ndarray) -> None:
+        """Tells a `Call` how many ids were given, and were unknown. A missing value is no id."""
+        if (call := CALL.get()) is None or given is None or column not in self._with_ids:
+            return
+        is_unknown = indices == UNKNOWN
+        ids, unknown = np.count_nonzero(indices != PADDING), np.count_nonzero(is_unknown)
+        if unknown or column in self._listed:
+            is_gap = np.fromiter(map(is_missing, given), bool, len(indices))
+            if column == self._schema.item and self._padding.ids:
+                is_gap |= self._padding.lookup(list(given)) != UNKNOWN
+            ids -= np.count_nonzero(indices[is_gap] != PADDING)
+            unknown -= np.count_nonzero(is_unknown[is_gap])
+        call.count(self._checksum, name, int(ids), int(unknown))
 
     def by_column(self, group: Group, given: Values | None) -> dict[str, Any]:
         """The caller's values, under the schema's spelling of their keys."""
@@ -128,5 +218,13 @@ class RequestEncoder:
         return values
 
 
-def _is_list(values: Any) -> bool:
-    return isinstance(values, Collection) and np.iterable(values) and not isinstance(values, str)
+def is_list(values: Any) -> bool:
+    if isinstance(values, list | tuple):  # sooner said than what follows
+        return True
+    is_ordered = not isinstance(values, str | bytes | Mapping | set)
+    return is_ordered and isinstance(values, Sized) and np.iterable(values)
+
+
+def _cut(values: Any) -> Iterator[Any]:
+    whole = values if isinstance(values, np.ndarray) else list(values)
+    return (whole[start : start + SLICE] for start in range(0, len(whole), SLICE))

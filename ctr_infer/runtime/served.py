@@ -1,19 +1,23 @@
 """A bundle's graph, ready to answer requests."""
 
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
+import numpy as np
 from onnxruntime import InferenceSession
 
-from ctr_infer.runtime.bundle import Bundle
+from ctr_infer.runtime.bundle import MODEL, Bundle
+from ctr_infer.runtime.graph import Graph
 from ctr_infer.runtime.request import RequestEncoder
-from ctr_infer.runtime.session import open_session, scorer
 from ctr_infer.schema import Task
+from ctr_infer.storage.arrays import Arrays
+from ctr_infer.storage.held import HeldFolder
+from ctr_infer.storage.manifest import BUNDLE
 
 
 class Served:
-    """Any number of threads may share one.
+    """Any number of threads may share one, and so may the processes forked from theirs.
 
     `threads` is how many work on each call; `None` means every core. With `fused=False` the
     graph runs on standard operators, and the kernel library is not loaded. `device` is `cpu`,
@@ -24,23 +28,32 @@ class Served:
 
     def __init__(
         self,
-        bundle: str | Path,
+        bundle: str | Path | HeldFolder,
         *,
         threads: int | None = 1,
         fused: bool = True,
         device: str = "cpu",
     ) -> None:
-        self.bundle = Bundle(bundle)
-        self.bundle.require(self.task)
-        fused = fused and self.bundle.fused
-        self._open = partial(open_session, threads=threads, fused=fused, device=device)
-        self._encoded_session = self._open(self.bundle.encoded_path)
-        self.score_encoded = scorer(self._encoded_session)
-        self._requests = RequestEncoder(self.bundle.encoding, self.bundle.input_names)
+        BUNDLE.load(bundle, partial(self._load, threads=threads, fused=fused, device=device))
 
-    @cached_property
+    def _load(self, held: HeldFolder, *, threads: int | None, fused: bool, device: str) -> None:
+        self.bundle = bundle = Bundle(held)
+        bundle.require(self.task)
+        graph = partial(Graph, held, threads=threads, fused=fused and bundle.fused, device=device)
+        self._encoded = graph(bundle.encoded_path.name)
+        self._encoded.session  # noqa: B018  so that what is wrong with it shows now
+        # That of model.onnx. One that takes raw ids is opened only if it is used.
+        self.graph = graph(MODEL) if bundle.takes_raw_ids else self._encoded
+        self._requests = RequestEncoder(bundle.encoding, bundle.input_names, bundle.checksum)
+
+    @property
     def session(self) -> InferenceSession:
-        """That of model.onnx. One that takes raw ids is opened only if it is asked for."""
-        if self.bundle.takes_raw_ids:
-            return self._open(self.bundle.model_path)
-        return self._encoded_session
+        return self.graph.session
+
+    def run_encoded(self, inputs: Arrays) -> Arrays:
+        """Every output by its name, for inputs of any size that are already indices."""
+        return self._encoded.run(inputs)
+
+    def score_encoded(self, inputs: Arrays) -> np.ndarray:
+        """The first of `run_encoded`'s outputs."""
+        return self.run_encoded(inputs)[self.bundle.output]

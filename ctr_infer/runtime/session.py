@@ -1,6 +1,7 @@
 """The one place where an onnxruntime session is made."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -47,19 +48,26 @@ def open_session(
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def scorer(session: onnxruntime.InferenceSession) -> Callable[[Arrays], np.ndarray]:
-    """From the graph's inputs to its output, both in the host's memory, on any thread."""
-    output = session.get_outputs()[0].name
+def runner(session: onnxruntime.InferenceSession) -> Callable[[Arrays], list[np.ndarray]]:
+    """From the graph's inputs to its outputs, both in the host's memory, on any thread."""
+    outputs = [each.name for each in session.get_outputs()]
 
-    def through_binding(inputs: Arrays) -> np.ndarray:
+    def through_binding(inputs: Arrays) -> list[np.ndarray]:
         binding = session.io_binding()  # one for each call, as threads cannot share it
         for name, array in inputs.items():
             binding.bind_cpu_input(name, np.ascontiguousarray(array))
-        binding.bind_output(output)
+        for name in outputs:
+            binding.bind_output(name)
         session.run_with_iobinding(binding)
-        return binding.copy_outputs_to_cpu()[0]
+        return list(binding.copy_outputs_to_cpu())
 
     has_strings = any(each.type == "tensor(string)" for each in session.get_inputs())
     if CUDA in session.get_providers() and not has_strings:  # which cannot be bound
         return through_binding
-    return lambda inputs: session.run([output], inputs)[0]
+    return partial(session.run, outputs)
+
+
+def scorer(session: onnxruntime.InferenceSession) -> Callable[[Arrays], np.ndarray]:
+    """As `runner`, for the first output."""
+    run = runner(session)
+    return lambda inputs: run(inputs)[0]

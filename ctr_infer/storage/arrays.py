@@ -26,10 +26,11 @@ def save_arrays(folder: Path, sets: Mapping[str, Arrays]) -> None:
 
 
 def load_arrays(folder: Path) -> dict[str, Arrays]:
-    return {
-        path.stem: {key: _from_json(each) for key, each in json.loads(path.read_bytes()).items()}
-        for path in sorted(folder.glob("*.json"))
-    }
+    return {path.stem: read_arrays(path) for path in sorted(folder.glob("*.json"))}
+
+
+def read_arrays(path: Path) -> Arrays:
+    return {key: _from_json(each) for key, each in json.loads(path.read_bytes()).items()}
 
 
 def _to_json(array: np.ndarray) -> dict[str, Any]:

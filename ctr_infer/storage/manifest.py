@@ -2,15 +2,22 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Mapping, Sequence
+import os
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ctr_infer.errors import InputError
+from ctr_infer.storage.held import HeldFile, HeldFolder, sha256, stamps
 from ctr_infer.storage.upgrades import BUNDLE_STEPS, RUN_STEPS, Manifest, Step
 
 MANIFEST = "manifest.json"
+ATTEMPTS = 20  # to open a folder that keeps changing
+PAUSE_SECONDS = 0.05
+
+Loaded = TypeVar("Loaded")
 
 
 @dataclass(frozen=True)
@@ -37,13 +44,63 @@ class Format:
 
     def read(self, folder: Path) -> Manifest:
         """The manifest in today's form, if it is intact and of this kind. No other file is read."""
-        path = folder / MANIFEST
+        self._require(folder)
+        return self._parse(folder, (folder / MANIFEST).read_bytes())[0]
+
+    def open(self, folder: Path) -> Manifest:
+        """The folder's manifest, once every file has been checked against it."""
+        return self.load(folder, lambda held: held.manifest)
+
+    def load(self, folder: str | Path | HeldFolder, use: Callable[[HeldFolder], Loaded]) -> Loaded:
+        """What `use` makes of the very files that were checked, though the folder be replaced.
+
+        A failure while someone is writing to the folder is followed by another attempt.
+        """
+        if isinstance(folder, HeldFolder):
+            return use(folder)
+        folder, attempts = Path(folder), ATTEMPTS
+        while True:
+            before = stamps(folder)
+            try:
+                loaded = use(held := self._hold(folder))
+                for file in held.files.values():
+                    file.check_unchanged()
+                return loaded
+            except Exception:  # a half-written file can make its reader raise anything
+                attempts -= 1
+                if not (attempts and _is_changing(folder, before)):
+                    raise
+
+    def _hold(self, folder: Path) -> HeldFolder:
+        self._require(folder)
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            files = {MANIFEST: HeldFile(folder, MANIFEST, descriptor)}
+            manifest, own = self._parse(folder, files[MANIFEST].path.read_bytes())
+            checksums = {name: checksum for name, checksum in manifest["files"].items() if checksum}
+            files |= {name: HeldFile(folder, name, descriptor) for name in checksums}
+        except FileNotFoundError as error:
+            raise InputError(
+                f"{error.filename} is missing; copy or write the whole {self.kind} again"
+            ) from None
+        finally:
+            os.close(descriptor)
+        for name, checksum in checksums.items():
+            if sha256(files[name].path) != checksum:
+                raise self._damaged(folder / name)
+        return HeldFolder(folder, manifest, own, files)
+
+    def _require(self, folder: Path) -> None:
         if not folder.is_dir():
             raise InputError(f"there is no folder {folder}; give the folder of a {self.name}")
-        if not path.is_file():
+        if not (folder / MANIFEST).is_file():
             raise InputError(f"{folder} is not a {self.name}: it has no {MANIFEST}")
+
+    def _parse(self, folder: Path, text: bytes) -> tuple[Manifest, str]:
+        """The manifest in today's form, and its checksum as it was written."""
+        path = folder / MANIFEST
         try:
-            manifest = json.loads(path.read_bytes())
+            manifest = json.loads(text)
             name, version = manifest["format"], int(manifest["format_version"])
         except (ValueError, KeyError, TypeError):
             raise self._damaged(path) from None
@@ -54,22 +111,11 @@ class Format:
                 f"{path} has format version {version}, and this ctr-infer reads up to "
                 f"{self.version}; upgrade ctr-infer"
             )
-        if manifest.pop("checksum", None) != _own_checksum(manifest):
+        if (checksum := manifest.pop("checksum", None)) != _own_checksum(manifest):
             raise self._damaged(path)
         for upgrade in self.upgrades[version - 1 :]:
             manifest = upgrade(manifest)
-        return manifest
-
-    def open(self, folder: Path) -> Manifest:
-        """The folder's manifest, once every file has been checked against it."""
-        manifest = self.read(folder)
-        for name, checksum in manifest["files"].items():
-            path = folder / name
-            if checksum and not path.is_file():
-                raise InputError(f"{path} is missing; copy or write the whole {self.kind} again")
-            if checksum and sha256(path) != checksum:
-                raise self._damaged(path)
-        return manifest
+        return manifest, checksum
 
     def _damaged(self, path: Path) -> InputError:
         return InputError(
@@ -87,9 +133,12 @@ def _in(folder: Path) -> list[str]:
     return sorted(path.relative_to(folder).as_posix() for path in files)
 
 
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _is_changing(folder: Path, before: object) -> bool:
+    for _ in range(5):  # between the two renames of a swap there is no folder, so look often
+        time.sleep(PAUSE_SECONDS / 5)
+        if stamps(folder) != before:
+            return True
+    return False
 
 
 def _own_checksum(manifest: Manifest) -> str:

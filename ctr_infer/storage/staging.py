@@ -11,8 +11,9 @@ OUT.partial/
 
 import os
 import shutil
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -78,6 +79,8 @@ def _workplace(out: Path, form: Format) -> Iterator[Path]:
     except Timeout:
         raise InputError(f"another process is writing {out}; choose another --out") from None
     with lock:
+        if out.exists():  # it may be private, and then so is its successor while being written
+            work.chmod(work.stat().st_mode & ~(stat.S_IRWXG | stat.S_IRWXO))
         _clear(work, out, form)  # after a process that was killed
         try:
             yield work
@@ -105,12 +108,31 @@ def _swap(new: Path, out: Path, old: Path, form: Format) -> None:
     for path in filter(Path.is_file, new.rglob("*")):
         with path.open("r+b") as file:
             os.fsync(file.fileno())  # or a power cut could keep the rename and lose the contents
+    if out.exists():
+        _inherit_permissions(new, out)
     if _is_occupied(out):
         for name in _added_by_user(out, form):
             if (new / name).exists():
                 raise InputError(f"{out / name} is not ctr-infer's and would be lost; move it")
         out.rename(old)
     new.replace(out)
+
+
+def _inherit_permissions(new: Path, out: Path) -> None:
+    """Each file and folder takes those of its namesake, or else of the manifest or of `out`."""
+    for path in [*new.rglob("*"), new]:
+        namesake = out / path.relative_to(new)
+        like = namesake if namesake.exists() else out if path.is_dir() else out / MANIFEST
+        if not like.exists():
+            continue
+        wanted = like.stat()
+        for owner in (-1, wanted.st_gid), (wanted.st_uid, -1):
+            with suppress(PermissionError):  # only root may give a file away
+                os.chown(path, *owner)
+        shutil.copystat(like, path)  # with any access control list
+        os.utime(path)  # but not the time, by which rsync tells that a file is new
+        if path.stat().st_gid != wanted.st_gid:  # one group's rights must not pass to another
+            path.chmod(wanted.st_mode & ~stat.S_IRWXG)
 
 
 def _clear(work: Path, out: Path, form: Format) -> None:

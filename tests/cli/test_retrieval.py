@@ -102,6 +102,15 @@ def test_a_ranker_reorders_what_was_retrieved(shell, sdm, bundle_of):
     assert shell(f"ctr-retrieve {sdm.bundle.folder} {options}").out.split()[2::2] == best
 
 
+def test_filters_come_as_lists_or_files(shell, sdm, small_log, logs):
+    Path("stock.csv").write_text("Item ID;left\n3;1\n5;2\n8;1\n11;4\n;1\nnew;9\n")
+    outcome = shell(f"ctr-retrieve {sdm.bundle.folder} --history 3 --only stock.csv --exclude 5,x")
+    assert set(outcome.out.split()[2::2]) == {"8", "11"}
+    assert "--only, passed over: new" in outcome.err
+    shell(f"ctr-retrieve {sdm.bundle.folder} {small_log} --only 3,5,8 --exclude 5 --keep-seen")
+    assert {user: set(ids) for user, ids in written().items()} == {u: {"3", "8"} for u in logs}
+
+
 def test_a_log_gives_each_of_its_users_a_list(shell, sdm, small_log, logs):
     assert shell(f"ctr-retrieve {sdm.bundle.folder} {small_log} --top 3").status == 0
     assert written() == {user: sdm.top(history=as_history(e), k=3)[0] for user, e in logs.items()}
@@ -132,6 +141,8 @@ def test_rows_may_hold_their_histories(shell, sdm):
         ("user_id,history\n1,7\n", "rows.csv --out rows.csv", "also an input"),
         ("user_id,history\n1,7\n", "--history rows.csv", "as FILE"),
         ("", "--history 7 --user height=3", "no column 'height'"),
+        ("", "--history 7 --exclude sold.csv", "neither a file nor an item"),
+        ("", "--history 7 --weight like=2", "goes with --rank-with"),
         ("", "--user 3", "by their history"),
     ],
 )

@@ -41,6 +41,28 @@ def test_the_stated_recall_is_what_other_users_get(build, monkeypatch, wanted):
     assert wanted - 0.03 < description["recall"] < wanted + 0.3
 
 
+@pytest.mark.parametrize("most_exact", [8000, 7999], ids=["exact", "approximate"])
+@pytest.mark.parametrize("chosen", [0, 3, 40, 5000])
+def test_a_search_among_some_vectors_finds_the_best_that_remain(build, most_exact, chosen):
+    among = np.sort(np.random.default_rng(1).permutation(len(ITEMS))[:chosen])
+    ranked = [among[np.argsort(-ITEMS[among] @ user)] for user in USERS[:3]]
+    banned = [np.append(each[:n], [7999, 7999]) for n, each in enumerate(ranked)]
+    found = build(most_exact)[1].search_many(USERS[:3], 10, banned, among)
+    for (positions, _), order, unwanted in zip(found, ranked, banned, strict=True):
+        assert positions.tolist() == order[~np.isin(order, unwanted)][:10].tolist()
+
+
+def test_an_approximate_search_goes_on_past_what_is_banned(build, tmp_path):
+    narrow = open_index(tmp_path, build(7999)[0] | {"probes": 1})
+    order = np.argsort(-ITEMS @ USERS[0])
+    ((positions, _),) = narrow.search_many(USERS[:1], 10, [order[:-12]])
+    assert positions.tolist() == order[-12:-2].tolist()
+
+
+def test_of_equal_vectors_the_first_come_first():
+    assert ExactIndex(np.ones((999, 2), "f")).search(np.ones(2, "f"), 3)[0].tolist() == [0, 1, 2]
+
+
 def test_an_approximate_search_gives_as_many_results_as_are_asked_for(build, tmp_path):
     description, _ = build(7999)
     narrow = open_index(tmp_path, description | {"probes": 1})

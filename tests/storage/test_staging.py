@@ -55,6 +55,36 @@ def test_an_empty_folder_is_filled(out):
     assert contents(out) == "first"
 
 
+def test_a_private_folder_stays_private_and_so_is_its_successor_meanwhile(out):
+    def modes(*paths):
+        return [path.stat().st_mode & 0o777 for path in paths]
+
+    write(out, "first")
+    for name, mode in {
+        "": 0o750,
+        "inner": 0o710,
+        "inner/data": 0o600,
+        "manifest.json": 0o640,
+    }.items():
+        (out / name).chmod(mode)
+    os.utime(out / "inner/data", (0, 0))
+    seen, work = [], out.with_name("out.partial")
+    write(out, "second", overwrite=True, during=lambda: seen.extend(modes(work)))
+    assert seen + modes(out, out / "inner", out / "inner/data") == [0o700, 0o750, 0o710, 0o600]
+    assert (out / "inner/data").stat().st_mtime > 0
+    write(out, "third", overwrite=True, name="another")
+    assert modes(out / "another") == [0o640]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root may give a file away")
+def test_replacing_keeps_the_owner_and_the_group(out):
+    write(out, "first")
+    for path in out, out / "inner/data":
+        os.chown(path, 1234, 5678)
+    write(out, "second", overwrite=True)
+    assert {(s.st_uid, s.st_gid) for s in map(os.stat, [out, out / "inner/data"])} == {(1234, 5678)}
+
+
 def test_a_link_keeps_pointing_at_the_replaced_folder(out):
     write(out, "first")
     link = out.with_name("current")

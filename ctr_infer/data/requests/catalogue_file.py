@@ -2,14 +2,17 @@
 
 from collections.abc import Collection
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from ctr_infer.data.infer.attributes import read_by_key
 from ctr_infer.data.infer.earlier import in_locale_of
+from ctr_infer.data.infer.keys import USUAL_NAMES, refuse_rounded_ids
 from ctr_infer.data.options import MEMORY
 from ctr_infer.data.prepare.learn import add_items
 from ctr_infer.data.read.files import rereadable
+from ctr_infer.data.read.relation import Part, Relation
 from ctr_infer.data.read.sql import connect, stream
 from ctr_infer.data.read.typed import typed
 from ctr_infer.encoding import Encoding
@@ -36,6 +39,16 @@ def read_catalogue(
         ids = stream(db, f"SELECT {items[schema.item]} FROM {items.name}")
         rows = np.concatenate([updated.item_rows(batch[0].to_pylist()) for batch in ids])
     return updated, np.unique(rows)
+
+
+def read_item_ids(path: str | Path, item: str) -> list[str]:
+    """The ids in a file's column `item`, whatever else it holds."""
+    with TemporaryDirectory() as scratch, connect(folder := Path(scratch), MEMORY) as db:
+        table = Relation.read(db, "items", {Part.TRAIN: path}, folder, [])
+        column = table.require(table.find(item, *USUAL_NAMES["item"], "id") or item)
+        refuse_rounded_ids(table, column)
+        batches = stream(db, f"SELECT DISTINCT {table[column]} FROM {table.name} ORDER BY ALL")
+        return [each for batch in batches for each in batch[0].to_pylist() if each is not None]
 
 
 def offered_rows(
