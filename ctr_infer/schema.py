@@ -159,6 +159,8 @@ class Schema:
     decimal: str | None = None  # "." or ",": settles what 1.382 means in a file
     day_first: bool | None = None  # settles what 01/02/2024 means
     missing: tuple[str, ...] = ()  # what stands for a missing number in every column
+    hourly: bool = False  # settles that the time 2024013113 is a date and an hour
+    plain_cells: bool = False  # whether typed and nested values, and folders' names, say nothing
     quantity: str | None = None  # where this column is negative, an event log's row is a return
     findings: tuple[Finding, ...] = field(default=(), compare=False)  # inference's, for people
 

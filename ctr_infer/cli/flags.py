@@ -58,7 +58,7 @@ class TrainingFlags:
     ] = None
     max_vocabulary: Annotated[int | None, _flag("N", "The most ids that a column keeps.")] = None
     memory: Annotated[float, _flag("GB", "Larger data is prepared on disk.")] = DataOptions.memory
-    cache: Annotated[str | None, _flag("FOLDER", 'Keeps prepared data; "" keeps none.')] = None
+    cache: Annotated[str | None, _flag("FOLDER", "Keeps prepared data for reuse.")] = None
 
     epochs: Annotated[int | None, _flag("N", f"At most; {DEMO_EPOCHS} in a demo.")] = None
     patience: Annotated[int | None, _flag("N", "Epochs to wait for a gain.")] = None

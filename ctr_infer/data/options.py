@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Protocol
 
 from ctr_infer.errors import InputError
 from ctr_infer.limits import MAX_HISTORY
@@ -14,6 +15,15 @@ MEMORY = 2.0  # GB
 LEAST_MEMORY = 0.25
 
 
+class ArrowTable(Protocol):
+    """A pandas or polars DataFrame, an Arrow table, or any other that converts to one."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+Data = str | Path | ArrowTable
+
+
 def check_memory(memory: float) -> None:
     if not LEAST_MEMORY <= memory < 10**6:
         raise InputError(
@@ -23,13 +33,13 @@ def check_memory(memory: float) -> None:
 
 @dataclass(frozen=True)
 class DataOptions:
-    """Files (or globs), the names of their key columns, and how to make samples of them."""
+    """Files, globs or tables, the names of their key columns, and how to make samples of them."""
 
-    data: str | Path | None = None  # None means the synthetic log
-    valid: str | Path | None = None
-    test: str | Path | None = None
-    items: str | Path | None = None
-    users: str | Path | None = None
+    data: Data | None = None  # None means the synthetic log
+    valid: Data | None = None
+    test: Data | None = None
+    items: Data | None = None
+    users: Data | None = None
     schema: str | Path | None = None
     user: str | None = None
     item: str | None = None
@@ -45,7 +55,7 @@ class DataOptions:
     min_count: int | None = None  # rarer ids are unknown; by default 1, or TABLE_MIN_COUNT
     max_vocabulary: int | None = None  # a column keeps this many of its commonest ids
     memory: float = MEMORY  # GB for sorting, joining and counting; the rest is done on disk
-    cache: str | Path | None = None  # holds prepared data; by default ~/.cache, and "" keeps none
+    cache: str | Path | None = None  # a folder that keeps prepared data for later runs
     ignore: Sequence[str] = ()  # columns that no model is given
     known_before: Sequence[str] = ()  # columns that a request has, though they look like outcomes
 

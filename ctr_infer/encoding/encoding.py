@@ -67,7 +67,7 @@ class Encoding:
                 case Kind.NUMBER:
                     return encode_numbers(plain, described.missing)
                 case Kind.TIME:
-                    return encode_times(plain)
+                    return encode_times(plain, hourly=self.schema.hourly)
         except ValueError as error:
             raise InputError(f"Column {column!r}: {error}.") from None
 

@@ -3,7 +3,9 @@
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, date, datetime
+from decimal import Decimal
 from itertools import filterfalse, islice
 from typing import Any
 
@@ -24,6 +26,10 @@ USUAL_MARKERS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N", "-",
 
 TICKS_PER_SECOND = ((1e17, 10**9), (1e14, 10**6), (1e11, 10**3))
 """Unix times this large are in nano-, micro- or milliseconds: 1e11 seconds is the year 5138."""
+
+COMPACT_DATES = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+COMPACT_UNTIL = 4 * 10**9
+"""A number with these digits is a date if it spells one from 1970 to 2096."""
 
 DTYPE = {
     Kind.CATEGORY: np.int64,
@@ -66,13 +72,25 @@ def encode_numbers(values: Sequence[Any] | np.ndarray, markers: Sequence[str]) -
     return np.where(np.isinf(numbers), np.nan, numbers.clip(-largest, largest)).astype(np.float32)
 
 
-def encode_times(values: Sequence[Any]) -> np.ndarray:
-    """int64 seconds `[n]`, from Unix times, datetimes or ISO 8601 text. No zone means UTC."""
-    return np.fromiter(map(_seconds, values), np.int64, len(values))
+def encode_times(values: Sequence[Any], *, hourly: bool = False) -> np.ndarray:
+    """int64 seconds `[n]`, from Unix times, datetimes, ISO 8601 text or 20240131. No zone is UTC.
+
+    Ten digits are a Unix time, unless the training files were `hourly` and wrote 2024013113.
+    """
+    return np.fromiter((_seconds(value, hourly) for value in values), np.int64, len(values))
 
 
-def _seconds(value: Any) -> int:
-    if type(value) is int and 0 <= value < TICKS_PER_SECOND[-1][0]:
+def _from_number(whole: int, hourly: bool) -> int:
+    if (digits := len(text := str(whole))) in COMPACT_DATES and (hourly or digits != 10):
+        with suppress(ValueError):
+            seconds = _seconds(datetime.strptime(text, COMPACT_DATES[digits]))
+            if 0 <= seconds <= COMPACT_UNTIL:
+                return seconds
+    return whole // next((ticks for least, ticks in TICKS_PER_SECOND if abs(whole) >= least), 1)
+
+
+def _seconds(value: Any, hourly: bool = False) -> int:
+    if type(value) is int and 10**8 <= value < TICKS_PER_SECOND[-1][0] and not hourly:
         return value
     if is_missing(value) or (isinstance(value, date | np.datetime64) and value != value):
         return NO_TIME
@@ -82,13 +100,14 @@ def _seconds(value: Any) -> int:
         return math.floor(value.replace(tzinfo=value.tzinfo or UTC).timestamp())
     if isinstance(value, date):
         return _seconds(datetime(value.year, value.month, value.day))
+    if isinstance(value, Decimal):
+        return _seconds(str(value), hourly)
     if isinstance(value, int | float | np.integer | np.floating) and -(2**63) < value < 2**63:
-        whole = int(value // 1)
-        return whole // next((ticks for least, ticks in TICKS_PER_SECOND if abs(whole) >= least), 1)
+        return _from_number(int(value // 1), hourly)
     if isinstance(value, str):
         text = value.strip()
         if re.fullmatch(r"\d{9,}(\.\d*)?", text):  # eight digits are ISO 8601's 20240131
-            return _seconds(int(text.partition(".")[0]))
+            return _seconds(int(text.partition(".")[0]), hourly)
         try:
             return _seconds(datetime.fromisoformat(text))
         except ValueError:

@@ -1,7 +1,10 @@
 """Ids to the rows of an embedding table."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
+from functools import cached_property
 from itertools import compress, islice
 from typing import Any, Self
 from unicodedata import normalize
@@ -11,29 +14,37 @@ import numpy as np
 from ctr_infer.encoding.ids import ABSENT, Ids
 from ctr_infer.schema import FIRST_ID, UNKNOWN
 
+_WHOLE = re.compile(r"(-?[0-9]+)(\.0+)?")
+
 
 def is_null(value: Any) -> bool:
     """None, or pandas' NA or NaT. They are known by name, as serving does not import pandas."""
     return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
-def spellings(value: Any) -> tuple[str, ...]:
-    """The texts that may stand for an id in a file, the most exact first. A gap has none."""
+def spellings(value: Any, fractions: Sequence[str]) -> tuple[str, ...]:
+    """The texts that may stand for an id in a file, the most exact first. A gap has none.
+
+    A whole number may be written with any of the `fractions`, such as "" and ".0".
+    """
     if isinstance(value, str):
         text = normalize("NFC", value.strip())
         if text.lower() in ("true", "false"):  # each program writes these in its own letter case
             return text, text.lower(), text.title(), text.upper()
-        if not text[-1:].isdigit():
-            return (text,)
-        return text, text[:-2] if text.endswith(".0") else f"{text}.0"
+        whole = _WHOLE.fullmatch(text)
+        return (text, *(whole[1] + each for each in fractions)) if whole else (text,)
+    if isinstance(value, Decimal):
+        exact, shortest = f"{value:f}", f"{value:f}".rstrip("0")
+        is_padded = "." in exact and not shortest.endswith(".")
+        return (exact, shortest) if is_padded else spellings(exact, fractions)
     if isinstance(value, bool | np.bool_):
         return str(value).lower(), str(value), str(value).upper(), str(int(value))
     if isinstance(value, int | np.integer):
-        return str(value), f"{value}.0"
+        return tuple(f"{value}{each}" for each in fractions)
     if isinstance(value, float | np.floating) and value == value:
         if math.fabs(value) >= 2 ** (24 if isinstance(value, np.float32) else 53):
             raise ValueError(f"{value} has lost digits as a float; pass large ids as text")
-        return spellings(int(value)) if value.is_integer() else (str(value),)
+        return spellings(int(value), fractions) if value.is_integer() else (str(value),)
     if is_null(value) or isinstance(value, float | np.floating):
         return ()
     raise ValueError(f"{value!r} is not an id; pass text or a whole number")
@@ -58,12 +69,18 @@ class Vocabulary:
             texts = [each if isinstance(each, str) else "" for each in values]
         positions = self.ids.find(texts)
         if missed := (positions == ABSENT).nonzero()[0].tolist():
-            others = [(i, text) for i in missed for text in reversed(spellings(values[i]))]
+            others = [(i, x) for i in missed for x in spellings(values[i], self._fractions)[::-1]]
             found = self.ids.find([text for _, text in others]).tolist()
             for (i, _), position in zip(others, found, strict=True):
                 if position != ABSENT:  # the most exact comes last, and stays
                     positions[i] = position
         return positions + FIRST_ID  # which makes ABSENT into UNKNOWN
+
+    @cached_property
+    def _fractions(self) -> tuple[str, ...]:
+        """Besides the usual, those of the commonest ids: a column of decimals has one scale."""
+        own = (whole[2] or "" for whole in map(_WHOLE.fullmatch, self.ids[:100]) if whole)
+        return tuple(dict.fromkeys(["", ".0", *own]))
 
     def extended(self, ids: Iterable[str], most: int | None = None) -> Self:
         """These ids, then the distinct `ids` that are new, up to `most` in all."""

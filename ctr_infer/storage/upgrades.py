@@ -13,7 +13,8 @@ Manifest = dict[str, Any]
 
 def _model_1(manifest: Manifest) -> Manifest:
     """What runs and bundles have in common."""
-    schema = manifest["schema"] | {"quantity": None, "findings": []}
+    schema = manifest["schema"] | {"quantity": None, "findings": [], "hourly": False}
+    schema["plain_cells"] = True
     label = schema.pop("label")
     schema["labels"] = [{"name": label, "column": label, "test": ""}] if label else []
     return manifest | {"schema": schema}
@@ -33,6 +34,12 @@ def _run_1(manifest: Manifest) -> Manifest:
 
 def _bundle_1(manifest: Manifest) -> Manifest:
     return _model_1(manifest) | {"outputs": [manifest["output"]]}
+
+
+def upgrade_trained_rows(fields: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 kept the lowest of DuckDB's hashes. Were those to change, no row would be known."""
+    rate = max(fields["hashes"], default=2**64) / 2**64
+    return {"function": "duckdb", "rate": rate} | fields
 
 
 Step = Callable[[Manifest], Manifest]

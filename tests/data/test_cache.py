@@ -104,12 +104,14 @@ def test_old_entries_go_and_their_readers_carry_on(
     np.testing.assert_equal(epoch(first), expected)
 
 
-def test_the_usual_place_is_private_and_can_be_left_alone(options, entries, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    load_dataset(replace(options, cache=""), tmp_path, seed=0)
-    assert not (tmp_path / "cache").exists()
-    load_dataset(replace(options, cache=None), tmp_path, seed=0)
-    assert [entry.parent.stat().st_mode & 0o777 for entry in entries()] == [0o700]
+def test_data_is_kept_only_where_the_user_says_and_in_private(options, tmp_path, monkeypatch):
+    for variable in ("HOME", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(variable, str(tmp_path / "home"))
+    for nowhere in (None, None, ""):
+        assert not is_reused(load_dataset(replace(options, cache=nowhere), tmp_path, seed=0))
+    assert not (tmp_path / "home").exists()
+    load_dataset(options, tmp_path, seed=0)
+    assert [each.stat().st_mode & 0o777 for each in options.cache.iterdir()] == [0o700]
 
 
 def test_a_cache_that_cannot_be_written_costs_only_a_note(options, tmp_path):

@@ -147,7 +147,7 @@ REFUSED = {
     "empty": ("", "is empty"),
     "header only": (",".join(HEADER), "has no row"),
     "no header": ("1,2,3\n4,5,6\n", "has no header"),
-    "workbook": (b"PK\x03\x04\0\0\x08\0\xff", "Save it as UTF-8 CSV"),
+    "workbook": (b"PK\x03\x04" + bytes(26) + b"[Content_Types].xml", "Excel.*Save it as UTF-8 CSV"),
     "broken parquet": (b"PAR1 and no more", "cannot be read"),
     "short header": (csv(header=HEADER[1:]), "header has 3 fields, but line 2 has 4"),
     "column twice": (csv(header=[*HEADER[:3], "Item ID"]), "two columns called"),

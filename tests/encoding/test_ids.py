@@ -1,5 +1,6 @@
 import json
 import tracemalloc
+from decimal import Decimal
 from zlib import crc32
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 from ctr_infer.encoding import Vocabulary, ids
 from ctr_infer.encoding.ids import ABSENT, Ids, load_ids, save_ids
+from ctr_infer.schema import UNKNOWN
 
 AWKWARD = ["7", "77", 'a"b', '","', "\\", "two\nlines", "\0", "é", "\N{GRINNING FACE}", "1.0"]
 SAME_HASH = ["plumless", "buckeroo"]
@@ -73,3 +75,10 @@ def test_opened_ids_take_under_twenty_bytes_besides_their_own(tmp_path, monkeypa
     tracemalloc.stop()
     assert opened["id"][-1] == "10049999"
     assert held < (8 + 20) * len(packed)
+
+
+def test_only_a_whole_number_may_gain_or_lose_its_zeros():
+    versions = Vocabulary(["2.1", "3.1.0", "44", "1.5"])
+    asked = ["2.1.0", "3.1", "44.000", Decimal("44.000"), 44.0, Decimal("1.50"), "044"]
+    assert versions.lookup(asked).tolist() == [UNKNOWN, UNKNOWN, 4, 4, 4, 5, UNKNOWN]
+    assert Vocabulary(["44.000"]).lookup([44, "44", 44.0, 440]).tolist() == [2, 2, 2, UNKNOWN]

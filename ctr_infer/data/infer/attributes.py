@@ -3,7 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
-from ctr_infer.data.infer.keys import USUAL_NAMES, drop_incomplete_rows, refuse_rounded_ids
+from ctr_infer.data.infer.keys import USUAL_NAMES, drop_incomplete_rows
+from ctr_infer.data.options import Data
+from ctr_infer.data.read.ids import settle_ids
+from ctr_infer.data.read.load import load
 from ctr_infer.data.read.relation import Part, Relation
 from ctr_infer.data.read.sql import Database
 from ctr_infer.errors import InputError
@@ -11,14 +14,14 @@ from ctr_infer.schema import Role, Schema
 
 
 def read_attributes(
-    log: Relation, subject: str, key: str | None, pattern: str | Path | None, scratch: Path
+    log: Relation, subject: str, key: str | None, pattern: Data | None, scratch: Path
 ) -> Relation | None:
     """Reads the file about "item"s or "user"s. It has to be about those of the log."""
     if pattern is None:
         return None
     if not key or not log.find(key):
         raise InputError(f"--{subject}s needs a {subject} column in {log.path} to join on.")
-    table = read_by_key(log.db, subject, key, pattern, scratch, log.notes)
+    table = read_by_key(log.db, subject, key, pattern, scratch, log.notes, log.known)
     ids, listed = log[key], f"(SELECT {table[key]} FROM {table.name})"
     total, found = log.one(
         f"count(DISTINCT {ids}), count(DISTINCT {ids}) FILTER ({ids} IN {listed})"
@@ -34,13 +37,19 @@ def read_attributes(
 
 
 def read_by_key(
-    db: Database, subject: str, key: str, pattern: str | Path, scratch: Path, notes: list[str]
+    db: Database,
+    subject: str,
+    key: str,
+    pattern: Data,
+    scratch: Path,
+    notes: list[str],
+    known: Schema | None,
 ) -> Relation:
     """One row for each id, in a column that takes the name `key`."""
-    table = Relation.read(db, f"{subject}s", {Part.TRAIN: pattern}, scratch, notes)
+    table = load(db, f"{subject}s", {Part.TRAIN: pattern}, scratch, notes, known)
     own_key = table.require(table.find(key, *USUAL_NAMES[subject], "id") or key)
     drop_incomplete_rows(table, [own_key])
-    refuse_rounded_ids(table, own_key)
+    settle_ids(table, own_key)
 
     firsts = f"SELECT min(row) FROM {table.name} GROUP BY"
     table.drop(f"row NOT IN ({firsts} {', '.join(table.columns.values())})", "repeating another")

@@ -18,6 +18,7 @@ from ctr_infer.data.read.labels import parse_label
 from ctr_infer.data.read.lists import member, split_lists
 from ctr_infer.data.read.numbers import parse_numbers
 from ctr_infer.data.read.relation import Part, Relation, fold
+from ctr_infer.data.read.source_types import SourceType
 from ctr_infer.schema import Column, Kind, Layout, Role, Schema
 
 _REQUEST_WORDS = {
@@ -172,6 +173,8 @@ def _log_column(log: Relation, name: str, schema: Schema, request: str) -> Colum
 
 def _why_useless(table: Relation, profile: Profile, column: Column) -> str | None:
     """Why a column is no feature, whatever it describes."""
+    if table.source_type(column.name) == SourceType.INDEX:
+        return "it is a DataFrame's index"
     if not profile.distinct:
         return "it is empty"
     if profile.distinct == 1 and not table.any(f"{table[column.name]} IS NULL"):

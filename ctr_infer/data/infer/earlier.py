@@ -8,7 +8,7 @@ from ctr_infer.data.options import DataOptions
 from ctr_infer.data.read.labels import read_labels
 from ctr_infer.data.read.relation import Relation, fold
 from ctr_infer.data.read.schema_file import KEYS, SchemaFile
-from ctr_infer.encoding import Encoding, Vocabulary
+from ctr_infer.encoding import Encoding
 from ctr_infer.encoding.values import overwrite
 from ctr_infer.errors import InputError
 from ctr_infer.schema import FIRST_ID, Kind, Role, Schema
@@ -95,20 +95,3 @@ def describe_growth(grown: Encoding, earlier: Encoding) -> str:
         for name, vocabulary in grown.vocabularies.items()
     )
     return f"Ids new since the earlier run: {', '.join(counts) or 'none'}."
-
-
-def refuse_respelt_ids(name: str, grown: Vocabulary, known: Vocabulary) -> None:
-    """A spreadsheet drops leading zeros, and every such id would start from nothing."""
-    new = grown.ids[len(known.ids) : len(known.ids) + 1000]
-    lengths = set(map(len, known.ids[:1000]))
-    alike = {
-        each: other
-        for each in new
-        for other in {each.lstrip("0"), each.lower(), each.upper(), *map(each.zfill, lengths)}
-        if other in known.ids
-    }
-    if len(alike) > max(2, len(new) / 2):
-        raise InputError(
-            f"Most new values of {name!r} are known ones respelt, such as {min(alike)!r} for "
-            f"{alike[min(alike)]!r}. Write them as the earlier run had them."
-        )

@@ -9,7 +9,6 @@ from ctr_infer.data.read.labels import read_labels
 from ctr_infer.data.read.lists import history_lists
 from ctr_infer.data.read.relation import Part, Relation
 from ctr_infer.data.read.schema_file import KEYS, SchemaFile
-from ctr_infer.data.read.sql import matches
 from ctr_infer.data.read.times import ORDER_NAMES
 from ctr_infer.errors import InputError
 from ctr_infer.schema import Column, Label, Layout, Schema
@@ -112,11 +111,3 @@ def _unnamed(log: Relation, key: str) -> InputError:
 def drop_incomplete_rows(log: Relation, names: list[str | None], where: str = "true") -> None:
     for name in filter(None, names):
         log.drop(f"{where} AND {log[name]} IS NULL", f"with no {name}")
-
-
-def refuse_rounded_ids(table: Relation, name: str) -> None:
-    table.refuse(
-        name,
-        matches(table[name], r"\d[.,]\d+[eE]\+\d+"),
-        "is an id that has been rounded as a number. Export the column as text.",
-    )

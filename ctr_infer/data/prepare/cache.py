@@ -20,12 +20,13 @@ from typing import TypeVar
 
 from filelock import FileLock
 
+from ctr_infer.data.read.sources import Origin, digest
 from ctr_infer.errors import InputError
 from ctr_infer.storage.manifest import sha256
 
 T = TypeVar("T")
 
-# The latest used stays in any case.
+# The entry that is in use stays in any case.
 MOST_ENTRIES = 16
 MOST_BYTES = 20 * 10**9
 MOST_SECONDS = 14 * 86_400
@@ -37,8 +38,8 @@ _READERS = ("data/**/*.py", "encoding/*.py", "schema.py", "limits.py")
 
 
 def reuse_or_write(
-    cache: str | Path | None,
-    list_files: Callable[[], Sequence[Path]],
+    cache: str | Path,
+    list_files: Callable[[], Sequence[Origin]],
     settings: Iterable[bytes | memoryview],
     write: Callable[[], Path],
     read: Callable[[Path], T],
@@ -87,26 +88,26 @@ def _not_kept(error: Exception) -> str:
     return f"The prepared data is not kept for the next run ({error}). See --cache."
 
 
-def _root(cache: str | Path | None) -> Path:
-    usual = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    root = Path(cache or usual).expanduser() / "ctr-infer-prepared"
+def _root(cache: str | Path) -> Path:
+    root = Path(cache).expanduser() / "ctr-infer-prepared"
     root.mkdir(0o700, parents=True, exist_ok=True)
     root.chmod(0o700)  # fails if it is someone else's
     return root
 
 
-def _stamps(files: Sequence[Path]) -> list[tuple[int, ...]]:
-    return [(x.st_ino, x.st_size, x.st_mtime_ns, x.st_ctime_ns) for x in map(Path.stat, files)]
+def _stamps(files: Sequence[Origin]) -> list[tuple[int, ...]]:
+    stats = (each.stat() for each in files if isinstance(each, Path))
+    return [(x.st_ino, x.st_size, x.st_mtime_ns, x.st_ctime_ns) for x in stats]
 
 
-def _key(files: Sequence[Path], settings: Iterable[bytes | memoryview]) -> str:
+def _key(files: Sequence[Origin], settings: Iterable[bytes | memoryview]) -> str:
     """Of the files' contents, as their sizes and times can stay the same through a change."""
-    digest = hashlib.sha256(_software())
+    key = hashlib.sha256(_software())
     for each in settings:
-        digest.update(hashlib.sha256(each).digest())
+        key.update(hashlib.sha256(each).digest())
     for path in files:
-        digest.update(ascii((path, sha256(path))).encode())  # notes name the file
-    return digest.hexdigest()[:32]
+        key.update(ascii((str(path), digest(path))).encode())  # notes name the file
+    return key.hexdigest()[:32]
 
 
 @cache

@@ -17,7 +17,6 @@ from ctr_infer.data.infer.earlier import check_same_meaning, in_locale_of
 from ctr_infer.data.infer.keys import (
     drop_incomplete_rows,
     find_keys,
-    refuse_rounded_ids,
     slate_column,
     stated,
     stated_labels,
@@ -29,11 +28,14 @@ from ctr_infer.data.prepare.learn import Rarity, learn_encoding
 from ctr_infer.data.prepare.partition import partition
 from ctr_infer.data.prepare.store import LIST_FACTS, LOG_COUNTERS, LOG_ORDER, Store
 from ctr_infer.data.prepare.trained_rows import TrainedRows
+from ctr_infer.data.read.ids import settle_ids
 from ctr_infer.data.read.labels import parse_label, refuse_absent_values
 from ctr_infer.data.read.lists import declared_lists, refuse_foreign_ids, unnest_lists
+from ctr_infer.data.read.load import load
 from ctr_infer.data.read.numbers import parse_weights
 from ctr_infer.data.read.relation import Part, Relation
 from ctr_infer.data.read.schema_file import SchemaFile
+from ctr_infer.data.read.sources import Frame
 from ctr_infer.data.read.sql import connect
 from ctr_infer.data.read.times import Times, parse_times
 from ctr_infer.data.read.typed import mark_runs, typed
@@ -66,7 +68,7 @@ def ingest(
     notes: list[str] = []
     with connect(scratch, options.memory) as db:
         files = {Part.TRAIN: options.data, Part.VALID: options.valid, Part.TEST: options.test}
-        log = Relation.read(db, "log", files, scratch, notes)
+        log = load(db, "log", files, scratch, notes, earlier.schema if earlier else None)
         if earlier:
             schema = earlier.schema
             check_same_meaning(log, schema, options, declared)
@@ -95,6 +97,8 @@ def ingest(
             schema = _without_padding(log, schema)
         times = _read_time(log, schema)
         is_clock = times is not None and times.is_clock
+        if times and times.is_hourly and not earlier:
+            schema = replace(schema, hourly=True)
         if not is_clock and stated("time", options, declared) is None:
             refuse_unused_clock(training, schema, clock_suspects(schema, unused))
         if is_clock and schema.time and not declared.columns:
@@ -125,13 +129,15 @@ def ingest(
 
 
 def _check_options(log: Relation, schema: Schema, options: DataOptions) -> None:
+    paths = [(source.part, source.file.path) for source in log.sources]
     valid, test = (
-        {source.file.path.resolve() for source in log.sources if source.part == part}
+        {path.resolve() for own, path in paths if own == part and isinstance(path, Path)}
         for part in (Part.VALID, Part.TEST)
     )
-    if both := valid & test:
+    is_one_table = isinstance(options.valid, Frame) and options.valid.equals(options.test)
+    if both := {options.valid} if is_one_table else valid & test:
         raise InputError(
-            f"{min(both)} is both --valid and --test, but rows that choose the model cannot test "
+            f"{both.pop()} is both --valid and --test, but rows that choose the model cannot test "
             "it. Leave out --test."
         )
     if schema.label and options.negatives != DataOptions.negatives:
@@ -153,7 +159,7 @@ def _check_unlabelled(log: Relation, binary: list[str]) -> None:
 def _check_rows(log: Relation, schema: Schema) -> None:
     drop_incomplete_rows(log, [schema.user, schema.item, schema.time])
     for name in filter(None, (schema.user, schema.item)):
-        refuse_rounded_ids(log, name)
+        settle_ids(log, name)
     for source in log.sources:
         if not log.any(f"part = {source.part:d}"):
             keys = ", ".join(filter(None, (schema.user, schema.item, schema.time)))
@@ -199,11 +205,21 @@ def _without_padding(log: Relation, schema: Schema) -> Schema:
 def _read_time(log: Relation, schema: Schema) -> Times | None:
     if schema.time is None:
         if schema.layout.is_log:
+            _refuse_sorted_by_label(log, schema)
             log.notes.append("No time column, so events are in file order. Name one with --time.")
         return None
     times = parse_times(log, schema.time, schema, is_clock=schema.clock is not None)
     log.notes.append(times.describe(log, schema.time))
     return times
+
+
+def _refuse_sorted_by_label(log: Relation, schema: Schema) -> None:
+    in_paths = {log.find(name) for source in log.sources for name in source.file.in_path}
+    if name := next((x.column for x in schema.labels if x.column in in_paths), None):
+        raise InputError(
+            f"The files are in folders by {name!r}, so their order is not that of the events. "
+            "Name a time column with --time."
+        )
 
 
 def _typed_rows(log: Relation, schema: Schema, times: Times | None) -> Relation:

@@ -16,8 +16,8 @@ from ctr_infer.data.prepare.ingest import PAST, ROWS, Prepared, ingest
 from ctr_infer.data.prepare.store import Store
 from ctr_infer.data.prepare.synthetic import write_synthetic_log
 from ctr_infer.data.prepare.trained_rows import TrainedRows
-from ctr_infer.data.read.files import expand, rereadable
 from ctr_infer.data.read.schema_file import SchemaFile
+from ctr_infer.data.read.sources import Origin, expand, rereadable
 from ctr_infer.encoding import Encoding
 from ctr_infer.schema import Schema
 
@@ -33,9 +33,9 @@ T = TypeVar("T", bound=_Noted)
 
 
 def without_pipes(options: DataOptions, scratch: Path) -> DataOptions:
-    """A pipe is copied, so that it can be both identified and read."""
+    """A pipe is copied and a table converted, so that each can be both identified and read."""
     files: dict[str, Any] = {
-        name: rereadable(path, scratch / f"piped-{name}")
+        name: rereadable(path, scratch, name)
         for name in FILES
         if (path := getattr(options, name)) is not None
     }
@@ -82,7 +82,7 @@ class PreparationJob:
         def read(saved: Path) -> T:
             return make(self, _open(saved))
 
-        if self.options.data is None or self.options.cache == "":
+        if self.options.data is None or not self.options.cache:
             return read(write())
         made, note = reuse_or_write(self.options.cache, self._files, self._settings(), write, read)
         made.notes += filter(None, [note])
@@ -106,7 +106,7 @@ class PreparationJob:
             hold_out=self.hold_out,
         )
 
-    def _files(self) -> list[Path]:
+    def _files(self) -> list[Origin]:
         patterns = (getattr(self.options, name) for name in FILES)
         return [path for each in patterns if each is not None for path in expand(each)]
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from ctr_infer.data.infer.earlier import describe_growth, refuse_respelt_ids, with_earlier_items
+from ctr_infer.data.infer.earlier import describe_growth, with_earlier_items
+from ctr_infer.data.read.ids import refuse_respelt_ids
 from ctr_infer.data.read.relation import Part, Relation
 from ctr_infer.data.read.sql import Database, fill, stream, stream_values
 from ctr_infer.encoding import Encoding, Vocabulary
@@ -56,7 +57,8 @@ def learn_encoding(
             common = _common_ids(tables[0].db, column, values, rarity.min_count)
             vocabularies[column.name] = known.extended(common, rarity.max_vocabulary)
             if earlier:
-                refuse_respelt_ids(column.name, vocabularies[column.name], known)
+                new = vocabularies[column.name].ids[len(known.ids) : len(known.ids) + 1000]
+                refuse_respelt_ids(column.name, new, known.ids, most=max(2, len(new) / 2))
             column = replace(column, size=len(vocabularies[column.name]))
         elif column.kind == Kind.NUMBER and not earlier:
             column = _with_statistics(column, replace(tables[0], name=values))

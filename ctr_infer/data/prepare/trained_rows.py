@@ -1,6 +1,7 @@
 """Keeps the rows that an earlier run trained on from judging the run that continues it."""
 
 from dataclasses import dataclass
+from math import sqrt
 from typing import Any, Self
 
 import pyarrow as pa
@@ -9,6 +10,7 @@ from ctr_infer.data.read.relation import Part, Relation
 from ctr_infer.data.read.sql import fill
 from ctr_infer.errors import InputError
 from ctr_infer.schema import Layout, Role, Schema
+from ctr_infer.storage.upgrades import upgrade_trained_rows
 
 SAMPLE = 2048
 FEWEST, MARGIN = 10, 0.1  # rows and a share that are seen again, beyond what chance explains
@@ -19,45 +21,62 @@ class TrainedRows:
     """Where they end, and a sample by which to know them again."""
 
     until: float | None  # the newest one's time, if there is a clock
-    hashes: tuple[int, ...]  # the lowest, so that a later log can draw the same sample
-    repeated: float  # the share of those rows that have a twin, as a new row may have too
+    hashes: tuple[int, ...]  # of some of the distinct rows
+    rate: float  # the share of the distinct rows that those are
+    repeated: float  # the share of the rows that have a twin, as a new row may have too
+    function: str = "md5"  # a key of _HASHES
 
     @classmethod
     def of(cls, rows: Relation, schema: Schema, is_clock: bool, earlier: Self | None) -> Self:
-        training = f"part = {Part.TRAIN:d}"
+        training, cells = f"part = {Part.TRAIN:d}", _cells(rows, schema)
         count, until = rows.one(
             "count(*), max(t)::DOUBLE" if is_clock else "count(*), NULL", training
         )
         if earlier and earlier.until is not None and until is not None:
             until = max(until, earlier.until)
+        # DuckDB's own hash is fast enough for every row, but may change, so it only picks some.
         bound = min(2**64 * SAMPLE // max(count, 1), 2**64 - 1)
         counts = rows.db.execute(f"""
-            SELECT {_hash(rows, schema)} AS h, count(*) FROM {rows.name}
-            WHERE {training} AND h <= {bound} GROUP BY h ORDER BY h""").fetchall()
+            SELECT {_md5(cells)} AS h, count(*) FROM {rows.name}
+            WHERE {training} AND {_duckdb(cells)} <= {bound} GROUP BY h ORDER BY h""").fetchall()
         repeated = sum(n for _, n in counts if n > 1) / max(1, sum(n for _, n in counts))
-        return cls(until, tuple(each for each, _ in counts), repeated)
+        return cls(until, tuple(each for each, _ in counts), bound / 2**64, repeated)
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Self:
-        return cls(fields["until"], tuple(fields["hashes"]), fields["repeated"])
+        return cls(**upgrade_trained_rows({**fields, "hashes": tuple(fields["hashes"])}))
 
     def refuse_held_out(self, rows: Relation, schema: Schema) -> None:
         sample = pa.table({"h": pa.array(self.hashes, pa.uint64())})
         fill(rows.db, "trained", "h UBIGINT", [sample])
-        own = _hash(rows, schema)
+        own = _HASHES[self.function](_cells(rows, schema))
         for part, name in (Part.VALID, "validation"), (Part.TEST, "test"):
-            sampled = f"part = {part:d} AND {own} <= {max(self.hashes, default=0)}"
-            count, seen = rows.one(f"count(*), count(*) FILTER ({own} IN (FROM trained))", sampled)
-            if seen >= FEWEST and seen / count > self.repeated + MARGIN:
+            count, seen = rows.db.execute(f"""
+                SELECT count(*), count(*) FILTER (h IN (FROM trained))
+                FROM (SELECT DISTINCT {own} AS h FROM {rows.only(part).name})""").fetchall()[0]
+            surely = seen - 2 * sqrt(seen * (1 - self.rate))
+            if seen >= FEWEST and surely / self.rate / count > self.repeated + MARGIN:
                 raise InputError(
-                    f"The earlier run trained on about {seen / count:.0%} of the {name} rows, so "
-                    "they cannot judge it. Give new rows alone as --data, or as --valid."
+                    f"The earlier run trained on about {min(1, seen / self.rate / count):.0%} of "
+                    f"the {name} rows, so they cannot judge it. Give new rows alone as --data, or "
+                    "as --valid."
                 )
 
 
-def _hash(rows: Relation, schema: Schema) -> str:
-    """Of what stays the same from file to file: not a row's number, nor attributes."""
+def _cells(rows: Relation, schema: Schema) -> list[str]:
+    """What stays the same from file to file: not a row's number, nor attributes."""
     columns = [c for c in schema.columns if c.role != Role.ITEM or c.name == schema.item]
     cells = ["label", *(rows[c.name] for c in columns if c.name in rows.columns)]
-    cells += ["user_key"] * (schema.layout == Layout.SAMPLES) + ["t"] * bool(schema.time)
+    return cells + ["user_key"] * (schema.layout == Layout.SAMPLES) + ["t"] * bool(schema.time)
+
+
+def _md5(cells: list[str]) -> str:
+    texts = ", ".join(f"coalesce({cell}::VARCHAR, '')" for cell in cells)
+    return f"('0x' || md5(concat_ws(chr(31), {texts}))[:16])::UBIGINT"
+
+
+def _duckdb(cells: list[str]) -> str:
     return f"hash({', '.join(cells)})"
+
+
+_HASHES = {"md5": _md5, "duckdb": _duckdb}

@@ -107,5 +107,5 @@ def unnest_lists(
             ) runs USING (row)""",
         columns,
     )
-    past.strip_float_suffix(list(columns.values()))
+    past.strip_zero_fractions(list(columns.values()), zeros="0+")
     return past

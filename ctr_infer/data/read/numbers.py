@@ -1,13 +1,25 @@
 """Numbers and weights in text. Each function checks a column and returns SQL for it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import chain
+from typing import NamedTuple
 
-from ctr_infer.data.read.relation import Relation, by_part
-from ctr_infer.data.read.sql import literal, matches
+from ctr_infer.data.read.relation import Part, Relation, by_part
+from ctr_infer.data.read.source_types import SourceType
+from ctr_infer.data.read.sql import literal, matches, stacked
 from ctr_infer.encoding.values import USUAL_MARKERS, numeric_markers
 
 _NOT_FINITE = "(?i:nan|inf|infinity)"
 _DIGITS_AND_MARKS = rf"[-+]?([0-9.,]*[0-9]\.?([eE][-+]?[0-9]+)?%?|{_NOT_FINITE})"
+_PLAIN = r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?"
+_NOT_THOUSANDS = r"-?([0-9]+{0}([0-9][0-9]?|[0-9]{{4,}})|(0|[0-9]{{4,}}){0}[0-9]{{3}})"
+_EXAMPLES = {
+    "1": "-?[0-9]+",
+    "1.5": _NOT_THOUSANDS.format(r"\."),
+    "1,5": _NOT_THOUSANDS.format(","),
+    "1.382": r"-?[1-9][0-9]{0,2}\.[0-9]{3}",
+}
 
 
 def _pattern(decimal: str) -> str:
@@ -30,51 +42,107 @@ def looks_numeric(cell: str) -> str:
     return matches(_bare(cell), _DIGITS_AND_MARKS)
 
 
+class _Spelling(NamedTuple):
+    """Some cells of a column that are written alike."""
+
+    part: Part
+    marker: str  # the cell, if it stands for a missing number in any column
+    rows: int
+    is_plain: bool  # it can be cast as it is
+    is_whole: bool
+    marks: str  # those that it has
+    fits: str  # those that can be its decimal mark
+
+
 def parse_numbers(
     table: Relation, name: str, decimal: str | None, markers: Sequence[str] = ()
 ) -> str:
     """DOUBLE, and NULL for a marker."""
-    readings = table.read_alike(lambda rows: _numbers(rows, name, decimal, markers))
-    number = by_part(readings)
-    for marker in numeric_markers(markers):
-        number = f"nullif({number}, {marker!r})"
-    return number
+    return parse_number_columns(table, {name: markers}, decimal)[name]
 
 
-def _numbers(table: Relation, name: str, decimal: str | None, markers: Sequence[str]) -> str:
-    """One decimal mark must fit the whole column."""
-    cell = table[name]
-    is_marker = f"{cell} IN ({', '.join(map(literal, (*markers, *USUAL_MARKERS)))})"
-    if table.any(is_marker):
-        cell = f"(CASE WHEN NOT {is_marker} THEN {cell} END)"
-    if not table.any(f"NOT {matches(cell, '-?[0-9]+')}"):
-        return f"{cell}::DOUBLE"
-    text = _bare(cell)
-    mark = _decimal_mark(table, name, text, decimal)
-    decimal = mark or "."
-    table.refuse(
-        name,
-        f"NOT {matches(text, _pattern(decimal))}",
-        f"is not a number with the decimal mark {decimal!r}. Mend it, or train with it as "
-        "--missing.",
+def parse_number_columns(
+    table: Relation, markers: Mapping[str, Sequence[str]], decimal: str | None
+) -> dict[str, str]:
+    """As `parse_numbers` for each column that `markers` names, in one pass over the rows."""
+    numbers = {}
+    for name, spellings in _survey(table, markers).items():
+        parse = partial(
+            _numbers, name, spellings, (*filter(None, markers[name]), *USUAL_MARKERS), decimal
+        )
+        numbers[name] = by_part(table.read_alike(parse))
+        for marker in numeric_markers(markers[name]):
+            numbers[name] = f"nullif({numbers[name]}, {marker!r})"
+    return numbers
+
+
+def _survey(table: Relation, markers: Mapping[str, Sequence[str]]) -> dict[str, list[_Spelling]]:
+    """Cells of the usual forms are counted as one example, so that few need a closer look."""
+    if not markers:
+        return {}
+    words = ", ".join(map(literal, sorted({*USUAL_MARKERS, *chain(*markers.values())})))
+    examples = " ".join(f"WHEN {matches('v', form)} THEN '{x}'" for x, form in _EXAMPLES.items())
+    marks, fits = (
+        " || ".join(f"if({test(mark)}, '{mark}', '')" for mark in ".,")
+        for test in (lambda x: f"contains(bare, '{x}')", lambda x: matches("bare", _pattern(x)))
     )
+    cells = stacked(table.name, [table[name] for name in markers], "part")
+    found = table.db.execute(f"""
+        SELECT k, part, marker, sum(n), {matches("example", _PLAIN)},
+            {matches("bare", "-?[0-9]+")}, {marks}, {fits}
+        FROM (
+            SELECT *, {_bare("example")} AS bare FROM (
+                SELECT k, part, if(v IN ({words}), v, '') AS marker,
+                    CASE {examples} ELSE v END AS example, count(*) AS n
+                FROM {cells} GROUP BY ALL))
+        GROUP BY ALL""").fetchall()
+    spellings: list[list[_Spelling]] = [[] for _ in markers]
+    for k, *fields in found:
+        spellings[k].append(_Spelling(*fields))
+    return dict(zip(markers, spellings, strict=True))
+
+
+def _numbers(
+    name: str,
+    spellings: Sequence[_Spelling],
+    markers: Sequence[str],
+    decimal: str | None,
+    table: Relation,
+) -> str:
+    """One decimal mark must fit the whole column."""
+    cell, own = table[name], [each for each in spellings if each.part in table.parts]
+    if used := sorted({each.marker for each in own}.intersection(markers)):
+        cell = f"(CASE WHEN {cell} NOT IN ({', '.join(map(literal, used))}) THEN {cell} END)"
+    own = [each for each in own if each.marker not in markers]
+    text = _bare(cell)
+    mark = _decimal_mark(table, name, own, text, decimal)
+    decimal = mark or "."
+    if not all(decimal in each.fits for each in own):
+        table.refuse(
+            name,
+            f"NOT {matches(text, _pattern(decimal))}",
+            f"is not a number with the decimal mark {decimal!r}. Mend it, or train with it as "
+            "--missing.",
+        )
     if mark:
         table.decimal_marks.add(mark)
+    if decimal == "." and all(each.is_plain for each in own):
+        return f"{cell}::DOUBLE"
     group = "," if decimal == "." else "."
     digits = f"replace(replace(rtrim({text}, '%'), '{group}', ''), ',', '.')"
     return f"({digits}::DOUBLE / if(suffix({text}, '%'), 100, 1))"
 
 
-def _decimal_mark(table: Relation, name: str, text: str, usual: str | None) -> str | None:
+def _decimal_mark(
+    table: Relation, name: str, spellings: Sequence[_Spelling], text: str, usual: str | None
+) -> str | None:
     """The mark that the values show, or else the `usual` one. None if they have no marks."""
-    as_point, as_comma = matches(text, _pattern(".")), matches(text, _pattern(","))
-    only_point, only_comma, points, commas, whole = table.one(f"""
-        count(*) FILTER ({as_point} AND NOT {as_comma}),
-        count(*) FILTER ({as_comma} AND NOT {as_point}),
-        bool_or(contains({text}, '.')), bool_or(contains({text}, ',')),
-        bool_or({matches(text, "-?[0-9]+")})""")
-    if not (points or commas):
+    if not (marks := "".join(each.marks for each in spellings)):
         return None
+    only_point, only_comma = (sum(x.rows for x in spellings if x.fits == mark) for mark in ".,")
+    files = [source.file for source in table.sources if source.part in table.parts]
+    if "," not in marks and all(not x.text and x.type_of(name) == SourceType.FLOAT for x in files):
+        return "."
     if usual and bool(only_point) == bool(only_comma):
         return usual
     if only_point or only_comma:
@@ -82,10 +150,10 @@ def _decimal_mark(table: Relation, name: str, text: str, usual: str | None) -> s
     # Every mark now has three digits after it. A program that writes three decimals writes them
     # for every value, whereas thousands marks leave small numbers bare.
     semicolons = any(each.file.text and each.file.text.delimiter == ";" for each in table.sources)
-    if commas or (points and (whole or semicolons)):
+    if "," in marks or semicolons or any(each.is_whole for each in spellings):
         table.refuse(
             name,
-            f"regexp_matches({text}, '[.,]') AND {as_point}",
+            f"regexp_matches({text}, '[.,]') AND {matches(text, _pattern('.'))}",
             "could have a decimal mark or a thousands mark. Write numbers without thousands "
             'marks, or train with decimal = "." or "," in a --schema file.',
         )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from ctr_infer.data.read.text import read_text
+from ctr_infer.data.read.formats.streams import read_text
 from ctr_infer.errors import InputError
 from ctr_infer.schema import Column, Kind, Role, Schema
 

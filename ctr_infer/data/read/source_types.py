@@ -1,12 +1,20 @@
 """What a source says of its columns, and how each type is written in a table of text."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from enum import StrEnum
+from typing import cast
 
+from duckdb import list_type
 from duckdb.sqltypes import DuckDBPyType
 
+from ctr_infer.data.read.names import fold
 from ctr_infer.data.read.sql import literal
 from ctr_infer.encoding.values import JOINER
+from ctr_infer.schema import Schema
+
+_WEIGHT = re.compile("(?i)(weight|value|score|count)s?")
 
 
 class SourceType(StrEnum):
@@ -22,6 +30,7 @@ class SourceType(StrEnum):
     IDS = "ids"  # a|b
     FLOATS = "floats"  # 0.5|-1.0
     WEIGHTS = "weights"  # a:0.5|b:2, where the weight follows a member's last colon
+    INDEX = "index"  # a DataFrame's index, which may be a key but is no feature
 
     @property
     def is_number(self) -> bool:
@@ -41,17 +50,107 @@ def common_type(types: Iterable[SourceType]) -> SourceType:
     return SourceType.FLOAT if is_number else SourceType.TEXT
 
 
-def as_text(cell: str, dtype: DuckDBPyType) -> tuple[SourceType, str]:
-    """The type of a typed cell, and SQL for its text."""
-    if dtype.id in ("list", "array"):
-        kind, member = as_text("m", dtype.children[0][1])  # type: ignore[arg-type]
-        members = f"list_transform({cell}, lambda m: coalesce({member}, ''))"
-        listed = SourceType.FLOATS if kind == SourceType.FLOAT else SourceType.IDS
-        return listed, f"array_to_string({members}, {literal(JOINER)})"
-    if dtype.id in ("float", "double"):
-        return SourceType.FLOAT, f"nullif({cell}, 'NaN')::VARCHAR"
-    if dtype.id.endswith(("int", "integer")):
-        return SourceType.INTEGER, f"{cell}::VARCHAR"
-    if dtype.id.startswith(("date", "timestamp")):
-        return SourceType.TIME, f"{cell}::VARCHAR"
-    return SourceType.BOOLEAN if dtype.id == "boolean" else SourceType.STRING, f"{cell}::VARCHAR"
+@dataclass(frozen=True)
+class Field:
+    """A column of a source."""
+
+    name: str
+    type: SourceType
+    sql: str  # its text
+
+
+@dataclass(frozen=True)
+class Rows:
+    source: str  # SQL for the table that the fields are of
+    fields: list[Field]
+
+
+class Unpacker:
+    """Turns typed columns into fields of text, as a `known` schema's run did if there is one."""
+
+    def __init__(self, known: Schema | None, whole: Iterable[str] = ()) -> None:
+        self.is_plain = bool(known and known.plain_cells)
+        own = [column.name for column in known.columns] if known else []
+        self._whole = set(map(fold, (*own, *whole)))
+
+    def fields(self, name: str, cell: str, dtype: DuckDBPyType) -> Iterator[Field]:
+        """A struct gives a column `name.part` for each of its parts, and so does a list of them."""
+        is_listed = _is_list(dtype) and _member(dtype).id == "struct"
+        parts = _parts(_member(dtype) if is_listed else dtype)
+        if self.is_plain or not (parts or dtype.id == "map"):
+            yield Field(name, *self.text(cell, dtype))
+        elif dtype.id == "map":
+            is_weighted = self.text("m", _member(dtype, 1))[0].is_number
+            kind = SourceType.WEIGHTS if is_weighted else SourceType.IDS
+            yield Field(name, kind, _pairs(f"map_entries({cell})", ":" if is_weighted else "="))
+        elif weights := self._weights(name, cell, parts, is_listed):
+            yield Field(name, SourceType.WEIGHTS, weights)
+        else:
+            for part, own in parts.items():
+                value = f"struct_extract({'m' if is_listed else cell}, {literal(part)})"
+                if is_listed:
+                    value, own = f"list_transform({cell}, lambda m: {value})", list_type(own)
+                yield from self.fields(f"{name}.{part}", value, own)
+
+    def _weights(
+        self, name: str, cell: str, parts: dict[str, DuckDBPyType], is_listed: bool
+    ) -> str | None:
+        """The text of `[(id, weight), ...]`, of `(ids, weights)`, or of a map that JSON has hidden.
+
+        Few rows of `{"sport": 0.5}` look like a struct, so other files have to say what it is.
+        """
+        kinds = [self.text("m", each)[0] for each in parts.values()]
+        last = list(parts)[-1]
+        is_weight = kinds[-1] in (SourceType.FLOAT, SourceType.FLOATS) or _WEIGHT.fullmatch(last)
+        if len(parts) == 2 and is_weight and is_listed and kinds[1].is_number:
+            return _pairs(cell, ":")
+        if len(parts) == 2 and is_weight and not is_listed and all(x.is_list for x in kinds):
+            lists = ", ".join(f"struct_extract({cell}, {literal(part)})" for part in parts)
+            return _pairs(f"list_zip({lists})", ":")
+        if fold(name) in self._whole and not is_listed:
+            pairs = (f"{literal(x)} || ':' || struct_extract({cell}, {literal(x)})" for x in parts)
+            return f"concat_ws({literal(JOINER)}, {', '.join(pairs)})"
+        return None
+
+    def text(self, cell: str, dtype: DuckDBPyType) -> tuple[SourceType, str]:
+        """The type of a cell that is taken whole, and SQL for its text."""
+        if _is_list(dtype):
+            kind, member = self.text("m", _member(dtype))
+            if self.is_plain:
+                member = "m::VARCHAR"
+            is_floats = kind in (SourceType.FLOAT, SourceType.FLOATS)
+            return SourceType.FLOATS if is_floats else SourceType.IDS, _joined(cell, member)
+        text = f"{cell}::VARCHAR"
+        if dtype.id in ("float", "double"):
+            return SourceType.FLOAT, f"nullif({cell}, 'NaN')::VARCHAR"
+        if dtype.id == "decimal" and dict(dtype.children)["scale"]:
+            as_float = rf"regexp_replace({text}, '(\.\d+?)0+$', '\1')"
+            return SourceType.FLOAT, text if self.is_plain else as_float
+        if dtype.id.endswith(("int", "integer", "decimal")):
+            return SourceType.INTEGER, text
+        if dtype.id.startswith(("date", "timestamp")):
+            return SourceType.TIME, text
+        return SourceType.BOOLEAN if dtype.id == "boolean" else SourceType.STRING, text
+
+
+def _is_list(dtype: DuckDBPyType) -> bool:
+    return dtype.id in ("list", "array")
+
+
+def _member(dtype: DuckDBPyType, place: int = 0) -> DuckDBPyType:
+    return cast(DuckDBPyType, dtype.children[place][1])
+
+
+def _parts(dtype: DuckDBPyType) -> dict[str, DuckDBPyType]:
+    return cast(dict[str, DuckDBPyType], dict(dtype.children)) if dtype.id == "struct" else {}
+
+
+def _joined(members: str, text: str) -> str:
+    """`text` is that of a member `m`."""
+    texts = f"list_transform({members}, lambda m: coalesce({text}, ''))"
+    return f"array_to_string({texts}, {literal(JOINER)})"
+
+
+def _pairs(pairs: str, between: str) -> str:
+    first, second = (f"struct_extract_at(m, {place})::VARCHAR" for place in (1, 2))
+    return _joined(pairs, f"{first} || '{between}' || {second}")

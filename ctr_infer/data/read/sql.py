@@ -1,6 +1,6 @@
 """The DuckDB connection, and the one way in which a user's text enters a query."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -73,6 +73,15 @@ def fill(db: Database, name: str, columns: str, batches: Iterable[pa.Table]) -> 
     db.execute(f"CREATE OR REPLACE TABLE {name} ({columns})")
     for batch in batches:
         db.from_arrow(batch).insert_into(name)
+
+
+def stacked(table: str, cells: Sequence[str], *others: str) -> str:
+    """A table with a row for each cell that has a value `v`, `k` being its place among `cells`.
+
+    One query then answers for every column, where a wide table would need thousands.
+    """
+    columns = [*others, f"unnest(range({len(cells)})) AS k", f"unnest([{', '.join(cells)}]) AS v"]
+    return f"(FROM (SELECT {', '.join(columns)} FROM {table}) WHERE v IS NOT NULL)"
 
 
 def literal(text: str) -> str:

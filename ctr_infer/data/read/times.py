@@ -1,12 +1,13 @@
 """Times in text: dates in any usual spelling, Unix times, or numbers that only give an order."""
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from ctr_infer.data.read.numbers import looks_numeric, parse_numbers
 from ctr_infer.data.read.relation import Relation, by_part, fold
 from ctr_infer.data.read.sql import literal, matches
-from ctr_infer.encoding.values import TICKS_PER_SECOND
+from ctr_infer.encoding.values import COMPACT_DATES, COMPACT_UNTIL, TICKS_PER_SECOND
 from ctr_infer.errors import InputError
 from ctr_infer.schema import Schema
 
@@ -21,7 +22,6 @@ _YEAR_LAST = r"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4})\b,?"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
 _SHORT_YEAR = rf"\d\d?[-/. ](\d\d?|{_MONTH})[-/. ]\d\d([ T,].*)?"
 _NAMED_MONTH = rf"([a-zA-Z]+,? )?(\d\d?[-. ]+{_MONTH}|{_MONTH}\.? \d\d?)[-,. ]+\d{{4}}"
-_COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _TIMES_OF_DAY = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S %z")
 _ADVICE = "Write times as 2024-01-31 13:45:00."
 
@@ -31,11 +31,12 @@ class Times:
     sql: str  # DOUBLE: seconds since 1970 if `is_clock`, or else the column's own numbers
     is_clock: bool
     reading: str = ""  # how it was understood, where that is not plain
+    is_hourly: bool = False  # written as 2024013113, which could be a Unix time
 
     def describe(self, table: Relation, name: str) -> str:
         first, last = table.one(f"min({self.sql}), max({self.sql})")
         if not self.is_clock or first is None:
-            return f"{name!r} gives an order, not a clock."
+            return f"{name!r} gives an order, not a clock.{self.reading}"
         return f"{name!r} runs from {_date(first)} to {_date(last)} UTC{self.reading}."
 
 
@@ -60,7 +61,8 @@ def parse_times(table: Relation, name: str, schema: Schema, is_clock: bool) -> T
         raise InputError(f"Column {name!r} is a clock in one file and a counter in another.")
     sql = by_part({part: times.sql for part, times in readings.items()})
     reading = "".join(dict.fromkeys(times.reading for times in readings.values()))
-    return Times(sql, all(times.is_clock for times in readings.values()), reading)
+    is_hourly = any(times.is_hourly for times in readings.values())
+    return Times(sql, all(times.is_clock for times in readings.values()), reading, is_hourly)
 
 
 def _times(table: Relation, name: str, schema: Schema, is_clock: bool) -> Times:
@@ -101,12 +103,15 @@ def _from_numbers(table: Relation, name: str, schema: Schema, is_clock: bool) ->
         f"min({number}), max({number}), avg(({number} < {EARLIEST_UNIX_TIME})::INT), "
         f"max(length({cell}))"
     )
-    if digits in _COMPACT:
-        compact = f"epoch(try_strptime({cell}, '{_COMPACT[digits]}'))"
-        fits = f"length({cell}) = {digits} AND {compact} BETWEEN 0 AND 4e9"
+    if digits in COMPACT_DATES:
+        compact = f"epoch(try_strptime({cell}, '{COMPACT_DATES[digits]}'))"
+        fits = f"length({cell}) = {digits} AND {compact} BETWEEN 0 AND {COMPACT_UNTIL}"
         if not table.any(f"{cell} IS NOT NULL AND NOT coalesce({fits}, false)"):
-            return Times(compact, True, " (read as year, month, day)")
+            return Times(compact, True, " (read as year, month, day)", is_hourly=digits == 10)
     if SERIAL_DAYS[0] <= least and most < SERIAL_DAYS[1]:
+        # A counter may lie in this range too, but it has no fractions and is not called a date.
+        if not (is_clock or re.search("date|day", fold(name)) or table.any(f"{number} % 1 != 0")):
+            return Times(number, False, " If they are a spreadsheet's dates, format them as such.")
         seconds = f"round(({number} - {SERIAL_1970}) * 86400)"
         return Times(seconds, True, " (read as a spreadsheet's serial dates)")
     if small > 0.5 and not is_clock:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from ctr_infer.data.read.numbers import parse_numbers
+from ctr_infer.data.read.numbers import parse_number_columns
 from ctr_infer.data.read.relation import Relation
 from ctr_infer.data.read.times import parse_times
 from ctr_infer.schema import Column, Kind, Schema
@@ -13,21 +13,22 @@ def typed(
 ) -> Relation:
     """Those of `columns` that the table has, parsed, and the `extra` expressions by SQL name."""
     names, selected = {}, {"row": "row", "part": "part", **extra}
-    for column in (column for column in columns if table.find(column.name)):
+    columns = [column for column in columns if table.find(column.name)]
+    markers = {column.name: column.missing for column in columns if column.kind == Kind.NUMBER}
+    numbers = parse_number_columns(table, markers, schema.decimal)
+    for column in columns:
         if column.name == schema.time and "t" in extra:  # these two are not stored twice
             names[column.name] = "floor(t)::BIGINT"
         elif column.name == schema.user and extra.get("user_key") == table[column.name]:
             names[column.name] = "user_key"
         else:
             names[column.name] = f"f{len(names)}"
-            selected[names[column.name]] = _parse(table, column, schema)
+            selected[names[column.name]] = numbers.get(column.name) or _parse(table, column, schema)
     cells = ", ".join(f"{sql} AS {alias}" for alias, sql in selected.items())
     return table.derive(name, f"SELECT {cells} FROM {table.name}", names)
 
 
 def _parse(table: Relation, column: Column, schema: Schema) -> str:
-    if column.kind == Kind.NUMBER:
-        return parse_numbers(table, column.name, schema.decimal, column.missing)
     if column.kind == Kind.TIME:
         return f"floor({parse_times(table, column.name, schema, is_clock=True).sql})::BIGINT"
     return table[column.name]

@@ -8,11 +8,13 @@ import numpy as np
 
 from ctr_infer.data.infer.attributes import read_by_key
 from ctr_infer.data.infer.earlier import in_locale_of
-from ctr_infer.data.infer.keys import USUAL_NAMES, refuse_rounded_ids
-from ctr_infer.data.options import MEMORY
+from ctr_infer.data.infer.keys import USUAL_NAMES
+from ctr_infer.data.options import MEMORY, Data
 from ctr_infer.data.prepare.learn import add_items
-from ctr_infer.data.read.files import rereadable
-from ctr_infer.data.read.relation import Part, Relation
+from ctr_infer.data.read.ids import refuse_respelt_ids, settle_ids
+from ctr_infer.data.read.load import load
+from ctr_infer.data.read.relation import Part
+from ctr_infer.data.read.sources import rereadable
 from ctr_infer.data.read.sql import connect, stream
 from ctr_infer.data.read.typed import typed
 from ctr_infer.encoding import Encoding
@@ -21,13 +23,13 @@ from ctr_infer.schema import FIRST_ID, NO_TIME, Role
 
 
 def read_catalogue(
-    path: str | Path, encoding: Encoding, folder: Path, notes: list[str]
+    path: Data, encoding: Encoding, folder: Path, notes: list[str]
 ) -> tuple[Encoding, np.ndarray]:
     """An encoding that knows the file's items, and their rows in its catalogue, in order."""
     schema = encoding.schema
     with connect(folder, MEMORY) as db:
         table = read_by_key(
-            db, "item", schema.item, rereadable(path, folder / "piped"), folder, notes
+            db, "item", schema.item, rereadable(path, folder, "items"), folder, notes, schema
         )
         if not table.any("true"):
             raise InputError(f"{table.path} lists no item.")
@@ -44,9 +46,9 @@ def read_catalogue(
 def read_item_ids(path: str | Path, item: str) -> list[str]:
     """The ids in a file's column `item`, whatever else it holds."""
     with TemporaryDirectory() as scratch, connect(folder := Path(scratch), MEMORY) as db:
-        table = Relation.read(db, "items", {Part.TRAIN: path}, folder, [])
+        table = load(db, "items", {Part.TRAIN: rereadable(path, folder, "items")}, folder, [], None)
         column = table.require(table.find(item, *USUAL_NAMES["item"], "id") or item)
-        refuse_rounded_ids(table, column)
+        settle_ids(table, column)
         batches = stream(db, f"SELECT DISTINCT {table[column]} FROM {table.name} ORDER BY ALL")
         return [each for batch in batches for each in batch[0].to_pylist() if each is not None]
 
@@ -66,13 +68,7 @@ def offered_rows(
     item, ids = new.schema.item, new.catalogue.rows.ids
     kept, gone = np.intersect1d(listed, before), np.setdiff1d(before, listed)
     added = listed[listed >= len(old.catalogue.rows)]
-    bare = {each.lstrip("0").casefold(): each for each in ids.take(added - FIRST_ID)}
-    for each in ids.take(gone - FIRST_ID) if bare else ():
-        if (respelt := bare.get(each.lstrip("0").casefold())) is not None:
-            raise InputError(
-                f"The catalogue has {respelt!r} where the model has {each!r}. Write "
-                "the ids as they were in training, leading zeros included."
-            )
+    refuse_respelt_ids(item, ids.take(added - FIRST_ID), ids.take(gone - FIRST_ID), most=0)
     if not len(kept):
         raise InputError(
             "The catalogue has none of the model's items. Write the ids as they were in training, "

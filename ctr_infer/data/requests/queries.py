@@ -9,12 +9,14 @@ from typing import Any
 
 from ctr_infer.data.infer.attributes import join_attributes, read_attributes
 from ctr_infer.data.infer.earlier import in_locale_of
-from ctr_infer.data.infer.keys import drop_incomplete_rows, refuse_rounded_ids
+from ctr_infer.data.infer.keys import drop_incomplete_rows
 from ctr_infer.data.infer.padding import strip_any_padding
-from ctr_infer.data.options import MEMORY
-from ctr_infer.data.read.files import rereadable
+from ctr_infer.data.options import MEMORY, Data
+from ctr_infer.data.read.ids import settle_ids
 from ctr_infer.data.read.lists import history_lists, unnest_lists
+from ctr_infer.data.read.load import load
 from ctr_infer.data.read.relation import Part, Relation
+from ctr_infer.data.read.sources import rereadable
 from ctr_infer.data.read.sql import connect, stream
 from ctr_infer.data.read.times import parse_times
 from ctr_infer.data.read.typed import typed
@@ -66,21 +68,21 @@ class Queries:
 
 @contextmanager
 def read_queries(
-    path: str | Path,
+    path: Data,
     encoding: Encoding,
     wanted: Sequence[Input],
     folder: Path,
     notes: list[str],
     *,
-    history: str | Path | None = None,
-    users: str | Path | None = None,
+    history: Data | None = None,
+    users: Data | None = None,
 ) -> Iterator[Queries]:
     """`path` is a log, a list of users whose `history` is a log, or rows with history lists."""
     schema, wanted = encoding.schema, [e for e in wanted if e.group != Group.CANDIDATE]
-    given = {PAST: history, SCORED: path}
-    files = {part: rereadable(each, folder / part.name) for part, each in given.items() if each}
+    history, users = rereadable(history, folder, "history"), rereadable(users, folder, "users")
+    files = {PAST: history, SCORED: (path := rereadable(path, folder, "rows"))}
     with connect(folder, MEMORY) as db:
-        log = Relation.read(db, "log", files, folder, notes)
+        log = load(db, "log", files, folder, notes, schema)
         if not log.any(f"part = {SCORED:d}"):
             raise InputError(f"{path} has no rows.")
         attributes = read_attributes(log, "user", schema.user, users, folder)
@@ -92,7 +94,7 @@ def read_queries(
                 log.require(each.column.name, "The model reads it.", [SCORED])
         join_attributes(log, schema, None, attributes)
         if schema.user and log.find(schema.user):
-            refuse_rounded_ids(log, schema.user)
+            settle_ids(log, schema.user)
 
         lists = history_lists(log, schema.item, tuple(column.name for column in schema.columns))
         if history is not None:
@@ -141,7 +143,7 @@ def _from_log(log: Relation, schema: Schema, wanted: Sequence[Input], past: Part
             f"The model has no user column, so give histories as 'hist_{schema.item}'."
         )
     is_past, columns = f"part = {past:d}", _past_columns(schema, wanted)
-    refuse_rounded_ids(log, log.require(schema.item, parts=[past]))
+    settle_ids(log, log.require(schema.item, parts=[past]))
     for column in columns:
         if column.role == Role.HISTORY:
             log.require(column.name, "The model reads it.", [past])

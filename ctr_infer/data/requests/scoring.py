@@ -11,14 +11,16 @@ from ctr_infer.data.arrays import ArrayFile, chunks, places, span
 from ctr_infer.data.batches.samples import Samples
 from ctr_infer.data.infer.attributes import join_attributes, read_attributes
 from ctr_infer.data.infer.earlier import in_locale_of
-from ctr_infer.data.infer.keys import drop_incomplete_rows, refuse_rounded_ids
+from ctr_infer.data.infer.keys import drop_incomplete_rows
 from ctr_infer.data.infer.padding import strip_any_padding
-from ctr_infer.data.options import MEMORY, check_memory
+from ctr_infer.data.options import MEMORY, Data, check_memory
 from ctr_infer.data.prepare.learn import add_items
 from ctr_infer.data.prepare.store import LIST_FACTS, LOG_COUNTERS, LOG_ORDER, Store
-from ctr_infer.data.read.files import rereadable
+from ctr_infer.data.read.ids import settle_ids
 from ctr_infer.data.read.lists import history_lists, unnest_lists
+from ctr_infer.data.read.load import load
 from ctr_infer.data.read.relation import Relation
+from ctr_infer.data.read.sources import rereadable
 from ctr_infer.data.read.sql import Database, connect, fill, stream
 from ctr_infer.data.read.times import parse_times
 from ctr_infer.data.read.typed import mark_runs, typed
@@ -67,14 +69,14 @@ class ScoringRows:
 
 
 def read_for_scoring(
-    path: str | Path,
+    path: Data,
     encoding: Encoding,
     inputs: Collection[str],
     folder: Path,
     *,
-    history: str | Path | None = None,
-    items: str | Path | None = None,
-    users: str | Path | None = None,
+    history: Data | None = None,
+    items: Data | None = None,
+    users: Data | None = None,
     memory: float = MEMORY,
 ) -> ScoringRows:
     """`inputs` names the graph's inputs; the files need only the columns behind those."""
@@ -84,17 +86,16 @@ def read_for_scoring(
     in_history = [each.column for each in wanted if each.group == Group.HISTORY]
     is_sequential = bool(in_history) or HISTORY_LENGTH in inputs
     notes: list[str] = []
-    history, items, users = (
-        pattern and rereadable(pattern, folder / f"piped-{name}")
-        for name, pattern in (("history", history), ("items", items), ("users", users))
-    )
+    path, history = rereadable(path, folder, "rows"), rereadable(history, folder, "history")
+    items, users = rereadable(items, folder, "items"), rereadable(users, folder, "users")
     with connect(folder, memory) as db:
         arrays = ArrayFile(folder / "arrays.bin")
-        scored = rereadable(path, folder / "piped-rows")
-        files = {PAST: history if is_sequential else None, SCORED: scored}
-        log = Relation.read(db, "log", files, folder, notes, every_row_of=SCORED)
+        files = {PAST: history if is_sequential else None, SCORED: path}
+        log = load(db, "log", files, folder, notes, schema, every_row_of=SCORED)
         if schema.item:
-            refuse_rounded_ids(log, log.require(schema.item))
+            settle_ids(log, log.require(schema.item))
+        if schema.user and log.find(schema.user) and (history or users):
+            settle_ids(log, schema.user)
         item_table = read_attributes(log, "item", schema.item, items, folder)
         user_table = read_attributes(log, "user", schema.user, users, folder)
         schema = in_locale_of(schema, log, item_table, user_table)
@@ -182,7 +183,7 @@ def _with_history_log(
     schema, is_past = encoding.schema, f"part = {PAST:d}"
     if schema.user is None:
         raise InputError("This model was trained with no user column, so it cannot use --history.")
-    refuse_rounded_ids(log, log.require(schema.user))
+    log.require(schema.user)
     for each in wanted:
         if each.group == Group.HISTORY and each.column.role != Role.ITEM:
             log.require(each.column.name, parts=[PAST])
@@ -230,7 +231,7 @@ def _columns(schema: Schema, wanted: Sequence[Input]) -> list[Column]:
 
 
 def _report_unknown_ids(
-    samples: Samples, wanted: Sequence[Input], path: str | Path, notes: list[str]
+    samples: Samples, wanted: Sequence[Input], path: Data, notes: list[str]
 ) -> None:
     rows, item = samples.rows[:, 0], samples.store.encoding.schema.item
     unknown = ((samples.store.item_rows[rows[c]] == UNKNOWN).all() for c in chunks(len(rows)))

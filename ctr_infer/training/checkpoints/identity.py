@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from ctr_infer.data import DataOptions
-from ctr_infer.data.options import FILES
-from ctr_infer.data.read.files import expand
+from ctr_infer.data.options import FILES, Data
+from ctr_infer.data.read.sources import digest, expand
 from ctr_infer.models import Settings
-from ctr_infer.storage.manifest import RUN, sha256
+from ctr_infer.storage.manifest import RUN
 from ctr_infer.training import process_group
 from ctr_infer.training.device import find_device
 from ctr_infer.training.options import TrainingOptions
@@ -64,5 +64,5 @@ def _under(group: str, values: dict[str, Any]) -> Identity:
     return {f"{group}.{name}": value for name, value in values.items()}
 
 
-def _digest(pattern: str | Path | None) -> list[str] | None:
-    return None if pattern is None else [sha256(path) for path in expand(pattern)]
+def _digest(data: Data | None) -> list[str] | None:
+    return None if data is None else list(map(digest, expand(data)))

@@ -1,66 +1,43 @@
-"""Delimited text files: their encoding, delimiter and header, found from the head of the file."""
+"""Delimited text files: their delimiter and header, found from the head of the file."""
 
 import csv
-import gzip
-import io
+import glob
 import re
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import IO, Self, TextIO, cast
+from typing import Self
 
-from charset_normalizer import from_bytes
+import duckdb
 
+from ctr_infer.data.read.formats.streams import not_text, read_lines, read_text
+from ctr_infer.data.read.names import TYPED_NAME
+from ctr_infer.data.read.source_types import Field, Rows, SourceType, Unpacker
+from ctr_infer.data.read.sql import first_line, literal
+from ctr_infer.encoding.values import JOINER, USUAL_MARKERS
 from ctr_infer.errors import InputError
 from ctr_infer.limits import MAX_LINE_BYTES
 
-HEAD_BYTES = 1 << 20
 HEAD_RECORDS = 200
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 DELIMITERS = "\t;,|"  # ties go to the first: the later ones also occur inside cells
 DIEN_HEADER = ("label", "user_id", "item_id", "category_id", "hist_item_id", "hist_category_id")
 
 _NUMBER = re.compile(r"[-+]?\d[\d.,]*([eE][-+]?\d+)?")
 _LABEL = re.compile(r"-?[01](\.0+)?")
+_OTHER_DELIMITERS = {"::": "'::'", "\x01": "the byte 0x01", " ": "spaces"}
+_INDEX = re.compile(r"|Unnamed: 0(\.\d+)?")  # as pandas saves an index, and saves it again
+_HEADER_TYPES = {
+    "token": SourceType.CATEGORY,
+    "token_seq": SourceType.IDS,
+    "float": SourceType.FLOAT,
+    "float_seq": SourceType.FLOATS,
+}
 
 Record = tuple[int, list[str]]
 """The line on which a row ends, and its cells."""
-
-
-def open_bytes(path: Path) -> IO[bytes]:
-    return cast(IO[bytes], gzip.open(path)) if path.suffix.lower() == ".gz" else path.open("rb")
-
-
-def read_text(path: Path) -> TextIO:
-    """Opens a file in the encoding that its head is in, with every kind of line end as `\\n`."""
-    with open_bytes(path) as file:
-        head = file.read(HEAD_BYTES)
-    while len(head) > HEAD_BYTES - 256 and head[-1] >= 0x80:  # do not cut a character in two
-        head = head[:-2]
-    # The first that fits, not the library's favourite: it can take UTF-8's € for cp1252.
-    fits = from_bytes(head, threshold=1e9, cp_isolation=ENCODINGS, preemptive_behaviour=False)
-    match = min(fits, key=lambda fit: ENCODINGS.index(fit.encoding), default=None)
-    if match is None or "\0" in str(match):
-        raise InputError(f"{path} is not text that can be read. Save it as UTF-8 CSV or Parquet.")
-    return io.TextIOWrapper(open_bytes(path), match.encoding.replace("utf_8", "utf_8_sig"))
-
-
-def read_lines(path: Path) -> Generator[str, None, None]:
-    """Refuses a line that is too long before it has all been read."""
-    with read_text(path) as file:
-        count = 0
-        while block := file.read(1 << 16):
-            block += file.readline(MAX_LINE_BYTES + 1)
-            if len(block) - 1 - block.rfind("\n", 0, -1) > MAX_LINE_BYTES:
-                line = count + block.count("\n", 0, -1) + 1
-                raise InputError(
-                    f"{path} line {line} is over the limit of {MAX_LINE_BYTES:,} bytes."
-                )
-            count += block.count("\n")
-            yield from io.StringIO(block)
 
 
 @dataclass(frozen=True)
@@ -76,11 +53,14 @@ class TextFile:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
         with closing(read_lines(path)) as file:
             lines = list(islice(file, HEAD_RECORDS))
+        if any("\0" in line for line in lines):
+            raise not_text(path)
         readings = {each: list(_records(lines, each)) for each in DELIMITERS}
         delimiter = max(readings, key=lambda each: _regularity(readings[each]))
         records = readings[delimiter]
         if not records:
             raise InputError(f"{path} is empty.")
+        _refuse_other_delimiters(path, lines, records)
 
         width = _usual_width(records)
         full = (i for i, (_, cells) in enumerate(records) if _is_full(cells, width))
@@ -95,14 +75,27 @@ class TextFile:
             )
         if delimiter == "\t" and width == len(DIEN_HEADER) and _LABEL.fullmatch(cells[0].strip()):
             return cls(path, delimiter, DIEN_HEADER, first, line - 1)
-        if 2 * numbers > width:
+        if _is_data(cells, [row for _, row in records[first + 1 :]]):
             raise InputError(f"{path} has no header. Add a first line that names the columns.")
         return cls(path, delimiter, tuple(cells), first, line)
 
-    def copy_rows(self, target: Path) -> None:
-        """Writes the rows alone, as UTF-8 with one kind of line end: what DuckDB reads strictly."""
-        with target.open("w", encoding="utf-8", newline="") as copy:
-            copy.writelines(filter(self._has_cells, islice(read_lines(self.path), self.skip, None)))
+    @contextmanager
+    def open(self, copy: Path, unpacker: Unpacker) -> Iterator[Rows]:
+        """DuckDB strictly reads a `copy` of the rows alone, in UTF-8 with one kind of line end."""
+        with copy.open("w", encoding="utf-8", newline="") as file:
+            file.writelines(filter(self._has_cells, islice(read_lines(self.path), self.skip, None)))
+        columns = ", ".join(f"s{i}: 'VARCHAR'" for i in range(len(self.header)))
+        # Every option is explicit, because auto-detection drops rows without a word.
+        source = f"""read_csv(
+            {literal(glob.escape(str(copy)))}, columns = {{{columns}}}, auto_detect = false,
+            header = false, delim = {literal(self.delimiter)}, quote = '"', escape = '"',
+            comment = '', strict_mode = true, hive_partitioning = false,
+            max_line_size = {MAX_LINE_BYTES}, buffer_size = {MAX_LINE_BYTES})"""
+        try:
+            yield Rows(source, [_field(*each, unpacker) for each in enumerate(self.header)])
+        except duckdb.InvalidInputException as error:
+            problem = self._first_malformed_row() or f"has a malformed row ({first_line(error)})"
+            raise InputError(f"{self.path} {problem}. Mend or remove it.") from None
 
     def _has_cells(self, line: str) -> bool:
         """Tabs are white space, but as many as the header has are a row of empty cells."""
@@ -117,7 +110,7 @@ class TextFile:
                 if cells and (blank or "".join(cells).strip()):
                     yield reader.line_num + self.skip, cells
 
-    def first_malformed_row(self) -> str | None:
+    def _first_malformed_row(self) -> str | None:
         line = self.skip
         try:
             for line, cells in self.rows(strict=True):
@@ -126,6 +119,42 @@ class TextFile:
         except csv.Error:
             return f"line {line + 1} has a quote that is not closed where its cell ends"
         return None
+
+
+def _field(place: int, name: str, unpacker: Unpacker) -> Field:
+    cell, typed = f"s{place}", TYPED_NAME.fullmatch(name.strip())
+    if not typed or unpacker.is_plain:
+        is_index = _INDEX.fullmatch(name) and (name or place == 0)
+        return Field(name, SourceType.INDEX if is_index else SourceType.TEXT, cell)
+    if (kind := _HEADER_TYPES[typed[2]]).is_list:
+        cell = f"regexp_replace(trim({cell}), ' +', {literal(JOINER)}, 'g')"
+    return Field(typed[1], kind, cell)
+
+
+def _refuse_other_delimiters(path: Path, lines: list[str], records: list[Record]) -> None:
+    """One that cuts every line alike, where no usual one does. A lone name may have a space."""
+    if _regularity(records) < len(records):
+        for delimiter, words in _OTHER_DELIMITERS.items():
+            counts = {line.strip().count(delimiter) for line in lines if not line.isspace()}
+            if len(counts) == 1 and counts.pop() > (delimiter == " "):
+                raise InputError(
+                    f"{path} is separated by {words}. Use tabs or commas instead, under a first "
+                    "line that names the columns."
+                )
+
+
+def _is_data(first: list[str], rows: list[list[str]]) -> bool:
+    """Whether the first row is like the rest. One word above a column of numbers is a name."""
+    rows = [row for row in rows if len(row) == len(first) and row != first]
+    numbers = repeats = 0
+    for i, cell in enumerate(map(str.strip, first)):
+        below = {row[i].strip() for row in rows} - {"", *USUAL_MARKERS}
+        if _NUMBER.fullmatch(cell):
+            numbers += 1
+        elif cell not in ("", *USUAL_MARKERS) and below and all(map(_NUMBER.fullmatch, below)):
+            return False
+        repeats += cell in below
+    return 2 * max(numbers, repeats) > len(first) or bool(numbers and repeats)
 
 
 def _records(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
