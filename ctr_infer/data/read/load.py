@@ -92,10 +92,13 @@ def _append(table: Relation, file: File, part: Part, fields: Sequence[Field], so
         texts.append(f"{field.sql} AS {cell}")
         is_tidy = field.type in _PRINTED and not file.text
         cells.append(cell if is_tidy else f"{_tidy(cell)} AS {cell}")
+    # The search for shared subexpressions, of which there are none, is slow for many columns.
     table.db.execute(f"""
+        SET disabled_optimizers = 'common_subexpressions';
         INSERT INTO {table.name} BY NAME
         SELECT {first_row} + row_number() OVER () - 1 AS row, {part:d} AS part, {", ".join(cells)}
-        FROM (SELECT {", ".join(texts)} FROM {source})""")
+        FROM (SELECT {", ".join(texts)} FROM {source});
+        RESET disabled_optimizers""")
 
 
 def _tidy(cell: str) -> str:
