@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Protocol
 
 from ctr_infer.errors import InputError
 from ctr_infer.limits import MAX_HISTORY
@@ -14,6 +15,15 @@ MEMORY = 2.0  # GB
 LEAST_MEMORY = 0.25
 
 
+class ArrowTable(Protocol):
+    """A pandas or polars DataFrame, an Arrow table, or any other that converts to one."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+Data = str | Path | ArrowTable
+
+
 def check_memory(memory: float) -> None:
     if not LEAST_MEMORY <= memory < 10**6:
         raise InputError(
@@ -23,18 +33,18 @@ def check_memory(memory: float) -> None:
 
 @dataclass(frozen=True)
 class DataOptions:
-    """Files (or globs), the names of their key columns, and how to make samples of them."""
+    """Files, globs or tables, the names of their key columns, and how to make samples of them."""
 
-    data: str | Path | None = None  # None means the synthetic log
-    valid: str | Path | None = None
-    test: str | Path | None = None
-    items: str | Path | None = None
-    users: str | Path | None = None
+    data: Data | None = None  # None means the synthetic log
+    valid: Data | None = None
+    test: Data | None = None
+    items: Data | None = None
+    users: Data | None = None
     schema: str | Path | None = None
     user: str | None = None
     item: str | None = None
     time: str | None = None
-    label: str | None = None
+    label: str | Sequence[str] | None = None  # one or several of "click", "liked:rating>=4", ...
     weight: str | None = None
     split: str = "auto"
     max_history: int | None = None  # by default Schema's, or that of the run in --init-from
@@ -45,7 +55,9 @@ class DataOptions:
     min_count: int | None = None  # rarer ids are unknown; by default 1, or TABLE_MIN_COUNT
     max_vocabulary: int | None = None  # a column keeps this many of its commonest ids
     memory: float = MEMORY  # GB for sorting, joining and counting; the rest is done on disk
-    cache: str | Path | None = None  # holds prepared data; by default ~/.cache, and "" keeps none
+    cache: str | Path | None = None  # a folder that keeps prepared data for later runs
+    ignore: Sequence[str] = ()  # columns that no model is given
+    known_before: Sequence[str] = ()  # columns that a request has, though they look like outcomes
 
     def __post_init__(self) -> None:
         if self.split not in SPLITS:
@@ -56,7 +68,7 @@ class DataOptions:
         if self.max_history and self.max_history > MAX_HISTORY:
             raise InputError(f"--max-history is {self.max_history:,}. The most is {MAX_HISTORY:,}.")
         check_memory(self.memory)
-        for name in ("categories", "user_columns", "missing"):
+        for name in ("categories", "user_columns", "missing", "ignore", "known_before"):
             if isinstance(text := getattr(self, name), str):
                 raise InputError(f"{name} takes a list, such as [{text!r}].")
         for name in ("valid", "test", "items", "users"):

@@ -13,7 +13,11 @@ Manifest = dict[str, Any]
 
 def _model_1(manifest: Manifest) -> Manifest:
     """What runs and bundles have in common."""
-    return manifest | {"schema": manifest["schema"] | {"other_labels": []}}
+    schema = manifest["schema"] | {"quantity": None, "findings": [], "hourly": False}
+    schema["plain_cells"] = True
+    label = schema.pop("label")
+    schema["labels"] = [{"name": label, "column": label, "test": ""}] if label else []
+    return manifest | {"schema": schema}
 
 
 def _run_1(manifest: Manifest) -> Manifest:
@@ -24,11 +28,18 @@ def _run_1(manifest: Manifest) -> Manifest:
         return "processes" if key == "the number of processes" else key
 
     identity = {stable(phrase): value for phrase, value in manifest["identity"].items()}
+    identity |= {"options.ignore": [], "options.known_before": []}
     return _model_1(manifest) | {"identity": identity}
 
 
 def _bundle_1(manifest: Manifest) -> Manifest:
     return _model_1(manifest) | {"outputs": [manifest["output"]]}
+
+
+def upgrade_trained_rows(fields: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 kept the lowest of DuckDB's hashes. Were those to change, no row would be known."""
+    rate = max(fields["hashes"], default=2**64) / 2**64
+    return {"function": "duckdb", "rate": rate} | fields
 
 
 Step = Callable[[Manifest], Manifest]

@@ -14,9 +14,11 @@ from ctr_infer.data.infer.patterns import (
     varies_only_with,
 )
 from ctr_infer.data.infer.unnamed_lists import find_history_lists
+from ctr_infer.data.read.labels import parse_label
 from ctr_infer.data.read.lists import member, split_lists
-from ctr_infer.data.read.numbers import parse_labels, parse_numbers
+from ctr_infer.data.read.numbers import parse_numbers
 from ctr_infer.data.read.relation import Part, Relation, fold
+from ctr_infer.data.read.source_types import SourceType
 from ctr_infer.schema import Column, Kind, Layout, Role, Schema
 
 _REQUEST_WORDS = {
@@ -71,8 +73,7 @@ def _plain(
         yield Column(schema.user, Role.USER, Kind.CATEGORY)
     if schema.item:
         yield Column(schema.item, Role.ITEM, Kind.CATEGORY)
-    keys = (schema.user, schema.item, schema.time, schema.label, schema.weight)
-    seen = {fold(name) for name in (*keys, *lists.values()) if name}
+    seen = {fold(name) for name in (*schema.keys, *lists.values()) if name}
     for table, role in ((items, Role.ITEM), (users, Role.USER), (log, None)):
         for name in table.columns if table else ():
             if table is None or fold(name) in seen:
@@ -172,6 +173,8 @@ def _log_column(log: Relation, name: str, schema: Schema, request: str) -> Colum
 
 def _why_useless(table: Relation, profile: Profile, column: Column) -> str | None:
     """Why a column is no feature, whatever it describes."""
+    if table.source_type(column.name) == SourceType.INDEX:
+        return "it is a DataFrame's index"
     if not profile.distinct:
         return "it is empty"
     if profile.distinct == 1 and not table.any(f"{table[column.name]} IS NULL"):
@@ -190,7 +193,7 @@ def _why_useless(table: Relation, profile: Profile, column: Column) -> str | Non
 
 def _leaks(log: Relation, column: Column, schema: Schema, could_be_outcome: bool = True) -> bool:
     """Whether a column is known only after the label: a copy of it, a dwell time, a purchase."""
-    cell, label = log[column.name], parse_labels(log, schema.label or "")
+    cell, label = log[column.name], parse_label(log, schema.labels[0], schema)
     if varies_only_with(log, cell, label):
         return True
     if not could_be_outcome:

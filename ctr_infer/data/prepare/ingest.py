@@ -17,9 +17,9 @@ from ctr_infer.data.infer.earlier import check_same_meaning, in_locale_of
 from ctr_infer.data.infer.keys import (
     drop_incomplete_rows,
     find_keys,
-    refuse_rounded_ids,
     slate_column,
     stated,
+    stated_labels,
     unused_columns,
 )
 from ctr_infer.data.infer.padding import find_padding, strip_padding
@@ -28,10 +28,14 @@ from ctr_infer.data.prepare.learn import Rarity, learn_encoding
 from ctr_infer.data.prepare.partition import partition
 from ctr_infer.data.prepare.store import LIST_FACTS, LOG_COUNTERS, LOG_ORDER, Store
 from ctr_infer.data.prepare.trained_rows import TrainedRows
+from ctr_infer.data.read.ids import settle_ids
+from ctr_infer.data.read.labels import parse_label, refuse_absent_values
 from ctr_infer.data.read.lists import declared_lists, refuse_foreign_ids, unnest_lists
-from ctr_infer.data.read.numbers import parse_labels, parse_weights
+from ctr_infer.data.read.load import load
+from ctr_infer.data.read.numbers import parse_weights
 from ctr_infer.data.read.relation import Part, Relation
-from ctr_infer.data.read.schema_file import SchemaFile, keys_of
+from ctr_infer.data.read.schema_file import SchemaFile
+from ctr_infer.data.read.sources import Frame
 from ctr_infer.data.read.sql import connect
 from ctr_infer.data.read.times import Times, parse_times
 from ctr_infer.data.read.typed import mark_runs, typed
@@ -40,8 +44,6 @@ from ctr_infer.errors import InputError
 from ctr_infer.schema import Column, Kind, Layout, Role, Schema
 
 ROWS, PAST = "rows", "past"  # the stores
-
-_LABELLED = {"part": "part", "label": "label", "weight": "weight::FLOAT"}
 
 
 @dataclass(frozen=True)
@@ -66,18 +68,18 @@ def ingest(
     notes: list[str] = []
     with connect(scratch, options.memory) as db:
         files = {Part.TRAIN: options.data, Part.VALID: options.valid, Part.TEST: options.test}
-        log = Relation.read(db, "log", files, scratch, notes)
+        log = load(db, "log", files, scratch, notes, earlier.schema if earlier else None)
         if earlier:
             schema = earlier.schema
             check_same_meaning(log, schema, options, declared)
-            declared = SchemaFile(keys_of(schema), schema.columns)
+            declared = SchemaFile().settled_by(schema)
         else:
             schema = find_keys(log, options, declared)
         _check_options(log, schema, options)
         _check_rows(log, schema)
         training, unused = log.only(Part.TRAIN), unused_columns(log, schema, declared.columns)
         if schema.layout == Layout.EVENTS:
-            is_stated = stated("label", options, declared) is not None
+            is_stated = stated_labels(options, declared) is not None
             _check_unlabelled(
                 training, [] if is_stated else binary_columns(training, schema, unused)
             )
@@ -95,6 +97,8 @@ def ingest(
             schema = _without_padding(log, schema)
         times = _read_time(log, schema)
         is_clock = times is not None and times.is_clock
+        if times and times.is_hourly and not earlier:
+            schema = replace(schema, hourly=True)
         if not is_clock and stated("time", options, declared) is None:
             refuse_unused_clock(training, schema, clock_suspects(schema, unused))
         if is_clock and schema.time and not declared.columns:
@@ -125,13 +129,15 @@ def ingest(
 
 
 def _check_options(log: Relation, schema: Schema, options: DataOptions) -> None:
+    paths = [(source.part, source.file.path) for source in log.sources]
     valid, test = (
-        {source.file.path.resolve() for source in log.sources if source.part == part}
+        {path.resolve() for own, path in paths if own == part and isinstance(path, Path)}
         for part in (Part.VALID, Part.TEST)
     )
-    if both := valid & test:
+    is_one_table = isinstance(options.valid, Frame) and options.valid.equals(options.test)
+    if both := {options.valid} if is_one_table else valid & test:
         raise InputError(
-            f"{min(both)} is both --valid and --test, but rows that choose the model cannot test "
+            f"{both.pop()} is both --valid and --test, but rows that choose the model cannot test "
             "it. Leave out --test."
         )
     if schema.label and options.negatives != DataOptions.negatives:
@@ -153,12 +159,14 @@ def _check_unlabelled(log: Relation, binary: list[str]) -> None:
 def _check_rows(log: Relation, schema: Schema) -> None:
     drop_incomplete_rows(log, [schema.user, schema.item, schema.time])
     for name in filter(None, (schema.user, schema.item)):
-        refuse_rounded_ids(log, name)
+        settle_ids(log, name)
     for source in log.sources:
         if not log.any(f"part = {source.part:d}"):
             keys = ", ".join(filter(None, (schema.user, schema.item, schema.time)))
             rows = f"row with all of {keys}" if keys else "rows"
             raise InputError(f"{source.file.path} has no {rows}.")
+    for label in schema.labels:
+        refuse_absent_values(log, label)
 
 
 def _require_columns(
@@ -197,6 +205,7 @@ def _without_padding(log: Relation, schema: Schema) -> Schema:
 def _read_time(log: Relation, schema: Schema) -> Times | None:
     if schema.time is None:
         if schema.layout.is_log:
+            _refuse_sorted_by_label(log, schema)
             log.notes.append("No time column, so events are in file order. Name one with --time.")
         return None
     times = parse_times(log, schema.time, schema, is_clock=schema.clock is not None)
@@ -204,12 +213,22 @@ def _read_time(log: Relation, schema: Schema) -> Times | None:
     return times
 
 
+def _refuse_sorted_by_label(log: Relation, schema: Schema) -> None:
+    in_paths = {log.find(name) for source in log.sources for name in source.file.in_path}
+    if name := next((x.column for x in schema.labels if x.column in in_paths), None):
+        raise InputError(
+            f"The files are in folders by {name!r}, so their order is not that of the events. "
+            "Name a time column with --time."
+        )
+
+
 def _typed_rows(log: Relation, schema: Schema, times: Times | None) -> Relation:
     """Has `user_key` and `t`, the user and the time by which rows are ordered and partitioned."""
+    positives = [parse_label(log, label, schema) for label in schema.labels]
     extra = {
         "user_key": log[schema.user] if schema.user else "row",  # or else each row is its own
         "t": times.sql if times else "row",
-        "label": parse_labels(log, schema.label) if schema.label else "true",
+        **dict(zip(_label_cells(schema), positives or ["true"], strict=True)),
         "weight": parse_weights(log, schema.weight, schema.decimal) if schema.weight else "1",
     }
     if slate := slate_column(log, schema):
@@ -233,6 +252,16 @@ def _typed_rows(log: Relation, schema: Schema, times: Times | None) -> Relation:
     return rows
 
 
+def _label_cells(schema: Schema) -> list[str]:
+    """The SQL names of the labels in the typed rows."""
+    return [f"label{i or ''}" for i in range(len(schema.outputs))]
+
+
+def _facts(schema: Schema) -> dict[str, str]:
+    labels = dict(zip(schema.label_facts.values(), _label_cells(schema), strict=True))
+    return {"part": "part", **labels, "weight": "weight::FLOAT"}
+
+
 def _store_log(rows: Relation, encoding: Encoding, arrays: ArrayFile) -> Store:
     schema = encoding.schema
     if schema.layout == Layout.EVENTS:
@@ -241,7 +270,7 @@ def _store_log(rows: Relation, encoding: Encoding, arrays: ArrayFile) -> Store:
         attributes = {column.name for column in schema.with_role(Role.ITEM)} - {schema.item}
         rows = replace(rows, columns={k: v for k, v in rows.columns.items() if k not in attributes})
     return Store.write(
-        rows, encoding, arrays, order=LOG_ORDER, facts=_LABELLED, counters=LOG_COUNTERS
+        rows, encoding, arrays, order=LOG_ORDER, facts=_facts(schema), counters=LOG_COUNTERS
     )
 
 
@@ -258,6 +287,8 @@ def _store_samples(
     rows: Relation, past: Relation, encoding: Encoding, arrays: ArrayFile
 ) -> tuple[Store, Store]:
     return (
-        Store.write(rows, encoding, arrays, order="row", facts=LIST_FACTS | _LABELLED),
+        Store.write(
+            rows, encoding, arrays, order="row", facts=LIST_FACTS | _facts(encoding.schema)
+        ),
         Store.write(past, encoding, arrays, order="row, step", facts={}),
     )
