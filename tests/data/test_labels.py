@@ -78,5 +78,5 @@ def test_a_later_log_and_a_history_log_are_read_by_the_same_spec(load, write, tm
     history = write("user_id,item_id,event_type\n1,3,impression\n1,4,buy\n1,5,\n", "past.csv")
     names = ["candidate.item_id", "history.item_id"]
     scored = write("user_id,item_id\n1,7\n")
-    (inputs,) = read_for_scoring(scored, encoding, names, tmp_path, history=history).batches(9)
+    ((inputs, _),) = read_for_scoring(scored, encoding, names, tmp_path, history=history).batches(9)
     assert decode(encoding, inputs)[0]["history.item_id"] == ["4"]
