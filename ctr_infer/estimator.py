@@ -19,7 +19,6 @@ from ctr_infer.data import DataOptions, read_for_scoring
 from ctr_infer.errors import InputError
 from ctr_infer.export.bundle import export_run
 from ctr_infer.layers.batch import Batch
-from ctr_infer.reporter import Reporter
 from ctr_infer.runtime.bundle import Bundle
 from ctr_infer.schema import input_names
 from ctr_infer.training.job import train
@@ -45,6 +44,8 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
         categories: Sequence[str] = (),
         user_columns: Sequence[str] = (),
         missing: Sequence[str] = (),
+        ignore: Sequence[str] = (),
+        known_before: Sequence[str] = (),
         min_count: int | None = None,
         max_vocabulary: int | None = None,
         validation_fraction: float = 0.1,
@@ -59,6 +60,7 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
     ) -> None:
         self.model, self.settings = model, settings
         self.categories, self.user_columns, self.missing = categories, user_columns, missing
+        self.ignore, self.known_before = ignore, known_before
         self.min_count, self.max_vocabulary = min_count, max_vocabulary
         self.validation_fraction, self.epochs, self.patience = validation_fraction, epochs, patience
         self.batch_size, self.learning_rate = batch_size, learning_rate
@@ -89,11 +91,13 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
                 self._data_options(rows, *files),
                 settings=self.settings,
                 options=TrainingOptions(**self._parameters_of(TrainingOptions)),
-                reporter=_WarnOfIgnoredColumns(),
             )
             # The run stays in memory, so that a fitted classifier can be pickled and has no folder.
             saved = filter(Path.is_file, run.folder.rglob("*"))
             self._files = {path.relative_to(run.folder): path.read_bytes() for path in saved}
+        for finding in run.encoding.schema.findings:
+            if finding.column not in self.ignore:
+                warnings.warn(str(finding), stacklevel=2)
         self.model_, self.encoding_, self.metrics_ = run.model, run.encoding, run.metrics
         self.classes_, self.n_features_in_ = classes, features.num_columns
         self.feature_names_in_ = np.array(features.column_names, object)
@@ -146,12 +150,6 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
     def _parameters_of(self, options: type) -> dict[str, Any]:
         own = self.get_params()
         return {each.name: own[each.name] for each in fields(options) if each.name in own}
-
-
-class _WarnOfIgnoredColumns(Reporter):
-    def note(self, text: str) -> None:
-        if text.startswith("Ignored"):
-            warnings.warn(text, stacklevel=2)
 
 
 def _as_table(X: Any) -> pa.Table:

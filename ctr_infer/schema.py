@@ -1,7 +1,7 @@
 """Columns, their roles and kinds: the one description of the data that every layer shares."""
 
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Self
 
@@ -202,6 +202,19 @@ class Schema:
 
     def with_role(self, *roles: Role) -> tuple[Column, ...]:
         return tuple(column for column in self.columns if column.role in roles)
+
+    @property
+    def outcomes(self) -> tuple[Column, ...]:
+        """What became of past impressions. A history may leave these out, and they are missing."""
+        return self.with_role(Role.HISTORY) if self.layout == Layout.IMPRESSIONS else ()
+
+    def markers(self, name: str | None) -> tuple[str, ...]:
+        """A column's `missing`: the user's stand for nobody, and the item's pad histories."""
+        return next((column.missing for column in self.columns if column.name == name), ())
+
+    def with_markers(self, name: str | None, markers: tuple[str, ...]) -> Self:
+        columns = (replace(c, missing=markers) if c.name == name else c for c in self.columns)
+        return replace(self, columns=tuple(columns))
 
     def inputs(self) -> tuple[Input, ...]:
         """Every input that the data can supply, besides HISTORY_LENGTH. A model uses a subset."""

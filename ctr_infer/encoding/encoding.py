@@ -79,7 +79,9 @@ class Encoding:
             raise InputError(f"Column {self.schema.item!r}: {error}.") from None
 
     def items(self, values: Mapping[str, Values], columns: Iterable[str]) -> dict[str, np.ndarray]:
-        """The wanted columns of some items. What `values` leaves out comes from the catalogue."""
+        """The wanted columns of some items. What `values` leaves out comes from the catalogue, or
+        is missing if it is an outcome, such as a watch time.
+        """
         item = self.schema.item
         if not item:
             return self._side_by_side(values, columns)
@@ -91,6 +93,9 @@ class Encoding:
             listed = self.catalogue.columns.get(name)
             if name == item or (values.get(name) is None and listed is not None):
                 encoded[name] = self.catalogue.columns[name].take(rows, axis=0)
+                continue
+            if values.get(name) is None and self._columns.get(name) in self.schema.outcomes:
+                encoded[name] = self.encode(name, [None]).repeat(len(rows), axis=0)
                 continue
             if name not in values:
                 raise InputError(f"Column {name!r} is missing: give one value for each {item}.")

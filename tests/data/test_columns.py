@@ -68,15 +68,18 @@ def test_columns_that_leak_or_only_identify_are_ignored_with_a_reason(load):
         "joined": lambda i: f"2020-01-{USER[i] + 1:02}",
         "copy": LABEL.__getitem__,
         "opposite": lambda i: ["yes", "no"][LABEL[i]],
+    }
+    afterwards = {
         "action": lambda i: [["skip", "hide"], ["buy", "like"]][LABEL[i]][i % 2],
         "dwell": lambda i: LABEL[i] * 30 + NOISE[3][i] / 33,
         "purchase": lambda i: LABEL[i] * (i % 4 == 0),
         "shelf": lambda i: "abc"[ITEM[i] % 3] if LABEL[i] else "",
     }
     fair = {"device": lambda i: "ab"[i % 2], "position": lambda i: NOISE[3][i] % 9 - 2 * LABEL[i]}
-    dataset = load(log(click=LABEL.__getitem__, **useless, **fair))
+    dataset = load(log(click=LABEL.__getitem__, **useless, **afterwards, **fair))
     assert dataset.schema.ignored == tuple(useless)
     assert all(f"Ignored column {name!r}: " in "".join(dataset.notes) for name in useless)
+    assert [each.name for each in dataset.schema.with_role("history")] == list(afterwards)
     assert (described(dataset)["device"], dataset.schema.time) == ("context category", None)
     assert not dataset.sampled_negatives
 
@@ -211,7 +214,7 @@ def test_a_stray_negative_does_not_hide_a_leak_and_a_sparse_feature_is_none(load
         coupon=lambda i: int(i % (5 if LABEL[i] else 25) == 0),
         rare=lambda i: int(i < 8 and (i == stray or LABEL[i])),
     )
-    assert load(data).schema.ignored == ("dwell",)
+    assert [each.column for each in load(data).schema.findings] == ["dwell"]
 
 
 @pytest.mark.parametrize(

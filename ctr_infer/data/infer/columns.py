@@ -1,51 +1,65 @@
 """Infers whom each column describes, and keeps out those that would leak or only be memorised."""
 
-import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
-from ctr_infer.data.infer.keys import slate_column
-from ctr_infer.data.infer.kinds import Profile
-from ctr_infer.data.infer.patterns import (
-    MANY,
-    determines,
-    is_row_number,
-    separates,
-    varies_only_with,
-)
+from ctr_infer.data.infer.hints import names_the_request
+from ctr_infer.data.infer.keys import slate_column, without
+from ctr_infer.data.infer.kinds import column_of, holds_dates
+from ctr_infer.data.infer.outcomes import Suspect, find_outcomes
+from ctr_infer.data.infer.patterns import MANY, determined_by, determines, row_numbers
+from ctr_infer.data.infer.profiles import Profile, Profiles, in_batches
 from ctr_infer.data.infer.unnamed_lists import find_history_lists
+from ctr_infer.data.options import DataOptions
 from ctr_infer.data.read.labels import parse_label
 from ctr_infer.data.read.lists import member, split_lists
-from ctr_infer.data.read.numbers import parse_numbers
 from ctr_infer.data.read.relation import Part, Relation, fold
 from ctr_infer.data.read.source_types import SourceType
-from ctr_infer.schema import Column, Kind, Layout, Role, Schema
-
-_REQUEST_WORDS = {
-    "device", "page", "platform", "os", "browser", "app", "site", "channel", "query", "hour", "day",
-    "weekday", "weekend",
-}  # fmt: skip
-
-
-@dataclass(frozen=True)
-class Ignored:
-    name: str
-    reason: str
+from ctr_infer.errors import InputError
+from ctr_infer.schema import Column, Finding, Kind, Layout, Role, Schema
 
 
 def infer_columns(
-    log: Relation, schema: Schema, items: Relation | None, users: Relation | None
+    profiles: Profiles,
+    schema: Schema,
+    options: DataOptions,
+    items: Relation | None,
+    users: Relation | None,
 ) -> Schema:
-    """Fills in every column but the clock, from the training files. Notes what it leaves out."""
-    training = log.only(Part.TRAIN)
-    lists = _lists(training, schema, items)
-    found = list(
-        _with_lists(_plain(training, schema, lists, items, users), training, schema, lists)
+    """Fills in every column but the clock, from the `profiles` of the training rows."""
+    log = profiles.table
+    lists = _lists(without(log, options.ignore), schema, items)
+    found: list[Column | Finding] = [
+        Column(name, role, Kind.CATEGORY)
+        for name, role in ((schema.user, Role.USER), (schema.item, Role.ITEM))
+        if name
+    ]
+    seen, unwanted = set(map(fold, (*schema.keys, *lists.values()))), {*map(fold, options.ignore)}
+    for table, role in ((items, Role.ITEM), (users, Role.USER), (log, None)):
+        if table is None:
+            continue
+        names = [name for name in table.columns if fold(name) not in seen]
+        seen.update(map(fold, names))
+        wanted = [name for name in names if fold(name) not in unwanted]
+        if role:
+            own = _attributes(table, Profiles(table, schema.missing).of(wanted), role)
+        else:
+            own = _log_columns(profiles, wanted, schema, options, lists)
+        for name in names:
+            found += own.pop(name, [Finding(name, "--ignore names it")])
+        found += [each for rest in own.values() for each in rest]
+    found = list(_with_lists(found, log, schema, lists))
+    findings = tuple(each for each in found if isinstance(each, Finding))
+    log.notes.extend(map(str, findings))
+    return replace(
+        schema,
+        columns=tuple(each for each in found if isinstance(each, Column)),
+        ignored=tuple(each.column for each in findings if not each.is_history),
+        findings=findings,
     )
-    ignored = [each for each in found if isinstance(each, Ignored)]
-    log.notes.extend(f"Ignored column {each.name!r}: {each.reason}." for each in ignored)
-    columns = tuple(each for each in found if isinstance(each, Column))
-    return replace(schema, columns=columns, ignored=tuple(each.name for each in ignored))
+
+
+Verdicts = dict[str, list[Column | Finding]]  # by name: the column, why it is left out, or both
 
 
 def _lists(log: Relation, schema: Schema, items: Relation | None) -> dict[str, str]:
@@ -61,41 +75,14 @@ def _lists(log: Relation, schema: Schema, items: Relation | None) -> dict[str, s
     }
 
 
-def _plain(
-    log: Relation,
-    schema: Schema,
-    lists: Mapping[str, str],
-    items: Relation | None,
-    users: Relation | None,
-) -> Iterator[Column | Ignored]:
-    """Every column that is not a history list, the keys first."""
-    if schema.user:
-        yield Column(schema.user, Role.USER, Kind.CATEGORY)
-    if schema.item:
-        yield Column(schema.item, Role.ITEM, Kind.CATEGORY)
-    seen = {fold(name) for name in (*schema.keys, *lists.values()) if name}
-    for table, role in ((items, Role.ITEM), (users, Role.USER), (log, None)):
-        for name in table.columns if table else ():
-            if table is None or fold(name) in seen:
-                continue
-            seen.add(fold(name))
-            if role:
-                yield _attribute(table, name, role, schema)
-            elif not log.has(name, Part.TRAIN):
-                yield Ignored(name, "not every training file has it")
-            elif name in lists:
-                yield _listed_column(log, name, schema)
-            else:
-                yield _log_column(log, name, schema, _request(log, schema, lists))
-
-
 def _with_lists(
-    found: Iterator[Column | Ignored], log: Relation, schema: Schema, lists: Mapping[str, str]
-) -> Iterator[Column | Ignored]:
+    found: Iterable[Column | Finding], log: Relation, schema: Schema, lists: Mapping[str, str]
+) -> Iterator[Column | Finding]:
     """Pairs columns with their history lists, then adds the lists that stand alone."""
-    unpaired, taken = dict(lists), {schema.time, schema.label, schema.weight}
+    graded = {label.column for label in schema.labels if label.test}  # as a rating is
+    unpaired, taken = dict(lists), set(schema.keys) - graded
     for each in found:
-        taken.add(each.name)
+        taken.add(each.name if isinstance(each, Column) else each.column)
         is_pairable = isinstance(each, Column) and each.role in (Role.ITEM, Role.HISTORY)
         if isinstance(each, Column) and is_pairable and each.kind != Kind.LIST:
             each = replace(each, history=unpaired.pop(each.name, None))
@@ -103,103 +90,158 @@ def _with_lists(
     split = split_lists(log, schema.item, lists) if unpaired else {}
     for name, column in unpaired.items():
         if name in taken:
-            yield Ignored(column, f"{name!r} is not part of a history")
+            yield Finding(column, f"{name!r} is not part of a history")
         else:
             members = f"(SELECT {member(f'unnest({split[name]})')} AS c0 FROM {log.name})"
-            profile = Profile.of(
-                replace(log, name=members, columns={name: "c0"}), name, schema.missing
-            )
-            yield replace(profile.column(Role.HISTORY), history=column)
+            table = replace(log, name=members, columns={name: "c0"}, sources=[])
+            (profile,) = Profiles(table, schema.missing).of([name])
+            yield replace(column_of(profile, Role.HISTORY), history=column)
 
 
-def _attribute(table: Relation, name: str, role: Role, schema: Schema) -> Column | Ignored:
-    profile = Profile.of(table, name, schema.missing)
-    column = profile.column(role)
-    reason = _why_useless(table, profile, column)
-    return Ignored(name, reason) if reason else column
+def _attributes(table: Relation, profiles: Sequence[Profile], role: Role) -> Verdicts:
+    columns = {each.name: column_of(each, role) for each in profiles}
+    useless = _useless(table, profiles, columns)
+    return {x: [Finding(x, useless[x]) if x in useless else columns[x]] for x in columns}
 
 
-def _listed_column(log: Relation, name: str, schema: Schema) -> Column:
-    """A column that the history has too is the item's, unless it is an outcome such as a rating."""
-    column = Profile.of(log, name, schema.missing).column(Role.ITEM)
-    is_outcome = not determines(log, log[schema.item], log[name]) and _leaks(log, column, schema)
-    return replace(column, role=Role.HISTORY) if is_outcome else column
+def _log_columns(
+    profiles: Profiles,
+    names: Sequence[str],
+    schema: Schema,
+    options: DataOptions,
+    lists: Mapping[str, str],
+) -> Verdicts:
+    log = profiles.table
+    left_out = {x: "not every training file has it" for x in names if not log.has(x, Part.TRAIN)}
+    profiled = {each.name: each for each in profiles.of(x for x in names if x not in left_out)}
+    columns = {name: column_of(each, Role.CANDIDATE) for name, each in profiled.items()}
+    left_out |= _useless(log, [profiled[x] for x in columns if x not in lists], columns)
+
+    kept = [name for name in names if name not in left_out]
+    by_item = determined_by(log, log.get(schema.item), kept)
+    by_user = determined_by(log, log.get(schema.user), [x for x in kept if not by_item[x]])
+    owners = {name: Role.ITEM for name in kept if by_item[name]}
+    owners |= {name: Role.USER for name in kept if by_user.get(name) and name not in lists}
+    ids = [
+        x for x in kept if x not in lists and _could_be_id(profiled[x], columns[x], owners, schema)
+    ]
+    left_out |= _other_names(log, schema, ids)
+
+    kept = [name for name in kept if name not in left_out]
+    known = set(map(fold, (*options.known_before, *options.user_columns)))
+    positives = {label.name: parse_label(log, label, schema) for label in schema.labels}
+    suspects = [
+        Suspect(columns[name], profiled[name], name in owners, by_item[name] is False)
+        for name in kept
+        if fold(name) not in known
+    ]
+    outcomes = find_outcomes(log, schema, positives, suspects)
+    before = [name for name in kept if name not in outcomes]
+    roles = _roles(log, schema, before, owners, lists, set(map(fold, options.known_before)))
+    verdicts: Verdicts = {name: [Finding(name, reason)] for name, reason in left_out.items()}
+    verdicts |= {name: [replace(columns[name], role=role)] for name, role in roles.items()}
+
+    past = {name for name in outcomes if name in lists and name not in owners}
+    if schema.layout == Layout.IMPRESSIONS:
+        unwanted = set(map(fold, options.ignore))
+        labels = [x.column for x in schema.labels if x.test or x != schema.labels[0]]
+        labels = [name for name in dict.fromkeys(labels) if fold(name) not in unwanted]
+        past = _varying(log, positives[schema.labels[0].name], [*outcomes, *labels])
+        own = profiles.of(name for name in labels if name in past)
+        verdicts |= {each.name: [column_of(each, Role.HISTORY)] for each in own}
+    for name, reason in outcomes.items():
+        verdicts[name] = [Finding(name, reason, name in past)]
+        verdicts[name] += [replace(columns[name], role=Role.HISTORY)] * (name in past)
+    return verdicts
 
 
-def _role(log: Relation, name: str, schema: Schema, request: str) -> Role:
-    cell = log[name]
+def _roles(
+    log: Relation,
+    schema: Schema,
+    names: Sequence[str],
+    owners: Mapping[str, Role],
+    lists: Mapping[str, str],
+    known_before: Collection[str],
+) -> dict[str, Role]:
     if schema.layout == Layout.TABLE:
-        return Role.CANDIDATE
-    if determines(log, log[schema.item], cell):
-        return Role.ITEM
-    if determines(log, log.get(schema.user), cell):
-        return Role.USER
+        return dict.fromkeys(names, Role.CANDIDATE)
+    roles = {x: Role.ITEM if x in lists else owners[x] for x in names if x in lists or x in owners}
     if schema.layout == Layout.EVENTS:  # a sampled negative has no rating and no price paid
-        return Role.HISTORY
-    is_shared = determines(log, request, cell)
-    if schema.layout == Layout.SAMPLES and not schema.time:
-        is_shared = is_shared or None  # several requests may have had one history
-    if is_shared is None:  # a request can give one value for all candidates, but not the reverse
-        is_shared = not _REQUEST_WORDS.isdisjoint(re.findall("[a-z]+", name.lower()))
-    return Role.CONTEXT if is_shared else Role.CANDIDATE
+        roles |= {x: Role.HISTORY for x in names if x not in roles and fold(x) not in known_before}
+    rest = [name for name in names if name not in roles]
+    for name, is_shared in determined_by(log, _request(log, schema, lists), rest).items():
+        if schema.layout == Layout.SAMPLES and not schema.time:
+            is_shared = is_shared or None  # several requests may have had one history
+        if is_shared is None:  # a request can give one value for all candidates, not the reverse
+            is_shared = names_the_request(name)
+        if not is_shared and schema.layout == Layout.EVENTS:
+            raise InputError(
+                f"--known-before cannot take {name!r}: a sampled negative has no value for it. If "
+                'all candidates share it, give it role = "context" in a --schema file.'
+            )
+        roles[name] = Role.CONTEXT if is_shared else Role.CANDIDATE
+    return roles
 
 
 def _request(log: Relation, schema: Schema, lists: Mapping[str, str]) -> str:
     """SQL for what the rows of one request have in common."""
     history = lists.get(schema.item)
     moment = schema.time or slate_column(log, schema) or history
-    return f"{log.get(schema.user or history)} || ' ' || {log.get(moment)}"
+    return f"({log.get(schema.user or history)} || ' ' || {log.get(moment)})"
 
 
-def _log_column(log: Relation, name: str, schema: Schema, request: str) -> Column | Ignored:
-    cell, item, user = log[name], log.get(schema.item), log.get(schema.user)
-    profile = Profile.of(log, name, schema.missing)
-    column = profile.column(_role(log, name, schema, request))
-    varies = column.role not in (Role.ITEM, Role.USER)
-
-    if reason := _why_useless(log, profile, column):
-        return Ignored(name, reason)
-    could_be_id = varies and schema.has_history and profile.integers == profile.distinct
-    is_id = column.kind == Kind.CATEGORY or could_be_id
-    if is_id and profile.distinct >= MANY:
-        if schema.item and determines(log, cell, item):
-            return Ignored(name, "it is another name for the item")
-        if schema.user and determines(log, cell, user):
-            return Ignored(name, "each value is one user's, like an order or a session")
-    if schema.label and _leaks(log, column, schema, could_be_outcome=varies):
-        return Ignored(name, f"it gives away {schema.label!r}")
-    return column
+def _varying(log: Relation, where: str, names: Sequence[str]) -> set[str]:
+    """The columns that have more than one value in some rows."""
+    found: set[str] = set()
+    for batch in in_batches(names):
+        tests = ", ".join(f"min(hash({log[name]})) < max(hash({log[name]}))" for name in batch)
+        found |= {name for name, varies in zip(batch, log.one(tests, where), strict=True) if varies}
+    return found
 
 
-def _why_useless(table: Relation, profile: Profile, column: Column) -> str | None:
-    """Why a column is no feature, whatever it describes."""
-    if table.source_type(column.name) == SourceType.INDEX:
+def _could_be_id(profile: Profile, column: Column, owned: Collection[str], schema: Schema) -> bool:
+    is_of_events = schema.has_history and column.name not in owned
+    is_id = column.kind == Kind.CATEGORY or (is_of_events and profile.integers == profile.distinct)
+    return is_id and profile.distinct >= MANY
+
+
+def _other_names(log: Relation, schema: Schema, names: Sequence[str]) -> dict[str, str]:
+    """Why each of the columns that say no more than a key does is left out."""
+    reasons = {
+        schema.item: "it is another name for the item",
+        schema.user: "each value is one user's, like an order or a session",
+    }
+    found: dict[str, str] = {}
+    for key in filter(None, reasons):
+        rest = [name for name in names if name not in found]
+        answers = determines(log, [(log[name], log[key]) for name in rest])
+        found |= {name: reasons[key] for name, yes in zip(rest, answers, strict=True) if yes}
+    return found
+
+
+def _useless(
+    table: Relation, profiles: Sequence[Profile], columns: Mapping[str, Column]
+) -> dict[str, str]:
+    """Why each of the columns that are no features, whatever they describe, is left out."""
+    reasons = {each.name: _why_useless(each, columns[each.name]) for each in profiles}
+    own = [each for each in profiles if each.source != SourceType.INDEX]
+    reasons |= dict.fromkeys(row_numbers(table, own), "it numbers the rows")
+    return {name: reason for name, reason in reasons.items() if reason}
+
+
+def _why_useless(profile: Profile, column: Column) -> str | None:
+    if profile.source == SourceType.INDEX:
         return "it is a DataFrame's index"
     if not profile.distinct:
         return "it is empty"
-    if profile.distinct == 1 and not table.any(f"{table[column.name]} IS NULL"):
+    if profile.is_constant:
         return "it has one value"
-    if profile.holds_dates:
+    if holds_dates(profile):
         return "it holds dates"
-    if is_row_number(table, profile):
-        return "it numbers the rows"
     if column.kind == Kind.CATEGORY and profile.distinct >= MANY:
         if profile.distinct > 0.8 * profile.rows:
             return "nearly every row has its own value"
-        if profile.words >= 4 and profile.distinct >= 50 * MANY:
+        spaces = sum(each.count(" ") for each in profile.examples)
+        if spaces >= 3 * len(profile.examples) and profile.distinct >= 50 * MANY:
             return "it is free text"
     return None
-
-
-def _leaks(log: Relation, column: Column, schema: Schema, could_be_outcome: bool = True) -> bool:
-    """Whether a column is known only after the label: a copy of it, a dwell time, a purchase."""
-    cell, label = log[column.name], parse_label(log, schema.labels[0], schema)
-    if varies_only_with(log, cell, label):
-        return True
-    if not could_be_outcome:
-        return False
-    if column.kind == Kind.NUMBER:
-        number = parse_numbers(log, column.name, schema.decimal, column.missing)
-        return separates(log, f"coalesce({number}, '-inf')", label)
-    rows, values = log.one(f"count(*), count(DISTINCT {cell})")
-    return rows >= MANY * values and bool(determines(log, f"coalesce({cell}, '')", label))

@@ -14,12 +14,16 @@ def declared_columns(
     log: Relation,
     schema: Schema,
     declared: SchemaFile,
+    ignore: Sequence[str],
     items: Relation | None,
     users: Relation | None,
 ) -> Schema:
     """The schema with the declared columns, in the files' spelling."""
-    joined = {Role.ITEM: items, Role.USER: users}
-    columns = [_locate(each, log, joined.get(each.role)) for each in declared.columns]
+    joined, unwanted = {Role.ITEM: items, Role.USER: users}, set(map(fold, ignore))
+    wanted = [
+        c for c in declared.columns if unwanted.isdisjoint([fold(c.name), fold(c.history or "")])
+    ]
+    columns = [_locate(each, log, joined.get(each.role)) for each in wanted]
     by_name = {column.name: column for column in columns}
     if len(by_name) < len(columns):
         raise InputError("The schema lists one column twice, in two spellings. Remove one.")
@@ -53,8 +57,28 @@ def declared_columns(
     return replace(schema, columns=tuple(by_name.values()), ignored=ignored)
 
 
+def check_flags(options: DataOptions, *tables: Relation | None) -> None:
+    """A misspelt --ignore would leave a leak in."""
+    columns = {fold(name): name for table in tables if table for name in table.columns}
+    for flag, names in ("--ignore", options.ignore), ("--known-before", options.known_before):
+        if name := next((name for name in names if fold(name) not in columns), None):
+            choices = ", ".join(columns.values())
+            raise InputError(f"{flag} cannot take {name!r}. Choose from {choices:.300}.")
+    if both := set(map(fold, options.ignore)) & set(map(fold, options.known_before)):
+        raise InputError(f"--ignore and --known-before both name {columns[min(both)]!r}.")
+
+
 def with_flags(schema: Schema, options: DataOptions) -> Schema:
-    """The schema with what --categories, --user-columns and --missing say of its columns."""
+    """The schema with what the flags say of its columns."""
+    outcomes = [
+        *(x.column for x in schema.labels),
+        *(c.name for c in schema.with_role(Role.HISTORY)),
+    ]
+    if name := next((x for x in outcomes if fold(x) in map(fold, options.known_before)), None):
+        raise InputError(
+            f"--known-before cannot take {name!r}: it is a label, or the schema file says that it "
+            "describes past events."
+        )
     codes = _named(schema, "--categories", options.categories, schema.columns)
     movable = [
         c for c in schema.columns if not c.history and c.name not in (schema.item, schema.time)

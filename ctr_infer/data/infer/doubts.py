@@ -1,10 +1,12 @@
 """Refuses a log in which an unused column looks like its time or its label."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from ctr_infer.data.infer.hints import Hint, names_a_deed, names_the_event, outcome_hint
 from ctr_infer.data.infer.keys import USUAL_NAMES
-from ctr_infer.data.infer.patterns import determines
+from ctr_infer.data.infer.patterns import determined_by
+from ctr_infer.data.infer.profiles import Profile, Profiles
 from ctr_infer.data.read.relation import Relation, fold
 from ctr_infer.data.read.times import looks_like_date, looks_like_unix_time
 from ctr_infer.errors import InputError
@@ -12,25 +14,40 @@ from ctr_infer.schema import Schema
 
 _OUTCOME = re.compile(
     "click|clk|label|target|outcome|response|conver[st]|purchase|bought|buy|like|engage|reward"
+    "|opened|accepted|watched|viewed|played|tapped|installed"
 )
 _COMPACT_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d\d){0,3}"
+_CLASSES = {"0", "1", "-1", "true", "false"}
+_YES = re.compile("y|yes|t|ja|oui|s[ií]|sim|pos|positive")
+_NO_EVENT = re.compile(
+    r"(ad|item)?(imp|impr|impression|expos|exposure|exposed|expose|show|shown|display|displayed"
+    r"|served)s?|skip(ped)?|ignored?|dismiss(ed)?|dislike[ds]?|neg(ative)?|return(ed)?"
+    r"|cancel(l?ed|lation)?|refund(ed)?|(not?|non|un)(click|buy|bought|purchas|conver|open)\w*"
+)
+_MOST_KINDS_OF_EVENT = 12
 
 
-def refuse_unused_clock(log: Relation, schema: Schema, names: Iterable[str]) -> None:
+def refuse_unused_clock(profiles: Profiles, schema: Schema, names: Iterable[str]) -> None:
     """For a log that has no clock: without one, a history may be the future."""
-    for name in names:
+    log = profiles.table
+    for name in (each.name for each in profiles.of(names) if _could_be_times(each)):
         cell = log[name]
         is_time = looks_like_date(cell)
         if not fold(name).endswith(("id", "code", "key", "number")):
             is_time += f" OR {looks_like_unix_time(cell)}"
             is_time += f" OR regexp_full_match({cell}, '{_COMPACT_DATE}')"
         times, values = log.one(f"count(*) FILTER ({is_time}), count({cell})")
-        if times > 0.9 * values and _is_of_events(log, schema, name):
+        if times > 0.9 * values and _of_events(log, schema, [name]):
             keep = repr(schema.time or "")
             raise InputError(
                 f"{log.path} has times in {name!r}. Order by them with --time {name!r}, or keep "
                 f"{f'the order of {keep}' if schema.time else 'file order'} with --time {keep}."
             )
+
+
+def _could_be_times(profile: Profile) -> bool:
+    long = sum(bool(re.fullmatch(r"[129]\d{7,}([.,]\d+)?", each)) for each in profile.examples)
+    return profile.dates > 0 or 2 * long >= len(profile.examples) > 0
 
 
 def clock_suspects(schema: Schema, names: Iterable[str]) -> list[str]:
@@ -41,22 +58,57 @@ def clock_suspects(schema: Schema, names: Iterable[str]) -> list[str]:
     return [name for name in names if schema.time and fold(name) in usual]
 
 
-def binary_columns(log: Relation, schema: Schema, names: Iterable[str]) -> list[str]:
-    """Those that could be labels: of two classes, and neither the item's nor the user's."""
-    found = []
-    for name in names:
-        cell = f"lower({log[name]})"
-        if not log.any(f"{cell} NOT IN ('0', '1', '-1', 'true', 'false')"):
-            (classes,) = log.one(f"count(DISTINCT {cell})")
-            if classes == 2 and _is_of_events(log, schema, name):
-                found.append(name)
-    return found
+def possible_labels(profiles: Profiles, schema: Schema, names: Iterable[str]) -> dict[str, bool]:
+    """The columns that could be labels, as `--label` takes them, and whether each is likely to."""
+    found = {each.name: label for each in profiles.of(names) if (label := _as_label(each))}
+    return dict(found[name] for name in _of_events(profiles.table, schema, list(found)))
 
 
-def is_named_as_outcome(name: str) -> bool:
-    return bool(_OUTCOME.search(fold(name)))
+def check_unlabelled(profiles: Profiles, schema: Schema, names: Iterable[str]) -> None:
+    """Every row of an event log is a positive, so no column among `names` may say otherwise."""
+    log, labels = profiles.table, possible_labels(profiles, schema, names)
+    if spec := next(filter(labels.get, labels), None):
+        raise InputError(
+            f"Not every row of {log.path} seems to be a positive. Say which are, as with --label "
+            f"{spec!r}, or count every row as one with --label ''."
+        )
+    note = "No --label column, so every row is a positive and negatives are sampled."
+    could = f" It could be {' or '.join(map(repr, labels)):.300}."
+    log.notes.append(note + could * bool(labels))
 
 
-def _is_of_events(log: Relation, schema: Schema, name: str) -> bool:
+def _as_label(profile: Profile) -> tuple[str, bool] | None:
+    name, values = profile.name, {fold(each) or each: each for each in sorted(profile.examples)}
+    classes = len(values) + (len(values) == 1 and profile.rows < profile.total)
+    if not 2 <= classes <= _MOST_KINDS_OF_EVENT or profile.source.is_list:
+        return None
+    is_named = bool(_OUTCOME.search(fold(name)))
+    if values.keys() <= _CLASSES:
+        spec = name if len(values) == 2 else f"{name}={profile.examples[0]}"
+        return (spec, is_named) if classes == 2 else None
+    if profile.numbers == profile.distinct or outcome_hint(name) == Hint.HONEST:
+        return None
+    is_named = is_named or names_a_deed(name) or names_the_event(name)
+    if classes == 2 and (yes := [x for key, x in values.items() if _YES.fullmatch(key)]):
+        return f"{name}={yes[0]}", True
+    events = [value for key, value in values.items() if not _NO_EVENT.fullmatch(key)]
+    deeds = list(filter(names_a_deed, events))
+    if events and len(events) < len(values) and (is_named or deeds):
+        return f"{name}={'|'.join(events)}", True
+    if classes == 2 and events and (is_named or len(deeds) == 2):
+        # Of a view and a click, the rarer is the positive, but examples come with no counts.
+        positive = next((x for x in events if _OUTCOME.match(fold(x))), (deeds or events)[-1])
+        return f"{name}={positive}", bool(deeds) or _ends_in_outcome(name)
+    return None
+
+
+def _ends_in_outcome(name: str) -> bool:
+    """`clicked_ad` or `event_type`, but not `order_channel` or `payment_type`."""
+    return names_the_event(name) or outcome_hint(name) != Hint.NONE
+
+
+def _of_events(log: Relation, schema: Schema, names: Sequence[str]) -> Sequence[str]:
     """A release date is the item's, and a date of birth the user's."""
-    return not any(determines(log, log.get(key), log[name]) for key in (schema.item, schema.user))
+    for key in (schema.item, schema.user):
+        names = [name for name, yes in determined_by(log, log.get(key), names).items() if not yes]
+    return names

@@ -7,7 +7,7 @@ from ctr_infer.data.infer.unnamed_lists import find_history_lists
 from ctr_infer.data.options import DataOptions
 from ctr_infer.data.read.labels import read_labels
 from ctr_infer.data.read.lists import history_lists
-from ctr_infer.data.read.relation import Part, Relation
+from ctr_infer.data.read.relation import Part, Relation, fold
 from ctr_infer.data.read.schema_file import KEYS, SchemaFile
 from ctr_infer.data.read.times import ORDER_NAMES
 from ctr_infer.errors import InputError
@@ -46,6 +46,12 @@ def unused_columns(log: Relation, schema: Schema, columns: Iterable[Column]) -> 
     return [name for name in log.columns if name not in used]
 
 
+def without(table: Relation, names: Iterable[str]) -> Relation:
+    """A view in which these columns cannot be found."""
+    hidden = set(map(fold, names))
+    return replace(table, columns={k: v for k, v in table.columns.items() if fold(k) not in hidden})
+
+
 def find_keys(log: Relation, options: DataOptions, declared: SchemaFile) -> Schema:
     """A schema with no columns yet. A flag wins over the schema file, and that over usual names."""
     keys: dict[str, str | None] = {}
@@ -70,6 +76,7 @@ def find_keys(log: Relation, options: DataOptions, declared: SchemaFile) -> Sche
         # A watch time may both make a label and weigh its rows.
         if any(x.column == name and not (x.test and flags == ["--weight"]) for x in labels):
             flags.append("--label")
+        flags += ["--ignore"] * (name in map(log.find, options.ignore))
         if len(flags) > 1:
             raise InputError(f"{' and '.join(flags)} name the same column, {name!r}.")
 
@@ -91,7 +98,7 @@ def find_keys(log: Relation, options: DataOptions, declared: SchemaFile) -> Sche
         has_lists = any(column.history for column in declared.columns)
     else:
         find = find_history_lists if schema.label else history_lists
-        has_lists = bool(item) and item in find(log.only(Part.TRAIN), item)
+        has_lists = bool(item) and item in find(without(log.only(Part.TRAIN), options.ignore), item)
     if has_lists and not item:
         raise _unnamed(log, "item")
     if item and schema.user and not has_lists:

@@ -1,91 +1,111 @@
-"""Infers whether a column holds categories, numbers or lists, from its name and its values."""
+"""Infers whether a column holds categories, numbers or lists, where its source does not say."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from itertools import chain
 
-from ctr_infer.data.read.numbers import looks_numeric
-from ctr_infer.data.read.relation import Relation
-from ctr_infer.data.read.sql import literal, matches
-from ctr_infer.data.read.times import looks_like_date
-from ctr_infer.encoding.values import JOINER, USUAL_MARKERS, numeric_markers
+from ctr_infer.data.infer.hints import names_a_code
+from ctr_infer.data.infer.profiles import Profile
+from ctr_infer.data.read.source_types import SourceType
 from ctr_infer.schema import Column, Kind, Role
-
-_CATEGORY_WORDS = {
-    "id", "ids", "uid", "cid", "no", "code", "key", "zip", "cat", "cate", "category", "type",
-    "class", "group", "genre", "genres", "tag", "tags", "brand", "shop", "store", "device", "page",
-    "gender", "occupation", "country", "region", "city", "bin",
-}  # fmt: skip
 
 MOST_PEAKS = 2
 """A quantity's histogram may peak at a usual value and at a default. A code's peaks anywhere."""
 
+SEPARATORS = (",", ";", "^", "\t", "/", "#", "&", "+", " ")
+"""These may join the members of a list, but are found in names too. A bar always joins."""
 
-@dataclass(frozen=True)
-class Profile:
-    """Counts over the distinct values of a column."""
+_TEXTS = (SourceType.TEXT, SourceType.STRING)
+_FEWEST_LISTS = 5
 
-    name: str
-    rows: int  # that have a value
-    distinct: int
-    markers: tuple[str, ...]  # words for "missing" that occur
-    numbers: int
-    integers: int
-    codes: int  # integers with a leading zero, or too long to be quantities
-    peaks: int  # integers that are far commoner than the next ones below and above
-    dates: int
-    joined: int
-    piped: int
-    bracketed: int
-    words: float  # on average
 
-    @classmethod
-    def of(cls, table: Relation, name: str, missing: Sequence[str] = ()) -> Self:
-        words = [*USUAL_MARKERS, *(each for each in missing if not numeric_markers([each]))]
-        query = f"""
-            SELECT coalesce(sum(n), 0), count(*),
-                list(v ORDER BY v) FILTER (v IN ({", ".join(map(literal, words))})),
-                count(*) FILTER ({looks_numeric("v")}),
-                count(*) FILTER ({matches("v", "-?[0-9]+")}),
-                count(*) FILTER ({matches("v", "0[0-9]+|[0-9]{16,}")}),
-                count(*) FILTER (n - 3 * sqrt(n) > 2 * beside),
-                count(*) FILTER ({looks_like_date("v")}),
-                count(*) FILTER (contains(v, {literal(JOINER)})),
-                count(*) FILTER (contains(v, '|')),
-                count(*) FILTER (prefix(v, '[') AND suffix(v, ']')),
-                coalesce(avg(len(string_split(v, ' '))), 0)
-            FROM (
-                SELECT v, n, greatest(lag(n) OVER rising, lead(n) OVER rising) AS beside
-                FROM (SELECT {table[name]} AS v, count(*) AS n FROM {table.name} GROUP BY v)
-                WHERE v IS NOT NULL WINDOW rising AS (ORDER BY try_cast(v AS BIGINT), v))"""
-        rows, distinct, markers, *counts = table.db.execute(query).fetchall()[0]
-        return cls(name, rows, distinct, tuple(markers or ()), *counts)
+def column_of(profile: Profile, role: Role) -> Column:
+    if profile.source.is_list or profile.joined:
+        return Column(profile.name, role, Kind.LIST)
+    if profile.source in _TEXTS and (separator := find_separator(profile)):
+        return Column(profile.name, role, Kind.LIST, separator=separator)
+    if (profile.source.is_number or profile.source == SourceType.TEXT) and _is_quantity(profile):
+        return Column(profile.name, role, Kind.NUMBER, missing=tuple(profile.markers))
+    return Column(profile.name, role, Kind.CATEGORY)
 
-    @property
-    def holds_dates(self) -> bool:
-        return 2 * self.dates > self.distinct
 
-    def column(self, role: Role) -> Column:
-        if self.joined or 20 * self.piped > self.distinct:
-            return Column(self.name, role, Kind.LIST)
-        if self.bracketed == self.distinct > 0:
-            return Column(self.name, role, Kind.LIST, separator=",")
-        if self._holds_quantities():
-            return Column(self.name, role, Kind.NUMBER, missing=self.markers)
-        return Column(self.name, role, Kind.CATEGORY)
+def holds_dates(profile: Profile) -> bool:
+    return profile.source == SourceType.TIME or (profile.source in _TEXTS and profile.dates > 0.5)
 
-    def _holds_quantities(self) -> bool:
-        word = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|^", self.name)[-1].lower()
-        is_named_id = word in _CATEGORY_WORDS or (word.endswith("id") and len(word) > len("paid"))
-        if is_named_id or self.codes or not self.numbers or self._holds_anonymous_codes():
+
+def _is_quantity(profile: Profile) -> bool:
+    if profile.codes or not profile.numbers or _holds_anonymous_codes(profile):
+        return False
+    if names_a_code(profile.name) and 2 * profile.fractions <= profile.numbers:
+        return False
+    others = profile.distinct - profile.numbers - len(profile.markers)
+    # A few words among fractions are mistakes, to be reported; among integers they are ids.
+    return not others or (profile.numbers > profile.integers and 10 * others < profile.numbers)
+
+
+def _holds_anonymous_codes(profile: Profile) -> bool:
+    """Integers under a name like `f7` that says nothing. `C7` is a category by custom."""
+    if profile.integers < profile.numbers or not profile.name[-1].isdigit():
+        return False
+    return profile.peaks > MOST_PEAKS or bool(re.fullmatch(r"(?i)(c|cat)[ _]?\d+", profile.name))
+
+
+def find_separator(profile: Profile) -> str | None:
+    """What joins the members, if the column's text is lists."""
+    if profile.plain == profile.distinct or holds_dates(profile):
+        return None
+    is_bracketed = profile.bracketed == profile.distinct
+    cells = [each.strip("[] ") for each in profile.examples] if is_bracketed else profile.examples
+    used = (s for s in ("|", *SEPARATORS) if 20 * sum(s in cell for cell in cells) > len(cells))
+    if is_bracketed:  # as Python or numpy prints a list
+        return next((each for each in used if each in "|,; "), ",")
+    is_numeric = 10 * profile.numbers > 9 * (profile.distinct - len(profile.markers))
+    for separator in used:
+        if separator == "|":
+            return separator
+        lists = [list(filter(None, map(str.strip, cell.split(separator)))) for cell in cells]
+        if sum(len(each) > 1 for each in lists) < _FEWEST_LISTS:
+            continue
+        if _are_ids(lists, separator) if is_numeric else _are_members(lists, separator):
+            return separator
+    return None
+
+
+def _are_members(lists: Sequence[Sequence[str]], separator: str) -> bool:
+    """A list's members turn up in any place. The parts of "Paris, France" keep to their own."""
+    counts, places = Counter(chain(*lists)), defaultdict(set)
+    for members in lists:
+        for place, member in enumerate(members):
+            places[member].add(place)
+    # Ids from a large set seldom recur, but they look alike, and come in any number.
+    prefixes = {m[1] if (m := re.fullmatch(r"([^\W\d]*-?)\d+", each)) else None for each in counts}
+    if len(prefixes) == 1 and None not in prefixes and len(set(map(len, lists))) > 2:
+        return True
+    moving = sum(count for member, count in counts.items() if len(places[member]) > 1)
+    # The words of titles move too, but there is always another that has not been seen.
+    return moving > (0.9 if separator == " " else 0.4) * counts.total()
+
+
+def _are_ids(lists: Sequence[Sequence[str]], separator: str) -> bool:
+    """Whether cells that look like numbers, as `112,245` and `7,31` do, are lists."""
+    lists = [each for each in lists if len(each) > 1]
+    if not all(member.isdigit() for member in chain(*lists)):
+        return False
+    firsts, others = {each[0] for each in lists}, [x for each in lists for x in each[1:]]
+    could_be_fraction = separator == "," and all(len(each) == 2 for each in lists)
+    could_be_thousands = all(len(x) <= 3 for x in firsts) and all(len(x) == 3 for x in others)
+    misfits = [x for x in lists if len(x) > 1 + (separator == ",") and {*map(len, x[1:])} != {3}]
+    if 10 * len(misfits) > len(lists):
+        return _are_members(lists, separator)
+    if not (could_be_fraction or could_be_thousands):
+        return False
+    if any(len(each) > 1 and each.startswith("0") for each in others):  # as in 3,05 and 12,045
+        return False
+    if all(len(each) == 1 for each in others):  # 3,3 is a number, but hardly a list
+        is_repeated = any(first == last for first, *_, last in lists)
+        if is_repeated or len(lists) < 3 * _FEWEST_LISTS:
             return False
-        others = self.distinct - self.numbers - len(self.markers)
-        # A few words among fractions are mistakes, to be reported; among integers they are ids.
-        return not others or (self.numbers > self.integers and 10 * others < self.numbers)
-
-    def _holds_anonymous_codes(self) -> bool:
-        """Integers under a name like `f7` that says nothing. `C7` is a category by custom."""
-        if self.integers < self.numbers or not self.name[-1].isdigit():
-            return False
-        return self.peaks > MOST_PEAKS or bool(re.fullmatch(r"(?i)(c|cat)[ _]?\d+", self.name))
+    # A tenth of the fractions would have begun with 0, or else both places hold the same ids.
+    shared = len(firsts.intersection(others))
+    return len(set(others)) >= 150 or shared > 0.7 * max(len(firsts), len(set(others)), 5)

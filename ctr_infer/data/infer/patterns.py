@@ -1,10 +1,14 @@
-"""Questions about how the values of a log's columns go together."""
+"""Questions about how the values of a log's columns go together, asked of many at once."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from math import lgamma, log
+from functools import cache
 
-from ctr_infer.data.infer.kinds import Profile
+import numpy as np
+
+from ctr_infer.data.infer.profiles import Profile, in_batches
 from ctr_infer.data.read.relation import Relation
+from ctr_infer.data.read.sql import stacked
 
 MANY = 20
 """With fewer rows or values than this, a pattern may be chance."""
@@ -12,68 +16,96 @@ MANY = 20
 EXCEPTIONS = 0.02
 """A customer who moves abroad does not stop the country from being the customer's."""
 
+_SAMPLE_ROWS = 30_000
 
-def determines(table: Relation, key: str, value: str) -> bool | None:
-    """Whether rows with one key have one value, or None if the rows cannot tell.
+
+def determines(table: Relation, pairs: Sequence[tuple[str, str]]) -> list[bool | None]:
+    """For each key and value, whether rows with one key have one value; None if they cannot tell.
 
     Exceptions count against the rows without the commonest value, so that a flag which is nearly
     always 0 does not seem to be determined by everything.
     """
-    pairs = f"""
-        SELECT {key} AS k, {value} AS v, count(*) AS n FROM {table.name}
-        WHERE k IS NOT NULL AND v IS NOT NULL"""
-    keys = "SELECT k, sum(n) - max(n) AS n FROM pairs GROUP BY k HAVING sum(n) > 1"
-    # Where the answer is no, pairs are nearly as many as rows, and a few keys are proof enough.
-    query = f"""
-        WITH pairs AS ({pairs} AND hash(k) % 8 = 0 GROUP BY k, v)
-        SELECT sum(n) > {EXCEPTIONS} * (SELECT count(*) FROM {table.name}) FROM ({keys})"""
-    if table.db.execute(query).fetchall()[0][0]:
-        return False
-    query = f"""
-        WITH pairs AS ({pairs} GROUP BY k, v), keys AS ({keys})
-        SELECT (SELECT sum(n) FROM keys), (
-            SELECT sum(n) - max(n)
-            FROM (SELECT sum(n) AS n FROM pairs SEMI JOIN keys USING (k) GROUP BY v))"""
-    exceptions, uncommon = table.db.execute(query).fetchall()[0]
-    return bool(exceptions <= EXCEPTIONS * uncommon) if uncommon else None
+    answers: dict[tuple[str, str], bool | None] = {}
+    for batch in in_batches(pairs):
+        answers |= dict.fromkeys(_plainly_undetermined(table, batch), False)
+    for batch in in_batches([pair for pair in pairs if pair not in answers]):
+        keys, values = ([_digest(cell) for cell in side] for side in zip(*batch, strict=True))
+        cells = stacked(table.name, values, f"unnest([{', '.join(keys)}]) AS key")
+        query = f"""
+            WITH pairs AS MATERIALIZED (
+                SELECT k, key, v, count(*) AS n FROM {cells}
+                WHERE key != 0 AND v != 0 GROUP BY ALL),
+            keys AS MATERIALIZED (
+                SELECT k, key, sum(n) - max(n) AS n FROM pairs GROUP BY k, key HAVING sum(n) > 1),
+            counts AS (
+                SELECT k, sum(n) AS n FROM pairs SEMI JOIN keys USING (k, key) GROUP BY k, v)
+            SELECT k, exceptions <= {EXCEPTIONS} * uncommon
+            FROM (SELECT k, sum(n) AS exceptions FROM keys GROUP BY k)
+            JOIN (SELECT k, sum(n) - max(n) AS uncommon FROM counts GROUP BY k) USING (k)
+            WHERE uncommon > 0"""
+        answers |= {batch[k]: answer for k, answer in table.db.execute(query).fetchall()}
+    return [answers.get(pair) for pair in pairs]
 
 
-def is_row_number(table: Relation, profile: Profile) -> bool:
-    """Distinct integers that fill a range or rise through the file. A quantity does neither."""
-    if not profile.rows == profile.distinct == profile.integers >= MANY:
-        return False
-    value = f"{table[profile.name]}::DOUBLE"
-    steps = f"(SELECT {value} AS v, v - lag(v) OVER (ORDER BY row) AS step FROM {table.name})"
-    span, rising = replace(table, name=steps).one("max(v) - min(v), bool_and(step > 0)")
-    return bool(rising or span < 2 * profile.rows)
+def determined_by(table: Relation, key: str, names: Sequence[str]) -> dict[str, bool | None]:
+    """`determines` for one key, given as SQL, and many columns."""
+    if not names:
+        return {}
+    rows, keys = table.one(f"count({key}), approx_count_distinct({key})")
+    if not rows:
+        return dict.fromkeys(names)
+    if 2 * keys > rows:  # a key that one row has tells nothing
+        repeated = f"SELECT {key} FROM {table.name} GROUP BY ALL HAVING count(*) > 1"
+        table = replace(table, name=f"(FROM {table.name} WHERE {key} IN ({repeated}))")
+    return dict(zip(names, determines(table, [(key, table[name]) for name in names]), strict=True))
 
 
-def varies_only_with(table: Relation, cell: str, label: str) -> bool:
-    """Whether only positives depart from the usual value, as with a purchase, and not by chance.
+def _digest(cell: str) -> str:
+    """An integer that is quicker to compare than the text, and 0 for an empty cell."""
+    return f"if({cell} IS NULL, 0::UBIGINT, hash({cell}))"
 
-    A stray negative is a fault in the logging. A sparse feature has many among its rows.
+
+def _plainly_undetermined(
+    table: Relation, pairs: Sequence[tuple[str, str]]
+) -> list[tuple[str, str]]:
+    """Where the answer is no, exact counts are dear and a sample is proof enough.
+
+    Rows with one key then differ in value nearly as often as any two rows do.
     """
-    counts = f"""(
-        SELECT count(*) FILTER ({label}) AS p, count(*) FILTER (NOT {label}) AS n
-        FROM {table.name} GROUP BY {cell})"""
-    positives, negatives, hits, strays = replace(table, name=counts).one(
-        "sum(p), sum(n), sum(p) - max((n, p))[2], sum(n) - max(n)"
-    )
-    if not negatives or not hits or strays > max(1, EXCEPTIONS * hits):
-        return False
-    if strays / negatives > 2 * EXCEPTIONS * hits / positives:  # negatives are rare everywhere
-        return False
-    ways = lgamma(hits + strays + 1) - lgamma(hits + 1) - lgamma(strays + 1)
-    return bool(ways + hits * log(positives / (positives + negatives)) < log(1e-3))
+    cells = list(dict.fromkeys(cell for pair in pairs for cell in pair))
+    stride = 1 + table.one("count(*)")[0] // _SAMPLE_ROWS
+    selected = ", ".join(f"{_digest(cell)} AS d{i}" for i, cell in enumerate(cells))
+    sample = f"SELECT {selected} FROM {table.name} WHERE hash(row) % {stride} = 0"
+    arrays = table.db.execute(f"{sample} ORDER BY hash(row)").fetchnumpy()
+    digests = dict(zip(cells, arrays.values(), strict=True))
+
+    @cache
+    def neighbours(key: str) -> tuple[np.ndarray, np.ndarray]:
+        order = digests[key].argsort(kind="stable")
+        keys = digests[key][order]
+        is_same = (keys[1:] == keys[:-1]) & (keys[1:] != 0)
+        return order[1:][is_same], order[:-1][is_same]
+
+    def differs(key: str, value: str) -> bool:
+        values = digests[value]
+        a, b = (values[rows] for rows in neighbours(key))
+        is_known, known = (a != 0) & (b != 0), values[values != 0]
+        unlike = (a != b)[is_known]
+        return bool(unlike.sum() >= MANY and 2 * unlike.mean() > (known[1:] != known[:-1]).mean())
+
+    return [pair for pair in pairs if differs(*pair)]
 
 
-def separates(table: Relation, number: str, label: str) -> bool:
-    """Whether a threshold on a number all but gives the label: its AUC is near 0 or 1."""
-    counts = f"""(
-        SELECT count(*) FILTER ({label}) AS p, count(*) FILTER (NOT {label}) AS n,
-               sum(n) OVER (ORDER BY {number}) - n / 2 AS below
-        FROM {table.name} GROUP BY {number})"""
-    positives, negatives, wins = replace(table, name=counts).one("sum(p), sum(n), sum(p * below)")
-    if 2 * min(positives, negatives) < MANY:
-        return False
-    return bool(abs(wins / (positives * negatives) - 0.5) > 0.5 - EXCEPTIONS / 2)
+def row_numbers(table: Relation, profiles: Sequence[Profile]) -> set[str]:
+    """Distinct integers that fill a range or rise through the file. A quantity does neither."""
+    unique = [each for each in profiles if each.rows == each.distinct == each.integers >= MANY]
+    found = {each.name for each in unique if each.most - each.least < 2 * each.rows}
+    for batch in in_batches([each.name for each in unique if each.name not in found]):
+        cells = [f"{table[name]}::DOUBLE" for name in batch]
+        steps = (
+            f"{cell} > lag({cell}) OVER (ORDER BY row) AS s{k}" for k, cell in enumerate(cells)
+        )
+        rising = replace(table, name=f"(SELECT {', '.join(steps)} FROM {table.name})")
+        answers = rising.one("bool_and(COLUMNS(*))")
+        found |= {name for name, rises in zip(batch, answers, strict=True) if rises}
+    return found

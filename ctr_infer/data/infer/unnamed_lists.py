@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from ctr_infer.data.infer.patterns import determines
+from ctr_infer.data.infer.patterns import determined_by
 from ctr_infer.data.read.lists import history_lists, member, split_lists, stem
 from ctr_infer.data.read.relation import Relation, fold
 from ctr_infer.data.read.sql import matches
@@ -70,4 +70,4 @@ def _lists_items(log: Relation, item: str, name: str, is_named_after_items: bool
     is_slate = (own or 0) > 0.95 * rows  # the candidates that were shown together
     enough = items * (0.1 if _OF_THE_PAST.search(fold(name)) else 0.5)
     is_of_items = is_named_after_items or (share > 0.5 and covered > enough)
-    return is_of_items and not is_slate and not determines(log, log[item], log[name])
+    return is_of_items and not is_slate and not determined_by(log, log[item], [name])[name]

@@ -6,23 +6,19 @@ from pathlib import Path
 from ctr_infer.data.arrays import ArrayFile
 from ctr_infer.data.infer.attributes import join_attributes, read_attributes
 from ctr_infer.data.infer.columns import infer_columns
-from ctr_infer.data.infer.declared import declared_columns, with_flags
-from ctr_infer.data.infer.doubts import (
-    binary_columns,
-    clock_suspects,
-    is_named_as_outcome,
-    refuse_unused_clock,
-)
+from ctr_infer.data.infer.declared import check_flags, declared_columns, with_flags
+from ctr_infer.data.infer.doubts import check_unlabelled, clock_suspects, refuse_unused_clock
 from ctr_infer.data.infer.earlier import check_same_meaning, in_locale_of
 from ctr_infer.data.infer.keys import (
-    drop_incomplete_rows,
     find_keys,
     slate_column,
     stated,
     stated_labels,
     unused_columns,
 )
-from ctr_infer.data.infer.padding import find_padding, strip_padding
+from ctr_infer.data.infer.non_events import keep_events
+from ctr_infer.data.infer.padding import find_padding, refuse_own_item, strip_padding
+from ctr_infer.data.infer.profiles import Profiles
 from ctr_infer.data.options import TABLE_MIN_COUNT, DataOptions
 from ctr_infer.data.prepare.learn import Rarity, learn_encoding
 from ctr_infer.data.prepare.partition import partition
@@ -76,21 +72,27 @@ def ingest(
         else:
             schema = find_keys(log, options, declared)
         _check_options(log, schema, options)
+        for name in filter(None, (schema.user, schema.item)):
+            settle_ids(log, name)
+        schema, nobody = keep_events(log, schema, declared)
         _check_rows(log, schema)
-        training, unused = log.only(Part.TRAIN), unused_columns(log, schema, declared.columns)
+        profiles = Profiles(log.only(Part.TRAIN), schema.missing)
+        unused = unused_columns(log, schema, declared.columns)
         if schema.layout == Layout.EVENTS:
             is_stated = stated_labels(options, declared) is not None
-            _check_unlabelled(
-                training, [] if is_stated else binary_columns(training, schema, unused)
-            )
+            check_unlabelled(profiles, schema, [] if is_stated else unused)
         items = read_attributes(log, "item", schema.item, options.items, scratch)
         users = read_attributes(log, "user", schema.user, options.users, scratch)
         if earlier:
             schema = in_locale_of(schema, log, items, users)
         elif declared.columns:
-            schema = with_flags(declared_columns(log, schema, declared, items, users), options)
+            check_flags(options, log, items, users)
+            schema = declared_columns(log, schema, declared, options.ignore, items, users)
+            schema = with_flags(schema, options)
         else:
-            schema = with_flags(infer_columns(log, schema, items, users), options)
+            check_flags(options, log, items, users)
+            schema = with_flags(infer_columns(profiles, schema, options, items, users), options)
+        schema = schema.with_markers(schema.user, nobody)
         _require_columns(log, schema, items, users)
         join_attributes(log, schema, items, users)
         if schema.layout == Layout.SAMPLES:
@@ -100,7 +102,7 @@ def ingest(
         if times and times.is_hourly and not earlier:
             schema = replace(schema, hourly=True)
         if not is_clock and stated("time", options, declared) is None:
-            refuse_unused_clock(training, schema, clock_suspects(schema, unused))
+            refuse_unused_clock(profiles, schema, clock_suspects(schema, unused))
         if is_clock and schema.time and not declared.columns:
             clock = Column(schema.time, Role.CONTEXT, Kind.TIME)
             schema = replace(schema, columns=(*schema.columns, clock))
@@ -146,20 +148,7 @@ def _check_options(log: Relation, schema: Schema, options: DataOptions) -> None:
         )
 
 
-def _check_unlabelled(log: Relation, binary: list[str]) -> None:
-    if name := next(filter(is_named_as_outcome, binary), None):
-        raise InputError(
-            f"{log.path} has two classes in {name!r}. Predict it with --label {name!r}, "
-            "or count every row as a positive with --label ''."
-        )
-    note = "No --label column, so every row is a positive and negatives are sampled."
-    log.notes.append(f"{note} It could be {' or '.join(map(repr, binary))}." if binary else note)
-
-
 def _check_rows(log: Relation, schema: Schema) -> None:
-    drop_incomplete_rows(log, [schema.user, schema.item, schema.time])
-    for name in filter(None, (schema.user, schema.item)):
-        settle_ids(log, name)
     for source in log.sources:
         if not log.any(f"part = {source.part:d}"):
             keys = ", ".join(filter(None, (schema.user, schema.item, schema.time)))
@@ -174,7 +163,7 @@ def _require_columns(
 ) -> None:
     """What the training files have, validation and test files must have too."""
     if not schema.with_role(Role.ITEM, Role.CANDIDATE):
-        reasons = " ".join(note for note in log.notes if note.startswith("Ignored"))
+        reasons = " ".join(map(str, schema.findings))
         raise InputError(
             f"{log.path} has no column by which to tell candidates apart. Add one that is not "
             f"the user's, or list the columns in a --schema file. {reasons:.300}".strip()
@@ -192,14 +181,12 @@ def _require_columns(
 def _without_padding(log: Relation, schema: Schema) -> Schema:
     """The item column keeps the padding as its `missing`, for scoring and requests."""
     lists = declared_lists(schema)
-    (item,) = (column for column in schema.columns if column.name == schema.item)
-    if not item.missing and (found := find_padding(log, schema.item, lists)):
-        item = replace(item, missing=(found,))
-    for padding in item.missing:
+    if not schema.markers(schema.item) and (found := find_padding(log, schema.item, lists)):
+        schema = schema.with_markers(schema.item, (found,))
+    for padding in schema.markers(schema.item):
         strip_padding(log, schema.item, lists, padding)
-    return replace(
-        schema, columns=tuple(item if c.name == item.name else c for c in schema.columns)
-    )
+    refuse_own_item(log, schema.item, lists, parse_label(log, schema.labels[0], schema))
+    return schema
 
 
 def _read_time(log: Relation, schema: Schema) -> Times | None:
@@ -231,6 +218,8 @@ def _typed_rows(log: Relation, schema: Schema, times: Times | None) -> Relation:
         **dict(zip(_label_cells(schema), positives or ["true"], strict=True)),
         "weight": parse_weights(log, schema.weight, schema.decimal) if schema.weight else "1",
     }
+    if schema.layout == Layout.TABLE and schema.markers(schema.user):  # nobody is no one user
+        extra["user_key"] = f"coalesce({extra['user_key']}, 'row ' || row)"
     if slate := slate_column(log, schema):
         together = f"PARTITION BY part, {extra['user_key']}, {log[slate]}"
         extra["t"] = f"if({log[slate]} IS NULL, row, min(row) OVER ({together}))"

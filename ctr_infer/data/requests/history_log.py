@@ -1,10 +1,13 @@
 """What a log given as --history must be for the rows that are scored against it."""
 
-from ctr_infer.data.infer.doubts import binary_columns, is_named_as_outcome
+from ctr_infer.data.infer.doubts import possible_labels
 from ctr_infer.data.infer.keys import USUAL_NAMES, unused_columns
+from ctr_infer.data.infer.non_events import is_return
 from ctr_infer.data.infer.patterns import MANY
+from ctr_infer.data.infer.profiles import Profiles
 from ctr_infer.data.read.labels import parse_label
 from ctr_infer.data.read.relation import Part, Relation, fold
+from ctr_infer.data.read.sql import literal
 from ctr_infer.errors import InputError
 from ctr_infer.schema import Label, Schema
 
@@ -15,7 +18,17 @@ def find_events(log: Relation, schema: Schema, past: Part = PAST) -> str:
     """SQL that is true for the rows that are history."""
     label = _find_label(log, schema, past)
     is_positive = parse_label(log.only(past), label, schema) if label else "true"
-    return f"if(part = {past:d}, {is_positive}, false)"
+    is_event = f"{is_positive} AND NOT {is_return(log.only(past), schema)}"
+    if nobody := schema.markers(schema.user):
+        is_event += f" AND {log.get(schema.user)} NOT IN ({', '.join(map(literal, nobody))})"
+    return f"if(part = {past:d}, {is_event}, false)"
+
+
+def allow_absent(log: Relation, name: str, part: Part) -> str:
+    """A history may leave out what became of its events, such as their watch times."""
+    if not log.has(name, part):
+        log.notes.append(f"There is no {name!r}, so it is missing for every past event.")
+    return log.find(name) or log.add_column(name)
 
 
 def _find_label(log: Relation, schema: Schema, past: Part) -> Label | None:
@@ -28,11 +41,11 @@ def _find_label(log: Relation, schema: Schema, past: Part) -> Label | None:
     usual = (new.get(fold(name)) for name in USUAL_NAMES["label"])
     if name := next((each for each in usual if each and log.has(each, past)), None):
         return Label(name, name)
-    outcomes = filter(is_named_as_outcome, new.values()) if schema.label else ()
-    if names := binary_columns(log.only(past), schema, outcomes):
+    labels = possible_labels(Profiles(log.only(past)), schema, new.values() if schema.label else ())
+    if spec := next(filter(labels.get, labels), None):
         raise InputError(
-            f"{log.path} has two classes in {names[0]!r}. Call it {schema.label!r} if only its "
-            "positives are history, or else remove it."
+            f"{log.path} has two classes in {spec!r}. Give that as {schema.labels[0].spec!r} if "
+            "only its positives are history, or else remove it."
         )
     return None
 

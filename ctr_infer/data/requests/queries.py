@@ -20,7 +20,13 @@ from ctr_infer.data.read.sources import rereadable
 from ctr_infer.data.read.sql import connect, stream
 from ctr_infer.data.read.times import parse_times
 from ctr_infer.data.read.typed import typed
-from ctr_infer.data.requests.history_log import PAST, SCORED, find_events, refuse_strangers
+from ctr_infer.data.requests.history_log import (
+    PAST,
+    SCORED,
+    allow_absent,
+    find_events,
+    refuse_strangers,
+)
 from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
 from ctr_infer.limits import MAX_FIELD_BYTES
@@ -125,8 +131,11 @@ def _from_lists(
     log: Relation, schema: Schema, wanted: Sequence[Input], lists: dict[str, str]
 ) -> Queries:
     for each in wanted:
-        if each.group == Group.HISTORY and each.column.role == Role.HISTORY:
-            log.require(lists.get(each.column.name, f"hist_{each.column.name}"))
+        name = lists.get(each.column.name, f"hist_{each.column.name}")
+        if each.column in schema.outcomes:
+            lists[each.column.name] = allow_absent(log, name, SCORED)
+        elif each.column.role == Role.HISTORY:
+            log.require(name)
     own = [each.column for each in wanted if each.group != Group.HISTORY]
     extra = {"user_key": log.get(schema.user), "place": "row", "starts_run": "true", "length": "0"}
     asked = typed(log, "asked", schema, own, extra)
@@ -145,7 +154,9 @@ def _from_log(log: Relation, schema: Schema, wanted: Sequence[Input], past: Part
     is_past, columns = f"part = {past:d}", _past_columns(schema, wanted)
     settle_ids(log, log.require(schema.item, parts=[past]))
     for column in columns:
-        if column.role == Role.HISTORY:
+        if column in schema.outcomes:
+            allow_absent(log, column.name, past)
+        elif column.role == Role.HISTORY:
             log.require(column.name, "The model reads it.", [past])
     time = schema.time and log.require(schema.time, parts=[past])
     drop_incomplete_rows(log, [log.require(schema.user), schema.item, time], is_past)

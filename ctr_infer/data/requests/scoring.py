@@ -28,6 +28,7 @@ from ctr_infer.data.read.typed import mark_runs, typed
 from ctr_infer.data.requests.history_log import (
     PAST,
     SCORED,
+    allow_absent,
     find_events,
     refuse_own_events,
     refuse_strangers,
@@ -147,6 +148,8 @@ def _find_lists(log: Relation, schema: Schema, in_history: Sequence[Column]) -> 
                 f"This model needs each row's history, and {log.path} has no list column "
                 f"{expected!r}. Add one, or give a log of past events with --history."
             )
+        elif column in schema.outcomes:
+            lists[column.name] = allow_absent(log, expected, SCORED)
         elif column.role != Role.ITEM:
             log.require(expected, f"The model needs the history's {column.name}.")
     return lists
@@ -186,10 +189,12 @@ def _with_history_log(
         raise InputError("This model was trained with no user column, so it cannot use --history.")
     log.require(schema.user)
     for each in wanted:
-        if each.group == Group.HISTORY and each.column.role != Role.ITEM:
+        if each.column in schema.outcomes:
+            allow_absent(log, each.column.name, PAST)
+        elif each.group == Group.HISTORY and each.column.role != Role.ITEM:
             log.require(each.column.name, parts=[PAST])
     # A scored row's own rating is not needed, so not checked.
-    if own := [log[c.name] for c in schema.with_role(Role.HISTORY) if log.find(c.name)]:
+    if own := [log[c.name] for c in schema.with_role(Role.HISTORY) if log.has(c.name, SCORED)]:
         log.update({cell: f"if({is_past}, {cell}, NULL)" for cell in own})
 
     order = f"if({is_past}, row, NULL)"
@@ -203,8 +208,8 @@ def _with_history_log(
     if not time or not log.has(time, SCORED):
         refuse_own_events(log, schema)
         log.notes.append("The rows have no time, so each sees all of its user's events.")
-    is_event = find_events(log, schema)
 
+    is_event = find_events(log, schema)
     extra = {"user_key": log[schema.user], "t": order, "is_event": is_event}
     rows = typed(log, "rows", schema, _columns(schema, wanted), extra)
     log.discard()

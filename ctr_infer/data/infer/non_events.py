@@ -1,0 +1,105 @@
+"""Rows that are not what they seem: those of nobody in particular, and returns."""
+
+from dataclasses import replace
+
+from ctr_infer.data.infer.hints import names_a_quantity
+from ctr_infer.data.infer.keys import drop_incomplete_rows
+from ctr_infer.data.infer.kinds import column_of
+from ctr_infer.data.infer.patterns import MANY, determined_by
+from ctr_infer.data.infer.profiles import Profiles
+from ctr_infer.data.read.numbers import parse_numbers
+from ctr_infer.data.read.relation import Part, Relation
+from ctr_infer.data.read.schema_file import SchemaFile
+from ctr_infer.data.read.sql import literal, matches
+from ctr_infer.schema import Kind, Layout, Role, Schema
+
+Markers = tuple[str, ...]
+
+_NOBODY = (
+    r"(?i)#?n/?a|<na>|nan|\(?(null|none|nil|not.?set)\)?|\\N|[-?]|-\d+|undefined|unknown|unk"
+    r"|anon(ymous)?|guest|nobody|missing|0[-0]*"
+)
+_LARGE_SHARE = 0.01
+_BEYOND_THE_KEENEST, _BEYOND_THE_USUAL = 4, 10
+
+
+def keep_events(log: Relation, schema: Schema, declared: SchemaFile) -> tuple[Schema, Markers]:
+    """Drops the rows that lack a key, and returns. Gives the user ids that stand for nobody."""
+    nobody: Markers = ()
+    if schema.user:
+        own = (c.missing for c in declared.columns if log.find(c.name) == log.find(schema.user))
+        nobody = next(own, ()) if declared.columns else _find_nobody(log, schema.user)
+    if schema.layout.is_log:  # a row that brings its own history, or needs none, is still of use
+        _blank_nobody(log, schema.user, nobody)
+    drop_incomplete_rows(log, [schema.user, schema.item, schema.time])
+    if not schema.layout.is_log:
+        _blank_nobody(log, schema.user, nobody)
+    if schema.layout != Layout.EVENTS:
+        return schema, nobody
+    if declared.quantity is None:
+        schema = replace(schema, quantity=_find_quantity(log, schema))
+    elif declared.quantity:
+        schema = replace(schema, quantity=log.require(declared.quantity))
+    if schema.quantity:
+        returns = is_return(log, replace(schema, columns=declared.columns))
+        log.drop(returns, f"with a negative {schema.quantity!r}, as returns")
+    return schema, nobody
+
+
+def _find_nobody(log: Relation, user: str) -> Markers:
+    """User ids such as NULL or -1 that have far more rows than a user has.
+
+    0 may be the first of the users, and the keenest, so it must stand out from all the others.
+    """
+    counts = f"""(
+        SELECT id, n, {matches("id", _NOBODY)} AS is_marker
+        FROM (SELECT {log[user]} AS id, count(*) AS n FROM {log.name} GROUP BY id)
+        WHERE id IS NOT NULL)"""
+    rows, keenest, usual, has_negatives, markers = replace(log, name=counts).one(f"""
+        sum(n), max(n) FILTER (NOT is_marker), avg(n) FILTER (NOT is_marker),
+        count_if(prefix(id, '-')) >= {MANY}, max_by((id, n), n, {MANY}) FILTER (is_marker)""")
+    if not (markers and keenest):
+        return ()
+
+    def stands_out(marker: str, count: int) -> bool:
+        if marker[0] == "0" or (marker[0] == "-" and has_negatives):
+            return bool(count > _BEYOND_THE_KEENEST * keenest)
+        return bool(count > min(2 * keenest, _BEYOND_THE_USUAL * usual))
+
+    large = [(marker, n) for marker, n in markers if n >= max(MANY, _LARGE_SHARE * rows)]
+    return tuple(sorted(marker for marker, n in large if stands_out(marker, n)))
+
+
+def _blank_nobody(log: Relation, user: str | None, markers: Markers) -> None:
+    """Empties the user's cell where it stands for nobody."""
+    is_nobody = f"{log.get(user)} IN ({', '.join(map(literal, markers))})"
+    if user and markers and log.any(is_nobody):
+        (count,), shown = log.one("count(*)", is_nobody), " or ".join(map(repr, markers))
+        log.notes.append(f"In {count:,} rows, {user!r} is {shown}, which stands for nobody.")
+        log.update({log[user]: f"if({is_nobody}, NULL, {log[user]})"})
+
+
+def _find_quantity(log: Relation, schema: Schema) -> str | None:
+    """The column of an event log that says how many were bought, if it has any returns."""
+    names = [x for x in log.columns if names_a_quantity(x) and x not in schema.keys[:2]]
+    for profile in Profiles(log, schema.missing).of(x for x in names if log.has(x, Part.TRAIN)):
+        if column_of(profile, Role.HISTORY).kind != Kind.NUMBER:
+            continue
+        name = profile.name
+        (returns,) = log.one("count(*)", is_return(log, replace(schema, quantity=name)))
+        # A stock is the item's, and a ledger that is mostly below 0 counts what goes out.
+        if (
+            0 < 2 * returns < profile.rows
+            and not determined_by(log, log[schema.item], [name])[name]
+        ):
+            return name
+    return None
+
+
+def is_return(log: Relation, schema: Schema) -> str:
+    """SQL that is true for returns and cancellations."""
+    if not (schema.quantity and log.find(schema.quantity)):
+        return "false"
+    own = (marker for c in schema.columns if c.name == schema.quantity for marker in c.missing)
+    number = parse_numbers(log, schema.quantity, schema.decimal, (*schema.missing, *own))
+    return f"coalesce({number} < 0, false)"
