@@ -25,7 +25,7 @@ def history_of(write, tmp_path, decode):
             ["candidate.item_id", "history.item_id"],
         )
         read = read_for_scoring(rows, encoding, names, tmp_path, history=write(log, "past.csv"))
-        return decode(encoding, next(read.batches(9)))[0]["history.item_id"]
+        return decode(encoding, next(read.batches(9))[0])[0]["history.item_id"]
 
     return history_of
 

@@ -125,7 +125,9 @@ def test_a_history_may_leave_its_outcomes_out(load, write, tmp_path, decode):
     log = write("user_id,item_id,ts\n1,3,1700000000\n1,4,1700000001\n", "past.csv")
     for rows, past in ("item_id,hist_item_id\n7,3|4\n", None), ("user_id,item_id\n1,7\n", log):
         folder = tmp_path / f"scored-{bool(past)}"
-        (inputs,) = read_for_scoring(write(rows), encoding, names, folder, history=past).batches(9)
+        ((inputs, _),) = read_for_scoring(
+            write(rows), encoding, names, folder, history=past
+        ).batches(9)
         assert list(decode(encoding, inputs)[0].values()) == [["3", "4"], [None, None], "7"]
 
 

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from ctr_infer.data.infer.profiles import Profile, in_batches
+from ctr_infer.data.infer.profiles import Profile, in_batches, sampled
 from ctr_infer.data.read.relation import Relation
 from ctr_infer.data.read.sql import stacked
 
@@ -26,8 +26,9 @@ def determines(table: Relation, pairs: Sequence[tuple[str, str]]) -> list[bool |
     always 0 does not seem to be determined by everything.
     """
     answers: dict[tuple[str, str], bool | None] = {}
+    sample = sampled(table, _SAMPLE_ROWS) if pairs else table
     for batch in in_batches(pairs):
-        answers |= dict.fromkeys(_plainly_undetermined(table, batch), False)
+        answers |= dict.fromkeys(_plainly_undetermined(sample, batch), False)
     for batch in in_batches([pair for pair in pairs if pair not in answers]):
         keys, values = ([_digest(cell) for cell in side] for side in zip(*batch, strict=True))
         cells = stacked(table.name, values, f"unnest([{', '.join(keys)}]) AS key")
@@ -52,11 +53,11 @@ def determined_by(table: Relation, key: str, names: Sequence[str]) -> dict[str, 
     if not names:
         return {}
     rows, keys = table.one(f"count({key}), approx_count_distinct({key})")
-    if not rows:
-        return dict.fromkeys(names)
     if 2 * keys > rows:  # a key that one row has tells nothing
         repeated = f"SELECT {key} FROM {table.name} GROUP BY ALL HAVING count(*) > 1"
         table = replace(table, name=f"(FROM {table.name} WHERE {key} IN ({repeated}))")
+    if not table.any(f"{key} IS NOT NULL"):
+        return dict.fromkeys(names)
     return dict(zip(names, determines(table, [(key, table[name]) for name in names]), strict=True))
 
 
@@ -66,17 +67,16 @@ def _digest(cell: str) -> str:
 
 
 def _plainly_undetermined(
-    table: Relation, pairs: Sequence[tuple[str, str]]
+    sample: Relation, pairs: Sequence[tuple[str, str]]
 ) -> list[tuple[str, str]]:
     """Where the answer is no, exact counts are dear and a sample is proof enough.
 
     Rows with one key then differ in value nearly as often as any two rows do.
     """
     cells = list(dict.fromkeys(cell for pair in pairs for cell in pair))
-    stride = 1 + table.one("count(*)")[0] // _SAMPLE_ROWS
     selected = ", ".join(f"{_digest(cell)} AS d{i}" for i, cell in enumerate(cells))
-    sample = f"SELECT {selected} FROM {table.name} WHERE hash(row) % {stride} = 0"
-    arrays = table.db.execute(f"{sample} ORDER BY hash(row)").fetchnumpy()
+    query = f"SELECT {selected} FROM {sample.name} ORDER BY hash(row)"
+    arrays = sample.db.execute(query).fetchnumpy()
     digests = dict(zip(cells, arrays.values(), strict=True))
 
     @cache

@@ -1,7 +1,7 @@
 """Counts over the distinct values of columns. One query takes many, so wide tables are quick."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from ctr_infer.data.read.numbers import looks_numeric
@@ -13,7 +13,7 @@ from ctr_infer.encoding.values import JOINER, USUAL_MARKERS, numeric_markers
 
 T = TypeVar("T")
 
-COLUMNS_AT_ONCE = 32
+COLUMNS_AT_ONCE = 64
 EXAMPLES, EXAMPLE_LENGTH = 500, 1000
 
 _PLAIN = r"-?[0-9]+(\.[0-9]+(e-[0-9]+)?)?"
@@ -103,6 +103,12 @@ class Profiles:
             k: {key: value for key, value in zip(keys, row, strict=True) if value is not None}
             for k, *row in result.fetchall()
         }
+
+
+def sampled(table: Relation, rows: int) -> Relation:
+    """About so many rows from all over the table, or all that it has."""
+    stride = 1 + table.one("count(*)")[0] // rows
+    return replace(table, name=f"(FROM {table.name} WHERE hash(row) % {stride} = 0)")
 
 
 def in_batches(columns: Sequence[T]) -> Iterator[Sequence[T]]:

@@ -1,18 +1,22 @@
 """Finds the history among columns that are not named as one, by the ids that they hold."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 from ctr_infer.data.infer.patterns import determined_by
+from ctr_infer.data.infer.profiles import in_batches, sampled
 from ctr_infer.data.read.lists import history_lists, member, split_lists, stem
 from ctr_infer.data.read.relation import Relation, fold
-from ctr_infer.data.read.sql import matches
+from ctr_infer.data.read.sql import literal, matches, stacked
 from ctr_infer.errors import InputError
 
 HEAD_ROWS = 10_000
+_SAMPLE_ROWS = 3000
 
 _OF_THE_PAST = re.compile("hist|seq|past|prev|recent|last|clicked|viewed|watched|bought")
 _LIST_SUFFIX = re.compile(r"(.+?)[\s_.-]*list", re.IGNORECASE)
+_WORD = r"[^\x02|,;^ .'\"\[\]]+"
 _ONE_VALUE = r"[^\x02|,;^ ]*|\d{1,3}([, .]\d{3})*([.,]\d+)?|\d+,\d+"
 
 
@@ -24,7 +28,8 @@ def find_history_lists(log: Relation, item: str, known: tuple[str, ...] = ()) ->
     suffixed = {m[1]: name for name in log.columns if (m := _LIST_SUFFIX.fullmatch(name))}
     own = [name for subject, name in suffixed.items() if stem(subject) in (stem(item), "item")]
     taken = {name for subject, name in named.items() if subject in known or _has_ids(log, subject)}
-    found = [x for x in log.columns if x not in taken and _lists_items(log, item, x, x in own)]
+    suspects = {*own, *_mention_items(log, item)} - taken
+    found = [x for x in log.columns if x in suspects and _lists_items(log, item, x, x in own)]
     likely = [name for name in found if name in own]
     likely = likely or [name for name in found if _OF_THE_PAST.search(fold(name))]
     if not found:
@@ -44,6 +49,23 @@ def find_history_lists(log: Relation, item: str, known: tuple[str, ...] = ()) ->
         for name, members in split.items()
         if not log.any(f"coalesce(len({members}), 0) != coalesce(len({split[item]}), 0)")
     }
+
+
+def _mention_items(log: Relation, item: str) -> Iterator[str]:
+    """The few columns worth a closer look: some cell has several words, and one is an item's."""
+
+    def words(cell: str) -> str:
+        return f"unnest(regexp_extract_all({cell}, {literal(_WORD)}))"
+
+    sample, ids = sampled(log, _SAMPLE_ROWS), f"(SELECT {log[item]} AS id FROM {log.name})"
+    for batch in in_batches([name for name in log.columns if name != item]):
+        cells = stacked(sample.name, [log[name] for name in batch])
+        several = f"FROM {cells} WHERE NOT {matches('v', _ONE_VALUE)}"
+        if log.db.execute(f"{several} LIMIT 1").fetchall():
+            found = log.db.execute(f"""
+                SELECT DISTINCT k FROM (SELECT k, {words("v")} AS word {several})
+                WHERE word IN (SELECT {words("id")} FROM (SELECT DISTINCT id FROM {ids}))""")
+            yield from (batch[k] for (k,) in found.fetchall())
 
 
 def _has_ids(log: Relation, name: str) -> bool:
