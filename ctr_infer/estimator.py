@@ -1,7 +1,7 @@
 """The feature-interaction models as one scikit-learn classifier."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,12 +10,13 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 import torch
-from pyarrow import parquet
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import train_test_split
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 from ctr_infer.data import DataOptions, read_for_scoring
+from ctr_infer.data.read.sources import Frame
+from ctr_infer.data.requests.plain_rows import encode_plain_rows
 from ctr_infer.errors import InputError
 from ctr_infer.export.bundle import export_run
 from ctr_infer.layers.batch import Batch
@@ -82,13 +83,10 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
             random_state=self.seed,
         )
         with TemporaryDirectory() as scratch:
-            files = [Path(scratch, name) for name in ("training rows", "validation rows")]
-            for file, part in zip(files, parts, strict=True):
-                parquet.write_table(rows.take(part), file)
             run = train(
                 self.model,
                 Path(scratch, "run"),
-                self._data_options(rows, *files),
+                self._data_options(*map(rows.take, parts)),
                 settings=self.settings,
                 options=TrainingOptions(**self._parameters_of(TrainingOptions)),
             )
@@ -107,12 +105,20 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Any) -> np.ndarray:
         """Logits `[n]`. Columns are matched by name."""
         check_is_fitted(self)
+        logits = [self.model_(Batch.from_inputs(x)).numpy()[own] for x, own in self._batches(X)]
+        return np.concatenate([np.empty(0), *logits], axis=None)
+
+    def _batches(self, X: Any) -> Iterator[tuple[dict[str, np.ndarray], np.ndarray | slice]]:
+        """The model's inputs, and which of its outputs are those of rows."""
+        table, inputs = _as_table(X), self.model_.inputs
+        if (plain := encode_plain_rows(table, self.encoding_, inputs)) is not None:
+            for start in range(0, len(table), BATCH_ROWS):
+                batch = {name: array[start : start + BATCH_ROWS] for name, array in plain.items()}
+                yield batch, slice(None)
+            return
         with TemporaryDirectory() as scratch:
-            file, names = Path(scratch, "X"), input_names(self.model_.inputs)
-            parquet.write_table(_as_table(X), file)
-            rows = read_for_scoring(file, self.encoding_, names, Path(scratch))
-            logits = [self.model_(Batch.from_inputs(x))[m] for x, m in rows.batches(BATCH_ROWS)]
-        return np.concatenate([np.empty(0), *(each.numpy() for each in logits)], axis=None)
+            rows = read_for_scoring(table, self.encoding_, input_names(inputs), Path(scratch))
+            yield from rows.batches(BATCH_ROWS)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """`[n, 2]`, in the order of `classes_`."""
@@ -137,11 +143,11 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
         return tags
 
-    def _data_options(self, rows: pa.Table, data: Path, valid: Path) -> DataOptions:
+    def _data_options(self, data: pa.Table, valid: pa.Table) -> DataOptions:
         """No column is a key, whatever its name, and one of dtype `category` is a category."""
-        weight = WEIGHT if WEIGHT in rows.column_names else ""
-        options = DataOptions(data, valid, cache="", **self._parameters_of(DataOptions))
-        typed = [each.name for each in rows.schema if pa.types.is_dictionary(each.type)]
+        weight = WEIGHT if WEIGHT in data.column_names else ""
+        options = DataOptions(data, valid, **self._parameters_of(DataOptions))
+        typed = [each.name for each in data.schema if pa.types.is_dictionary(each.type)]
         categories = [*options.categories, *typed]
         return replace(
             options, user="", item="", time="", label=LABEL, weight=weight, categories=categories
@@ -154,18 +160,18 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
 
 def _as_table(X: Any) -> pa.Table:
     """A DataFrame's columns, without its index. An array's are called x0, x1 and so on."""
-    if isinstance(X, pa.Table):
-        return X
-    if hasattr(X, "columns"):
-        columns = [(str(name), X[name]) for name in X.columns]
+    if hasattr(X, "iloc") and X.ndim == 2:  # several times sooner than pyarrow, for a few rows
+        columns = [(str(name), values.array) for name, values in X.items()]
+    elif hasattr(X, "columns"):
+        return Frame.of(X, "X").table
     elif np.ndim(X) == 2:
         columns = [(f"x{i}", each) for i, each in enumerate(np.asarray(X).T)]
     else:
         raise InputError(f"X must be a DataFrame or a matrix, not a {type(X).__name__}.")
-    arrays = {}
+    arrays = []
     for name, values in columns:
         try:
-            arrays[name] = pa.array(values, from_pandas=True)
+            arrays.append(pa.array(values, from_pandas=True))
         except (pa.ArrowException, ValueError) as error:
             raise InputError(f"Column {name!r} of X must be of one type: {error}.") from None
-    return pa.table(arrays)
+    return pa.table(arrays, [name for name, _ in columns])

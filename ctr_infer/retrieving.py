@@ -1,49 +1,48 @@
 """Retrieves for every user of a file."""
 
-import re
 from collections.abc import Iterator
 from itertools import chain, count, islice
 from pathlib import Path
 
 import numpy as np
 
+from ctr_infer.data.options import Data
 from ctr_infer.data.requests.queries import read_queries
 from ctr_infer.errors import InputError
 from ctr_infer.reporter import SILENT, Reporter
 from ctr_infer.runtime.recommender import Recommender
 from ctr_infer.runtime.retriever import Filter, Retriever, check_count
 from ctr_infer.schema import UNKNOWN
-from ctr_infer.storage.results import result_file
+from ctr_infer.storage.results import Cells, result_file
 
 HEADER = "user,rank,item,score"
 USERS_AT_ONCE = 2048
 ROWS_AT_ONCE = 1 << 18  # of the result, so that a large `k` makes batches shorter
-_NEEDS_QUOTES = re.compile(r'[,"\r\n]')
-_FORMULA = re.compile(r"(?![+-]?\d+\Z)[=+\-@\t\r]")
 
 
 def retrieve_file(
     source: Retriever | Recommender,
-    path: str | Path,
+    path: Data,
     out: str | Path,
     *,
     k: int = 10,
     keep_seen: bool | None = None,
     only: Filter = None,
     exclude: Filter = None,
-    history: str | Path | None = None,
-    users: str | Path | None = None,
+    history: Data | None = None,
+    users: Data | None = None,
     reporter: Reporter = SILENT,
 ) -> int:
     """Writes the CSV file `out`, with each user's best `k` items, and returns the number of users.
 
     `path` is a log; or rows with history lists; or users, whose events are in the log `history`.
     `users` joins attributes, as in training. `keep_seen`, `only` and `exclude` are as in
-    `Retriever.top`. `out` appears whole or not at all.
+    `Retriever.top`. Each input may be a table instead of a path.
+    `out` appears whole or not at all.
     """
     check_count("k", k)
     encoding, notes = source.bundle.encoding, list[str]()
-    item, known, events, cells = encoding.schema.item, 0, 0, _Cells()
+    item, known, events, cells = encoding.schema.item, 0, 0, Cells()
     only, exclude = (list(ids) if isinstance(ids, Iterator) else ids for ids in (only, exclude))
     reporter.begin("Reading the data")
     with (
@@ -67,30 +66,11 @@ def retrieve_file(
             reporter.advance(len(batch))
         if events and not known:
             raise InputError(
-                f"The model knows no {item} in {history or path}. Are the ids written as they were "
-                "in training, leading zeros included?"
+                f"The model knows no {item} in {queries.events.path}. Are the ids written as they "
+                "were in training, leading zeros included?"
             )
     if known < events:
         reporter.note(f"Unknown items: {1 - known / events:.1%} of the histories.")
-    if marked := cells.marked:
-        reporter.note(
-            f"Ids that a spreadsheet would run, such as {min(marked)!r}, are written after an "
-            f"apostrophe: {len(marked):,}. Remove it before joining on them."
-        )
+    if cells.note:
+        reporter.note(cells.note)
     return total
-
-
-class _Cells(dict[str, str]):
-    """Ids as cells of a CSV file. Items come up again and again, so theirs are remembered."""
-
-    def __init__(self) -> None:
-        self.marked: set[str] = set()
-
-    def __missing__(self, text: str) -> str:
-        return self.setdefault(text, self.of(text))
-
-    def of(self, text: str) -> str:
-        if _FORMULA.match(text):  # a spreadsheet would run an id such as `=1+1`
-            self.marked.add(text)
-            text = f"'{text}"
-        return '"{}"'.format(text.replace('"', '""')) if _NEEDS_QUOTES.search(text) else text

@@ -1,13 +1,16 @@
 """Scores every row of a file with a bundle."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from ctr_infer.data import read_for_scoring
-from ctr_infer.data.options import MEMORY
+from ctr_infer.data.options import MEMORY, Data
+from ctr_infer.data.read.names import fold
+from ctr_infer.errors import InputError
 from ctr_infer.reporter import SILENT, Reporter
 from ctr_infer.runtime.ranker import Ranker
 from ctr_infer.schema import SCORE
-from ctr_infer.storage.results import result_file
+from ctr_infer.storage.results import Cells, result_file
 
 BATCH_ROWS = 1024
 BATCH_EVENTS = 1 << 18  # so that long histories make batches shorter, not larger
@@ -15,12 +18,13 @@ BATCH_EVENTS = 1 << 18  # so that long histories make batches shorter, not large
 
 def score_file(
     bundle: str | Path,
-    path: str | Path,
+    path: Data,
     out: str | Path,
     *,
-    history: str | Path | None = None,
-    items: str | Path | None = None,
-    users: str | Path | None = None,
+    keep: Sequence[str] = (),
+    history: Data | None = None,
+    items: Data | None = None,
+    users: Data | None = None,
     threads: int | None = None,
     device: str = "cpu",
     memory: float = MEMORY,
@@ -30,22 +34,40 @@ def score_file(
 
     `history` is a log of earlier events, for rows that have no list columns. `items` and `users`
     join attributes, as in training. Beyond `memory` GB, the rows are sorted and joined on disk.
+    Each input may be a table instead of a path. The columns in `keep` are copied before the score.
     `out` appears whole or not at all.
     """
-    with result_file(out, SCORE, [path, history, items, users]) as (file, scratch):
+    if isinstance(keep, str):
+        raise InputError(f"keep takes a list, such as [{keep!r}].")
+    if len({*map(fold, keep), SCORE}) <= len(keep):
+        raise InputError(f"--keep names a column twice, or one called {SCORE!r}.")
+    cells = Cells()
+    header = ",".join(map(cells.of, [*keep, SCORE]))
+    with result_file(out, header, [path, history, items, users], SCORE) as (file, scratch):
         ranker = Ranker(bundle, threads=threads, device=device)
         encoding, names = ranker.bundle.encoding, ranker.bundle.input_names
         reporter.begin("Reading the data")
         rows = read_for_scoring(
-            path, encoding, names, scratch, history=history, items=items, users=users, memory=memory
+            path,
+            encoding,
+            names,
+            scratch,
+            keep=keep,
+            history=history,
+            items=items,
+            users=users,
+            memory=memory,
         )
         for note in rows.notes:
             reporter.note(note)
 
         reporter.begin("Scoring", len(rows))
+        kept = ("".join(f"{cells.of(x)}," for x in row) for row in rows.kept)
         step = min(BATCH_ROWS, BATCH_EVENTS // encoding.schema.max_history)
         for inputs, mask in rows.batches(step):
             scores = ranker.score_encoded(inputs)[mask]
-            file.writelines(f"{score:.9g}\n" for score in scores.tolist())
+            file.writelines(f"{next(kept, '')}{score:.9g}\n" for score in scores.tolist())
             reporter.advance(scores.size)
+    if cells.note:
+        reporter.note(cells.note)
     return len(rows)

@@ -4,13 +4,14 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
-from ctr_infer import CTRClassifier, InputError, Ranker
+from ctr_infer import CTRClassifier, InputError, Ranker, estimator
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(
@@ -77,3 +78,27 @@ def test_misuse_is_named():
         CTRClassifier().fit(X, X["shelf"])
     with pytest.raises(InputError, match="Column 'mixed' of X must be of one type"):
         CTRClassifier().fit(X.assign(mixed=[1, "a"] * 450), Y)
+
+
+def test_plain_cells_are_encoded_as_a_file_of_them_is(monkeypatch):
+    tags = [[n % 5, n % 3][: n % 3] for n in range(900)]
+    frame = X.assign(
+        tags=tags,
+        words=["|".join(f"w{each}" for each in row) for row in tags],
+        is_new=np.arange(900) % 7 == 0,
+        size=np.float32(np.where(np.arange(900) % 4, np.arange(900) % 31 / 3, -9.9)),
+    )
+    classifier = CTRClassifier("fm", missing=["-9.9"], user_columns=["shelf"], **QUICK)
+    classifier.fit(pl.from_pandas(frame.astype({"shelf": str})), Y)
+    rows = frame[:40].assign(label=[" red ", "", None, "new"] * 10, shelf=[2.0, np.nan] * 20)
+    with monkeypatch.context() as patch:
+        patch.delattr(estimator, "read_for_scoring")
+        tables = (
+            rows,
+            pl.from_pandas(rows.astype({"label": "category"})),
+            rows.rename(columns=str.upper),
+        )
+        quick = [classifier.decision_function(each) for each in tables]
+        assert classifier.predict_proba(rows[:0]).shape == (0, 2)
+    parsed = classifier.decision_function(rows.assign(price=rows["price"].map("${}".format)))
+    np.testing.assert_allclose(quick, [parsed] * 3, atol=1e-6)

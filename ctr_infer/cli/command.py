@@ -1,7 +1,9 @@
 """Runs a function as a command that fails with a line or two, not a traceback."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from signal import SIG_DFL, SIGHUP, SIGTERM, default_int_handler, getsignal, signal
 from typing import NoReturn
 
 import typer
@@ -39,6 +41,19 @@ def run_command(
         if str(error) == "Query interrupted":  # all that DuckDB leaves of a Ctrl-C
             _fail(f"{name}: interrupted", INTERRUPTED)
         raise
+
+
+@contextmanager
+def interrupted_when_stopped() -> Iterator[None]:
+    """Makes `kill` or a closed terminal act as Ctrl-C does, so that scratch files are removed."""
+    stops = [x for x in (SIGTERM, SIGHUP) if getsignal(x) == SIG_DFL]  # nohup ignores SIGHUP
+    for each in stops:
+        signal(each, default_int_handler)
+    try:
+        yield
+    finally:
+        for each in stops:
+            signal(each, SIG_DFL)
 
 
 def comma_separated(text: str) -> list[str]:

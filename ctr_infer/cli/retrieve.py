@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ctr_infer.cli.command import run_command
+from ctr_infer.cli.command import interrupted_when_stopped, run_command
 from ctr_infer.cli.terminal import Terminal, print_table
 from ctr_infer.data.requests.catalogue_file import read_item_ids
 from ctr_infer.errors import InputError
@@ -164,7 +164,8 @@ def _request(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    run_command("ctr-retrieve", command, arguments)
+    with interrupted_when_stopped():
+        run_command("ctr-retrieve", command, arguments)
 
 
 if __name__ == "__main__":

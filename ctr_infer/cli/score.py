@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ctr_infer.cli.command import run_command
+from ctr_infer.cli.command import comma_separated, interrupted_when_stopped, run_command
 from ctr_infer.cli.terminal import Terminal
 from ctr_infer.data.options import MEMORY
 from ctr_infer.scoring import score_file
@@ -16,6 +16,7 @@ def command(
     bundle: Annotated[Path, Argument(metavar="BUNDLE", help="A folder from ctr-export.")],
     file: Annotated[str, Argument(metavar="FILE", help="The rows to score.")],
     out: Annotated[Path, Option(metavar="FILE", help="The CSV to write.")] = Path("scores.csv"),
+    keep: Annotated[str | None, Option(metavar="A,B", help="Columns to copy to the CSV.")] = None,
     history: Annotated[str | None, Option(metavar="LOG", help="The users' earlier events.")] = None,
     items: Annotated[str | None, Option(metavar="FILE", help="Attributes to join by item.")] = None,
     users: Annotated[str | None, Option(metavar="FILE", help="Attributes to join by user.")] = None,
@@ -29,6 +30,7 @@ def command(
             bundle,
             file,
             out,
+            keep=comma_separated(keep or ""),
             history=history,
             items=items,
             users=users,
@@ -41,7 +43,8 @@ def command(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    run_command("ctr-score", command, arguments)
+    with interrupted_when_stopped():
+        run_command("ctr-score", command, arguments)
 
 
 if __name__ == "__main__":

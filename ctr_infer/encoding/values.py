@@ -31,6 +31,8 @@ COMPACT_DATES = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%
 COMPACT_UNTIL = 4 * 10**9
 """A number with these digits is a date if it spells one from 1970 to 2096."""
 
+_LARGEST = float(np.finfo(np.float32).max)
+
 DTYPE = {
     Kind.CATEGORY: np.int64,
     Kind.LIST: np.int64,
@@ -67,9 +69,9 @@ def encode_numbers(values: Sequence[Any] | np.ndarray, markers: Sequence[str]) -
         numbers = values.astype(np.float64)
     else:
         numbers = np.fromiter(map(number, values), np.float64, len(values))
-    numbers[np.isin(numbers, numeric_markers(markers))] = np.nan
-    largest = np.finfo(np.float32).max
-    return np.where(np.isinf(numbers), np.nan, numbers.clip(-largest, largest)).astype(np.float32)
+    for marker in (math.inf, -math.inf, *numeric_markers(markers)):
+        numbers[numbers == marker] = np.nan
+    return numbers.clip(-_LARGEST, _LARGEST).astype(np.float32)
 
 
 def encode_times(values: Sequence[Any], *, hourly: bool = False) -> np.ndarray:

@@ -68,8 +68,8 @@ def staged(out: Path, form: Format, *, overwrite: bool, synthetic: bool) -> Iter
 
 
 @contextmanager
-def _workplace(out: Path, form: Format) -> Iterator[Path]:
-    """An `OUT.partial` that no other process is using, with nothing in it but checkpoints."""
+def locked_partial(out: Path) -> Iterator[Path]:
+    """An `OUT.partial` that no other process is using. One that was killed may have left it."""
     work = out.with_name(out.name + ".partial")
     if _is_occupied(work) and not (work / LOCK).exists():
         raise InputError(f"{work} was not written by ctr-infer; move it or choose another --out")
@@ -81,6 +81,13 @@ def _workplace(out: Path, form: Format) -> Iterator[Path]:
     with lock:
         if out.exists():  # it may be private, and then so is its successor while being written
             work.chmod(work.stat().st_mode & ~(stat.S_IRWXG | stat.S_IRWXO))
+        yield work
+
+
+@contextmanager
+def _workplace(out: Path, form: Format) -> Iterator[Path]:
+    """An `OUT.partial` with nothing in it but checkpoints."""
+    with locked_partial(out) as work:
         _clear(work, out, form)  # after a process that was killed
         try:
             yield work

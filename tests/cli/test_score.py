@@ -1,9 +1,11 @@
 """`ctr-score`."""
 
 import shutil
+import signal
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
@@ -40,6 +42,36 @@ def test_each_row_gets_its_score_in_input_order(score, bundle_of):
     assert set(files()) == {"rows.csv", "scores.csv"}
 
 
+def test_kept_columns_come_before_the_score_and_stay_text(score):
+    Path("rows.csv").write_text(
+        'user_id,item_id,hist_item_id,=note\n007,5,7|9,"=1+1"\n1,5,,"a,""b"\n1,5,,-1.5\n1,5,,\n'
+    )
+    score("rows.csv")
+    plain = Path("scores.csv").read_text().split()
+    for _ in range(2):
+        status, _, err = score("rows.csv --keep user_id,=note")
+        assert status == 0
+    kept = ["user_id,'=note", "007,'=1+1", '1,"a,""b"', "1,-1.5", "1,"]
+    assert Path("scores.csv").read_text().split() == [*map(",".join, zip(kept, plain, strict=True))]
+    assert "apostrophe" in err
+
+
+def test_a_stopped_command_leaves_nothing_and_clears_up_after_a_killed_one(score, monkeypatch):
+    Path("scores.csv.partial/scratch").mkdir(parents=True)
+    Path("scores.csv.partial/ctr-infer.lock").touch()
+    monkeypatch.setattr(Ranker, "score_encoded", lambda *_: signal.raise_signal(signal.SIGTERM))
+    assert score("rows.csv").status == 130
+    assert set(files()) == {"rows.csv"}
+
+
+def test_tables_are_scored_as_their_files_are(bundle_of, small_log, tmp_path):
+    log, folder = pd.read_csv(small_log), bundle_of("dien").folder
+    log[:50].to_csv(tmp_path / "rows.csv", index=False)
+    scoring.score_file(folder, tmp_path / "rows.csv", tmp_path / "a.csv", history=small_log)
+    scoring.score_file(folder, log[:50], tmp_path / "b.csv", history=log)
+    assert (tmp_path / "a.csv").read_text() == (tmp_path / "b.csv").read_text()
+
+
 def test_earlier_scores_are_replaced(score):
     Path("scores.csv").write_text("score\n0.5\n")
     assert score("rows.csv").status == 0
@@ -56,6 +88,8 @@ def test_earlier_scores_are_replaced(score):
         ("strangers.csv", "knows no item_id"),
         ("no-history.csv", "--history"),
         ("no-item.csv", "item_id"),
+        ("rows.csv --keep absent", "no column 'absent'"),
+        ("rows.csv --keep Score", "--keep"),
         ("rows.csv --threads 0", "threads"),
     ],
 )

@@ -117,7 +117,7 @@ def _encode(
     item_rows = cells[0].to_numpy()
     yield item_rows
     for column, array, width in zip(columns, cells[1:], widths, strict=False):
-        encoded = _encode_column(column, array, width, encoding)
+        encoded = encode_column(column, array, encoding, width)
         if column.role == Role.ITEM and array.null_count:
             gaps = array.is_null().to_numpy(zero_copy_only=False)
             listed = encoding.catalogue.columns[column.name][item_rows[gaps]]
@@ -127,15 +127,18 @@ def _encode(
         yield array.to_numpy(zero_copy_only=False)
 
 
-def _encode_column(column: Column, array: pa.Array, width: int, encoding: Encoding) -> np.ndarray:
-    """By the very code that serves requests, which sees each id once."""
+def encode_column(
+    column: Column, array: pa.Array, encoding: Encoding, width: int = 0
+) -> np.ndarray:
+    """By the very code that serves requests, which sees each id once. Lists get this `width`."""
     if column.kind == Kind.TIME:  # in seconds already
         return array.fill_null(NO_TIME).to_numpy().copy()
     if column.kind == Kind.NUMBER:
         return encoding.encode(column.name, array.to_numpy(zero_copy_only=False))
     distinct = array.dictionary_encode(null_encoding="encode")
     encoded = encoding.encode(column.name, distinct.dictionary.to_pylist())
-    return (widen(encoded, width) if encoded.ndim == 2 else encoded)[distinct.indices.to_numpy()]
+    is_widened = encoded.ndim == 2 and width
+    return (widen(encoded, width) if is_widened else encoded)[distinct.indices.to_numpy()]
 
 
 class _Counters:

@@ -22,7 +22,7 @@ from ctr_infer.data.read.lists import history_lists, unnest_lists
 from ctr_infer.data.read.load import load
 from ctr_infer.data.read.relation import Relation
 from ctr_infer.data.read.sources import rereadable
-from ctr_infer.data.read.sql import Database, connect, fill, stream
+from ctr_infer.data.read.sql import Database, connect, fill, literal, stream
 from ctr_infer.data.read.times import parse_times
 from ctr_infer.data.read.typed import mark_runs, typed
 from ctr_infer.data.requests.history_log import (
@@ -34,6 +34,7 @@ from ctr_infer.data.requests.history_log import (
     refuse_strangers,
 )
 from ctr_infer.encoding import Encoding
+from ctr_infer.encoding.values import JOINER
 from ctr_infer.errors import InputError
 from ctr_infer.limits import MAX_MEMBERS
 from ctr_infer.schema import (
@@ -52,6 +53,7 @@ from ctr_infer.schema import (
 @dataclass(frozen=True)
 class ScoringRows:
     notes: list[str]
+    kept: Iterator[tuple[str, ...]]  # each row's cells in the columns to keep, if there are any
     _requests: Requests
     _inputs: Sequence[Input]
     _is_sequential: bool
@@ -76,6 +78,7 @@ def read_for_scoring(
     inputs: Collection[str],
     folder: Path,
     *,
+    keep: Sequence[str] = (),
     history: Data | None = None,
     items: Data | None = None,
     users: Data | None = None,
@@ -94,6 +97,7 @@ def read_for_scoring(
         arrays = ArrayFile(folder / "arrays.bin")
         files = {PAST: history if is_sequential else None, SCORED: path}
         log = load(db, "log", files, folder, notes, schema, every_row_of=SCORED)
+        kept = _set_aside(log, keep, folder / "kept.arrow")
         if schema.item:
             settle_ids(log, log.require(schema.item))
         if schema.user and log.find(schema.user) and (history or users):
@@ -114,7 +118,26 @@ def read_for_scoring(
             lists = _find_lists(log, schema, in_history) if is_sequential else {}
             samples = _with_history_lists(log, encoding, wanted, lists, arrays)
     _report_unknown_ids(samples, wanted, path, notes)
-    return ScoringRows(notes, Requests.of(samples, "scored", wanted), wanted, is_sequential)
+    return ScoringRows(notes, kept, Requests.of(samples, "scored", wanted), wanted, is_sequential)
+
+
+def _set_aside(log: Relation, names: Sequence[str], path: Path) -> Iterator[tuple[str, ...]]:
+    """The rows' cells before anything is joined to them, with bars between a list's members."""
+    if not names:
+        return iter(())
+    cells = [log[log.require(name, "Choose others with --keep.", [SCORED])] for name in names]
+    texts = (f"replace(coalesce({x}, ''), {literal(JOINER)}, '|') AS {x}" for x in cells)
+    query = f"SELECT {', '.join(texts)} FROM {log.only(SCORED).name} ORDER BY row"
+    with pa.ipc.new_stream(path, pa.schema([(x, pa.string()) for x in cells])) as file:
+        for batch in stream(log.db, query):
+            file.write(batch)
+
+    def rows() -> Iterator[tuple[str, ...]]:
+        with pa.ipc.open_stream(path) as file:
+            for batch in file:
+                yield from zip(*(each.to_pylist() for each in batch.columns), strict=True)
+
+    return rows()
 
 
 def _require_request_columns(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ctr_infer.data.options import Data
 from ctr_infer.data.requests.catalogue_file import offered_rows, read_catalogue
 from ctr_infer.errors import InputError
 from ctr_infer.export.retrieval.index import MOST_QUERIES, write_index
@@ -23,15 +24,15 @@ PROBING_HISTORY = 10
 
 def reindex(
     bundle: str | Path,
-    items: str | Path,
+    items: Data,
     out: str | Path | None = None,
     *,
     overwrite: bool = False,
     reporter: Reporter = SILENT,
 ) -> Bundle:
-    """Writes a bundle that recommends exactly the `items` of a file. `out` defaults to `bundle`.
+    """Writes a bundle that recommends exactly the `items` of a file or a table.
 
-    Items that the file no longer has are still understood in a history.
+    `out` defaults to `bundle`. Items that are no longer listed are still understood in a history.
     """
     old, out = Bundle(bundle), Path(out or bundle)
     _check_reindexable(old)
