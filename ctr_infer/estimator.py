@@ -162,8 +162,8 @@ def _as_table(X: Any) -> pa.Table:
     """A DataFrame's columns, without its index. An array's are called x0, x1 and so on."""
     if hasattr(X, "iloc") and X.ndim == 2:  # several times sooner than pyarrow, for a few rows
         columns = [(str(name), values.array) for name, values in X.items()]
-    elif hasattr(X, "columns"):
-        return Frame.of(X, "X").table
+    elif hasattr(X, "columns"):  # polars' own conversion has no views, which pyarrow cannot split
+        return Frame.of(X.to_arrow() if hasattr(X, "to_arrow") else X, "X").table
     elif np.ndim(X) == 2:
         columns = [(f"x{i}", each) for i, each in enumerate(np.asarray(X).T)]
     else:

@@ -43,11 +43,11 @@ class TrainingFlags:
         list[str] | None, _flag("SPEC", "COLUMN, COLUMN=a|b or COLUMN>=4; repeatable.")
     ] = None
     weight: Annotated[str | None, _flag("COLUMN", "How much the row counts.")] = None
-    split: Annotated[str, _flag("HOW", "auto, time, last or random.")] = DataOptions.split
+    split: Annotated[str | None, _flag("HOW", "auto (the default), time, last or random.")] = None
     max_history: Annotated[
         int | None, _flag("N", f"Newest events kept; by default {Schema.max_history}.")
     ] = None
-    negatives: Annotated[int, _flag("N", "Sampled for each event.")] = DataOptions.negatives
+    negatives: Annotated[int | None, _flag("N", "Sampled for each event; by default 1.")] = None
     ignore: Annotated[str | None, _flag("A,B", "Columns to leave out.")] = None
     known_before: Annotated[str | None, _flag("A,B", "Known in a request; no outcomes.")] = None
     categories: Annotated[str | None, _flag("A,B", "Numbers that are only codes.")] = None

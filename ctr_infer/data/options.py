@@ -46,9 +46,9 @@ class DataOptions:
     time: str | None = None
     label: str | Sequence[str] | None = None  # one or several of "click", "liked:rating>=4", ...
     weight: str | None = None
-    split: str = "auto"
+    split: str | None = None  # one of SPLITS; by default "auto", or that of the run in --init-from
     max_history: int | None = None  # by default Schema's, or that of the run in --init-from
-    negatives: int = 1  # sampled for each positive of an event log
+    negatives: int | None = None  # sampled for each positive of an event log; by default 1
     categories: Sequence[str] = ()  # columns of numbers that are only codes
     user_columns: Sequence[str] = ()  # the user's, besides those that are inferred to be
     missing: Sequence[str] = ()  # what stands for a missing number, such as "-1"
@@ -60,7 +60,7 @@ class DataOptions:
     known_before: Sequence[str] = ()  # columns that a request has, though they look like outcomes
 
     def __post_init__(self) -> None:
-        if self.split not in SPLITS:
+        if self.split not in (None, *SPLITS):
             raise InputError(f"--split is {self.split!r}. Use one of {', '.join(SPLITS)}.")
         for name in ("max_history", "negatives", "min_count", "max_vocabulary"):
             if (count := getattr(self, name)) is not None and count < 1:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from shutil import copyfile
@@ -69,6 +70,9 @@ def read(
     """Prepares the data, and reports how it was understood."""
     reporter.begin("Reading the data")
     known = earlier.knowledge() if earlier else {}
+    if process_group.size() > 1:  # one prepares for its machine, in a cache that ends with the run
+        shared = process_group.of_local_rank_zero(scratch / "cache")
+        data = replace(data, cache=data.cache or shared)
     dataset = process_group.local_rank_zero_first(
         partial(load_dataset, data, scratch / "data", seed=seed, **known)
     )

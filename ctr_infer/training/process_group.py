@@ -78,6 +78,11 @@ def local_rank_zero_first(work: Callable[[], T]) -> T:
     return result
 
 
+def of_local_rank_zero(value: T) -> T:
+    """The value of the first member on this machine."""
+    return gather(value)[_rank - local_rank()] if _size > 1 else value
+
+
 def share(items: Sequence[T]) -> Sequence[T]:
     return items[_rank::_size]
 

@@ -40,7 +40,7 @@ class EarlierRun:
         own = {
             name: self.manifest["identity"][f"options.{name}"]
             for name in ("split", "negatives", "min_count", "max_vocabulary")
-            if getattr(given, name) == getattr(DataOptions, name)
+            if getattr(given, name) is None
         }
         return replace(given, **own)
 

@@ -199,7 +199,7 @@ def test_a_new_catalogue_adds_and_removes_items_with_no_training(
         ("two-tower", "item_id\n7\n", "no column 'category_id'"),
         ("two-tower", "item_id,category_id\n", "lists no item"),
         ("two-tower", "item_id,category_id\nx,1\n", "none of the model's items"),
-        ("two-tower", "item_id,category_id\n9,9\n007,7\n", "'007' where the model has '7'"),
+        ("two-tower", "item_id,category_id\n9,9\n007,7\n", "respelt, such as '007' for '7'"),
         ("two-tower", "item_id,category_id\n7,C7\n", "'category_id' that the model does not"),
     ],
 )

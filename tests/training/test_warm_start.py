@@ -115,3 +115,11 @@ def test_the_earlier_runs_bounds_on_vocabularies_still_hold(small_log, new_day, 
     monday = train("lr", tmp_path / "monday", data, options=options)
     tuesday = train("lr", tmp_path / "tuesday", new_day, options=continuing(monday, epochs=0))
     assert len(tuesday.encoding.item_vocabulary.ids) == 30
+
+
+def test_a_default_that_is_given_wins_over_the_earlier_runs_choice(new_day, tmp_path):
+    chosen = replace(new_day, split="random", negatives=3)
+    train("lr", tmp_path / "run", chosen, options=TrainingOptions(epochs=1))
+    earlier, given = EarlierRun(tmp_path / "run"), replace(new_day, split="auto", negatives=1)
+    assert earlier.data_options(new_day) == chosen
+    assert earlier.data_options(given) == given

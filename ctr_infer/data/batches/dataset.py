@@ -110,7 +110,7 @@ class Dataset:
         if part != Part.TRAIN:
             return Split(Requests(samples), self._sampler(part), 1, seed + part)
         return Split(
-            Requests(samples), self._sampler(part), self._options.negatives, seed, self._recent
+            Requests(samples), self._sampler(part), self._options.negatives or 1, seed, self._recent
         )
 
     def _sampler(self, part: Part) -> NewToUser:

@@ -142,7 +142,7 @@ def _check_options(log: Relation, schema: Schema, options: DataOptions) -> None:
             f"{both.pop()} is both --valid and --test, but rows that choose the model cannot test "
             "it. Leave out --test."
         )
-    if schema.label and options.negatives != DataOptions.negatives:
+    if schema.label and options.negatives not in (None, 1):
         raise InputError(
             f"{log.path} has its own negatives in {schema.label!r}. Leave out --negatives."
         )

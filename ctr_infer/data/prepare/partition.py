@@ -63,7 +63,7 @@ def partition(
 
 
 def split_method(schema: Schema, options: DataOptions, is_clock: bool) -> str:
-    if options.split != "auto":
+    if options.split and options.split != "auto":
         return options.split
     if not schema.layout.is_log and not schema.time:
         return "random"

@@ -50,9 +50,6 @@ class Frame:
     def __str__(self) -> str:
         return self.name
 
-    def __deepcopy__(self, memo: object) -> Self:
-        return self  # it cannot change
-
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
         return self.table.__arrow_c_stream__(requested_schema)
 

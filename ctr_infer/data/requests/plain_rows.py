@@ -38,20 +38,24 @@ def _plain(cells: pa.Array, column: Column) -> pa.Array | None:
     if pa.types.is_dictionary(cells.type):
         cells = cells.cast(pa.dictionary(cells.type.index_type, _flat(cells.type.value_type)))
         cells = cells.dictionary_decode()
+    if column.kind not in (Kind.NUMBER, Kind.CATEGORY, Kind.LIST):
+        return None
+    if cells.null_count == len(cells):  # whichever type it was given
+        return pa.nulls(len(cells), pa.float64() if column.kind == Kind.NUMBER else pa.string())
     if cells.type == pa.float32():  # 0.1 is the id or the marker 0.1, not 0.10000000149
         cells = cells.cast(pa.string()).cast(pa.float64())
     dtype = _flat(cells.type)
-    is_number = pa.types.is_integer(dtype) or dtype in (pa.float64(), pa.null())
+    is_number = pa.types.is_integer(dtype) or dtype == pa.float64()
     if column.kind == Kind.NUMBER:
         return cells.cast(pa.float64(), safe=False) if is_number else None
     if column.kind == Kind.CATEGORY and (is_number or dtype == pa.bool_()):
         return cells
     if column.kind == Kind.LIST and isinstance(dtype, pa.ListType | pa.LargeListType):
-        is_of_ids = pa.types.is_integer(dtype.value_type) or _flat(dtype.value_type) == pa.string()
+        member = _flat(dtype.value_type)
+        is_of_ids = pa.types.is_integer(member) or member in (pa.string(), pa.null())
         if is_of_ids and not cells.values.null_count:
             return pc.binary_join(cells.cast(pa.list_(pa.string())), JOINER)
-    is_text = column.kind in (Kind.CATEGORY, Kind.LIST) and dtype == pa.string()
-    return cells.cast(dtype) if is_text else None
+    return cells.cast(dtype) if dtype == pa.string() else None
 
 
 def _flat(dtype: pa.DataType) -> pa.DataType:
