@@ -2,6 +2,7 @@
 
 MAX_HISTORY = 10_000  # events that a model reads; of a longer history it keeps the newest
 MAX_CANDIDATES = 100_000  # for one user in one request
+CANDIDATES = 200  # that a retriever hands to a ranker, unless told otherwise
 MAX_COLUMNS = 1000  # in the files of one log
 MAX_FIELD_BYTES = 1 << 22
 MAX_LINE_BYTES = 1 << 24

@@ -13,9 +13,10 @@ from ctr_infer.cli.command import interrupted_when_stopped, run_command
 from ctr_infer.cli.terminal import Terminal, print_table
 from ctr_infer.data.requests.catalogue_file import read_item_ids
 from ctr_infer.errors import InputError
+from ctr_infer.limits import CANDIDATES
 from ctr_infer.retrieving import retrieve_file
 from ctr_infer.runtime.ranker import Ranker
-from ctr_infer.runtime.recommender import CANDIDATES, Recommender
+from ctr_infer.runtime.recommender import Recommender
 from ctr_infer.runtime.retriever import Retriever
 from ctr_infer.schema import UNKNOWN, Group, Role
 

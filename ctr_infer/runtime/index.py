@@ -102,7 +102,8 @@ class ClusteredIndex(Index):
             by_centre, by_centre.d, len(centres), by_centre.metric_type
         )
         add_preassigned(self._lists, np.ascontiguousarray(vectors), clusters.astype(np.int64))
-        self._probes, self._faiss = probes, faiss
+        self._probes = probes
+        self._faiss: Any = faiss
 
     def search_many(
         self,

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ctr_infer.errors import InputError
+from ctr_infer.limits import CANDIDATES
 from ctr_infer.runtime.ranker import Ranker
 from ctr_infer.runtime.request import Values
 from ctr_infer.runtime.retriever import Filter, Retriever, Top, check_count
 from ctr_infer.schema import FIRST_ID, Group, Role, Schema
 from ctr_infer.storage.arrays import Arrays
 
-CANDIDATES = 200
 LARGEST_WEIGHT = 1e30  # so that a sum stays within float32
 
 

@@ -1,6 +1,5 @@
 """The routes."""
 
-from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -9,20 +8,20 @@ from starlette.exceptions import HTTPException
 from starlette.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
-from ctr_infer.runtime.served import Served
-from ctr_infer.serving.inference import VERSION, Graph
+from ctr_infer.serving.inference import VERSION
 from ctr_infer.serving.messages import (
     ErrorResponse,
     InferRequest,
     error_response,
 )
 from ctr_infer.serving.metrics import ServerMetrics
+from ctr_infer.serving.models import InService
 from ctr_infer.serving.openapi import in_path, request_schemas, takes
-from ctr_infer.serving.raw_ids import ROUTES, RawRoute
+from ctr_infer.serving.raw_ids import RawRoute, routes_of
 from ctr_infer.serving.worker import Worker
 
 
-def create_app(name: str, model: Served) -> FastAPI:
+def create_app(name: str, service: InService, max_wait: float) -> FastAPI:
     app = FastAPI(
         title=name,
         version=version("ctr-infer"),
@@ -31,12 +30,14 @@ def create_app(name: str, model: Served) -> FastAPI:
         redirect_slashes=False,
         # No variable in the environment may start an exporter.
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
-        responses={"4XX": {"model": ErrorResponse}},
+        responses={"4XX": {"model": ErrorResponse}, 503: {"model": ErrorResponse}},
     )
-    graph, metrics = Graph(name, model.session), ServerMetrics(name)
-    worker, raw = Worker(metrics), ROUTES[model.task]
-    _add_raw_ids(app, model, raw, worker)
-    _add_protocol(app, graph, worker)
+    metrics = ServerMetrics(name, service)
+    worker, names = Worker(metrics, max_wait), []
+    for route in routes_of(service.models):
+        _add_raw_ids(app, service, route, worker)
+        names.append(f"/{route.name}")
+    _add_protocol(app, name, service, worker)
     app.get("/metrics", response_class=PlainTextResponse)(metrics.response)
 
     @app.exception_handler(HTTPException)
@@ -48,17 +49,25 @@ def create_app(name: str, model: Served) -> FastAPI:
         return error_response(HTTPException(500, "the server failed; its log has the cause"))
 
     async def no_route(scope: Scope, receive: Receive, send: Send) -> None:
-        advice = f"raw ids go to /{raw.name}, and /openapi.json lists the rest"
+        advice = f"raw ids go to {' or '.join(names)}, and /openapi.json lists the rest"
         raise HTTPException(404, f"there is no route {scope['path']}; {advice}")
 
+    def describe() -> dict[str, Any]:
+        """With the columns of the models that are in service now."""
+        description = FastAPI.openapi(app)
+        description["components"]["schemas"] |= request_schemas(service.models)
+        return description
+
     app.router.default = no_route
-    app.openapi()["components"]["schemas"] |= request_schemas(raw.request, model.bundle, graph)
+    app.openapi = describe  # type: ignore[method-assign]
     return app
 
 
-def _add_raw_ids(app: FastAPI, model: Served, route: RawRoute, worker: Worker) -> None:
+def _add_raw_ids(app: FastAPI, service: InService, route: RawRoute, worker: Worker) -> None:
     async def raw_ids(request: Request) -> Response:
-        return await worker.answer(route.name, request, partial(route.answer, model))
+        return await worker.answer(
+            route.name, request, lambda *each: route.answer(service.models, *each)
+        )
 
     app.post(
         f"/{route.name}",
@@ -69,34 +78,36 @@ def _add_raw_ids(app: FastAPI, model: Served, route: RawRoute, worker: Worker) -
     )(raw_ids)
 
 
-def _add_protocol(app: FastAPI, graph: Graph, worker: Worker) -> None:
+def _add_protocol(app: FastAPI, name: str, service: InService, worker: Worker) -> None:
     """The Open Inference Protocol."""
 
     def check_model(request: Request) -> None:
         asked = {"version": VERSION, **request.path_params}
-        if asked != {"version": VERSION, "model": graph.name}:
+        if asked != {"version": VERSION, "model": name}:
             raise HTTPException(
                 404,
                 f"there is no version {asked['version']!r} of a model {asked['model']!r}; "
-                f"this server has version {VERSION} of {graph.name!r}",
+                f"this server has version {VERSION} of {name!r}",
             )
 
     async def infer(request: Request) -> Response:
         """Runs the graph on tensors, given as JSON or by the binary tensor extension."""
         check_model(request)
-        return await worker.answer("infer", request, partial(graph.infer, headers=request.headers))
+        return await worker.answer(
+            "infer", request, lambda body, _: service.models.endpoint.infer(body, request.headers)
+        )
 
     async def model_metadata(request: Request) -> dict[str, Any]:
         check_model(request)
-        return graph.metadata()
+        return service.models.endpoint.metadata()
 
     async def model_ready(request: Request) -> dict[str, Any]:
         check_model(request)
-        return {"name": graph.name, "ready": True}
+        return {"name": name, "ready": True}
 
     for path, values in (
-        ("/v2/models/{model}", {"model": graph.name}),
-        ("/v2/models/{model}/versions/{version}", {"model": graph.name, "version": VERSION}),
+        ("/v2/models/{model}", {"model": name}),
+        ("/v2/models/{model}/versions/{version}", {"model": name, "version": VERSION}),
     ):
         parameters = in_path(values)
         app.post(f"{path}/infer", openapi_extra=parameters | takes(InferRequest))(infer)

@@ -1,9 +1,10 @@
 """Reading and decompressing a request's body, within the limits."""
 
 import asyncio
+import time
 import zlib
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -23,12 +24,22 @@ class Bodies:
         self._room = asyncio.Semaphore(LARGE_BODIES)
 
     @asynccontextmanager
-    async def hold(self, request: Request) -> AsyncIterator[bytes]:
+    async def hold(self, request: Request, patience: float) -> AsyncIterator[tuple[bytes, float]]:
+        """The body, and the seconds left after waiting for room. With none, `TimeoutError`."""
         declared = request.headers.get("content-length")  # a chunked body has none
         if declared and int(declared) > MAX_BODY_BYTES:
             raise _too_large("the body")
-        async with nullcontext() if declared and int(declared) <= SMALL_BYTES else self._room:
-            yield await _read(request)
+        if declared and int(declared) <= SMALL_BYTES:
+            yield await _read(request), patience
+            return
+        deadline = time.monotonic() + patience
+        async with asyncio.timeout(patience):
+            await self._room.acquire()
+        try:
+            patience = deadline - time.monotonic()  # the upload itself is the client's time
+            yield await _read(request), patience
+        finally:
+            self._room.release()
 
 
 async def _read(request: Request) -> bytes:

@@ -2,14 +2,12 @@
 
 from typing import Any
 
-import numpy as np
-from onnxruntime import InferenceSession
 from pydantic_core import to_json
 from starlette.datastructures import Headers
 from starlette.responses import Response
 
 from ctr_infer.errors import InputError
-from ctr_infer.runtime.session import scorer
+from ctr_infer.runtime.served import Served
 from ctr_infer.serving.limits import check_size
 from ctr_infer.serving.messages import InferInput, InferRequest, OutputParameters, json_response
 from ctr_infer.serving.tensors import Tensor
@@ -19,12 +17,12 @@ JSON_LENGTH = "Inference-Header-Content-Length"  # binary tensors follow that ma
 VERSION = "1"  # the only one, as in a Triton repository
 
 
-class Graph:
-    def __init__(self, name: str, session: InferenceSession) -> None:
-        self.name = name
-        self.inputs = {each.name: Tensor.of(each) for each in session.get_inputs()}
-        (self.output,) = map(Tensor.of, session.get_outputs())
-        self._run = scorer(session)
+class Endpoint:
+    def __init__(self, name: str, model: Served) -> None:
+        self.name, self._graph = name, model.graph
+        self.inputs = {each.name: Tensor.of(each) for each in model.session.get_inputs()}
+        self.outputs = {each.name: Tensor.of(each) for each in model.session.get_outputs()}
+        self._parameters = {"checksum": model.bundle.checksum}
 
     def metadata(self) -> dict[str, Any]:
         return {
@@ -32,26 +30,31 @@ class Graph:
             "versions": [VERSION],
             "platform": "onnxruntime_onnx",
             "inputs": [each.metadata() for each in self.inputs.values()],
-            "outputs": [self.output.metadata()],
+            "outputs": [each.metadata() for each in self.outputs.values()],
+            "parameters": self._parameters,
         }
 
     def infer(self, body: bytes, headers: Headers) -> Response:
         split = _json_length(headers.get(JSON_LENGTH), len(body))
         request = InferRequest.parse(body[:split])
-        binary = self._wants_binary(request)
+        wanted = self._wanted(request)
         self._check(request.inputs)
-        return self._response(request, self._run(self._arrays(request.inputs, body, split)), binary)
+        return self._response(
+            request, self._graph.run(self._arrays(request.inputs, body, split)), wanted
+        )
 
-    def _wants_binary(self, request: InferRequest) -> bool:
+    def _wanted(self, request: InferRequest) -> dict[str, bool]:
+        """The outputs to give, and whether each is to be binary."""
         binary = bool(request.parameters and request.parameters.binary_data_output)
+        wanted = {}
         for output in request.outputs or ():
-            if output.name != self.output.name:
-                raise InputError(f"the model's output is {self.output.name}, not {output.name!r}")
+            if output.name not in self.outputs:
+                raise InputError(f"the model gives {', '.join(self.outputs)}, not {output.name!r}")
             own = output.parameters or OutputParameters()
             if own.classification or own.shared_memory_region:
                 raise InputError("the classification and shared memory extensions are not offered")
-            binary = binary if own.binary_data is None else own.binary_data
-        return binary
+            wanted[output.name] = binary if own.binary_data is None else own.binary_data
+        return wanted or dict.fromkeys(self.outputs, binary)
 
     def _check(self, inputs: list[InferInput]) -> None:
         """Names, types and shapes, before any data is read."""
@@ -85,18 +88,27 @@ class Graph:
             raise InputError(f"{len(body) - start} bytes of binary data belong to no input")
         return arrays
 
-    def _response(self, request: InferRequest, result: np.ndarray, binary: bool) -> Response:
-        output = self.output.metadata() | {"shape": result.shape}
-        fields = {"model_name": self.name, "model_version": VERSION, "outputs": [output]}
+    def _response(
+        self, request: InferRequest, results: Arrays, wanted: dict[str, bool]
+    ) -> Response:
+        outputs, tensors = [], []
+        for name, is_binary in wanted.items():
+            result = results[name]
+            outputs.append(output := self.outputs[name].metadata() | {"shape": result.shape})
+            if is_binary:
+                output["parameters"] = {"binary_data_size": result.nbytes}
+                tensors.append(result.tobytes())
+            else:
+                output["data"] = result.ravel().tolist()
+        fields: dict[str, Any] = {"model_name": self.name, "model_version": VERSION}
+        fields |= {"parameters": self._parameters, "outputs": outputs}
         if request.id is not None:
             fields["id"] = request.id
-        if not binary:
-            output["data"] = result.ravel().tolist()
+        if not tensors:
             return json_response(fields)
-        output["parameters"] = {"binary_data_size": result.nbytes}
-        text = to_json(fields)
+        text = to_json(fields, inf_nan_mode="null")
         headers = {JSON_LENGTH: str(len(text))}
-        return Response(text + result.tobytes(), 200, headers, "application/octet-stream")
+        return Response(b"".join([text, *tensors]), 200, headers, "application/octet-stream")
 
 
 def _json_length(header: str | None, most: int) -> int:

@@ -7,6 +7,9 @@ from ctr_infer.limits import MAX_CANDIDATES, MAX_HISTORY
 
 MAX_BODY_BYTES = 4 * 2**20  # as sent, and again once decompressed
 MAX_BODY_SECONDS = 10
+MAX_SILENT_SECONDS = (
+    10  # from a connection's opening, or a request's first byte, to its headers' end
+)
 MAX_HEADER_BYTES = 2**16
 MAX_USERS = 4096
 MAX_LISTED = 1_000_000  # about what a body holds, unless another axis is empty

@@ -63,7 +63,14 @@ class ScoreRequest(UserRequest):
     candidates: Columns
 
 
-class ScoreResponse(Message):
+class Answer(Message):
+    checksum: str = Field(description="That of the bundle that answered.")
+    unknown_ids: dict[str, int] = Field(description="By input, if the model lacks any.")
+
+
+class ScoreResponse(Answer):
+    """A model of several labels also gives each output, as `score` and `score.<name>`."""
+
     scores: list[float | None] = Field(description="In the candidates' order.")
 
 
@@ -71,12 +78,28 @@ class RetrieveRequest(UserRequest):
     """The arguments of `Retriever.top`."""
 
     k: int = Field(default=10, ge=1, le=MAX_CANDIDATES)
-    keep_seen: bool = False
+    keep_seen: bool | None = Field(default=None, description="By default, the bundle's `repeats`.")
+    only: list[Any] | None = Field(default=None, description="The ids to choose among.")
+    exclude: list[Any] | None = Field(default=None, description="The ids to leave out.")
 
 
-class RetrieveResponse(Message):
+class RetrieveResponse(Answer):
     items: list[str] = Field(description="Best first.")
     scores: list[float | None]
+
+
+class RecommendRequest(RetrieveRequest):
+    """The arguments of `Recommender.top`."""
+
+    weights: Annotated[dict[str, float], FEW] | None = Field(
+        default=None, description="Each label's weight in the order. By default, the first's is 1."
+    )
+
+
+class RecommendResponse(RetrieveResponse):
+    """A ranker of several labels also gives each output, as `score` and `score.<name>`."""
+
+    ranker: Answer
 
 
 class ErrorResponse(Message):

@@ -1,16 +1,17 @@
 """Describes the bodies of the routes that parse their own, with this bundle's columns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
 from ctr_infer.limits import MAX_CANDIDATES, MAX_HISTORY
-from ctr_infer.runtime.bundle import Bundle
 from ctr_infer.runtime.request import ARGUMENT
-from ctr_infer.schema import Group, Kind
-from ctr_infer.serving.inference import Graph
-from ctr_infer.serving.messages import InferRequest, Message, UserRequest
+from ctr_infer.schema import Group, Input, Kind
+from ctr_infer.serving.inference import Endpoint
+from ctr_infer.serving.messages import InferRequest, Message
+from ctr_infer.serving.models import Models
+from ctr_infer.serving.raw_ids import routes_of
 
 Json = dict[str, Any]
 
@@ -37,35 +38,36 @@ def in_path(values: Mapping[str, str]) -> Json:
     return {"parameters": [each | {"in": "path", "required": True} for each in described]}
 
 
-def request_schemas(raw: type[UserRequest], bundle: Bundle, graph: Graph) -> Json:
+def request_schemas(models: Models) -> Json:
     """What `takes` refers to."""
-    _, top = models_json_schema(
-        [(raw, "validation"), (InferRequest, "validation")], ref_template=REFERENCE
-    )
-    schemas = top["$defs"]
-    own = schemas[raw.__name__]
-    used = {ARGUMENT[each.group]: each.group for each in bundle.inputs}
-    own["properties"] |= {name: _argument(bundle, group) for name, group in used.items()}
-    own["required"] = list(used)
-    schemas[InferRequest.__name__]["examples"] = [{"inputs": _smallest_inputs(graph)}]
+    routes = routes_of(models)
+    messages: list[type[Message]] = [InferRequest, *(route.request for route in routes)]
+    _, top = models_json_schema([(each, "validation") for each in messages], ref_template=REFERENCE)
+    schemas, item = top["$defs"], models.model.bundle.schema.item
+    for route in routes:
+        own = schemas[route.request.__name__]
+        used = {ARGUMENT[each.group]: each.group for each in route.inputs}
+        own["properties"] |= {n: _argument(route.inputs, item, group) for n, group in used.items()}
+        own["required"] = list(used)
+    schemas[InferRequest.__name__]["examples"] = [{"inputs": _smallest_inputs(models.endpoint)}]
     return schemas
 
 
-def _argument(bundle: Bundle, group: Group) -> Json:
-    values = {e.column.name: VALUES[e.column.kind] for e in bundle.inputs if e.group == group}
+def _argument(inputs: Sequence[Input], item: str, group: Group) -> Json:
+    values = {e.column.name: VALUES[e.column.kind] for e in inputs if e.group == group}
     needed = list(values)
     if group in LONGEST:
-        values |= {bundle.schema.item: ID} if bundle.schema.item else {}
+        values |= {item: ID} if item else {}
         lists = {"type": "array", "maxItems": LONGEST[group]}
         values = {name: lists | {"items": value} for name, value in values.items()}
         # A history may be {}, and a candidate's column may be in the context.
-        needed = [bundle.schema.item] if group == Group.CANDIDATE and bundle.schema.item else []
+        needed = [item] if group == Group.CANDIDATE and item else []
     return {"type": "object", "properties": values, "required": needed}
 
 
-def _smallest_inputs(graph: Graph) -> list[Json]:
+def _smallest_inputs(endpoint: Endpoint) -> list[Json]:
     return [
         each.metadata()
         | {"shape": [1] * len(each.axes), "data": ["1" if each.datatype == "BYTES" else 1]}
-        for each in graph.inputs.values()
+        for each in endpoint.inputs.values()
     ]

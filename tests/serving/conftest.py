@@ -1,16 +1,21 @@
 """Real `ctr-serve` processes, on loopback ports that the system picks."""
 
+import errno
 import json
+import os
+import signal
 import socket
 import subprocess
 import sys
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
 import numpy as np
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from ctr_infer import DataOptions, Ranker, TrainingOptions, export_run, train
 
@@ -53,12 +58,38 @@ class Server:
     def ask(self, *request):
         return self.answer(self.send(*request))
 
+    def metrics(self, *labels):
+        """Each sample's value, by its name and its values of these labels."""
+        families = text_string_to_metric_families(self.ask("/metrics").body.decode())
+        samples = [sample for family in families for sample in family.samples]
+        assert {each.labels["model"] for each in samples} == {self.name}
+        return {(each.name, *map(each.labels.get, labels)): each.value for each in samples}
+
+    def workers(self):
+        children = Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text()
+        commands = {pid: Path(f"/proc/{pid}/cmdline").read_text() for pid in children.split()}
+        return [int(pid) for pid, command in commands.items() if "spawn_main" in command]
+
+    @staticmethod
+    @contextmanager
+    def paused(worker):
+        os.kill(worker, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(worker, signal.SIGCONT)
+
+    def refuses_connections(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == errno.ECONNREFUSED
+
 
 @pytest.fixture(scope="session")
 def serving():
     @contextmanager
-    def serving(folder, *flags, start=("-m", "ctr_infer.cli.serve"), **options):
-        command = [sys.executable, *start, folder, "--port", "0", *flags]
+    def serving(folder, *flags, start=(sys.executable, "-m", "ctr_infer.cli.serve"), **options):
+        # So patient that a busy machine makes no test's requests look like overload.
+        command = [*start, folder, "--port", "0", "--max-wait", "60", *flags]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
             try:
                 yield Server(process, folder.name)

@@ -76,7 +76,7 @@ def test_stalled_large_bodies_time_out_in_turn_and_never_hold_up_a_small_one(mon
 
         scope = {"type": "http", "headers": [(b"content-length", b"%d" % length)]}
         try:
-            async with bodies.hold(Request(scope, receive)) as body:
+            async with bodies.hold(Request(scope, receive), 60) as (body, _):
                 assert body == b"{}"
         except HTTPException as error:
             events.append(f"{name} gets {error.status_code}")

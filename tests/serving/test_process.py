@@ -4,16 +4,13 @@ import errno
 import json
 import os
 import re
-import signal
 import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from ctr_infer.cli.serve import main
 
@@ -42,42 +39,12 @@ def heavy(good):
     return good | {"history": {"item_id": [3] * 50}, "candidates": {"item_id": [5] * 4000}}
 
 
-def metrics(server):
-    families = text_string_to_metric_families(server.ask("/metrics").body.decode())
-    samples = [sample for family in families for sample in family.samples]
-    assert {each.labels["model"] for each in samples} == {server.name}
-    return {
-        (each.name, each.labels.get("route"), each.labels.get("status")): each.value
-        for each in samples
-    }
-
-
-def workers_of(server):
-    children = Path(f"/proc/{server.process.pid}/task/{server.process.pid}/children").read_text()
-    commands = {pid: Path(f"/proc/{pid}/cmdline").read_text() for pid in children.split()}
-    return [int(pid) for pid, command in commands.items() if "spawn_main" in command]
-
-
-@contextmanager
-def paused(pid):
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.kill(pid, signal.SIGCONT)
-
-
-def refuses_connections(server):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", server.port)) == errno.ECONNREFUSED
-
-
 def check_that_sigterm_finishes_requests(server, ranker, good, heavy):
     body = json.dumps(good).encode()
     computing = [server.send("/score", heavy) for _ in range(3)]
     uploading = server.send("/score", body[:10], {"Content-Length": len(body)})
     server.process.terminate()
-    assert any(refuses_connections(server) or time.sleep(0.1) for _ in range(500))
+    assert any(server.refuses_connections() or time.sleep(0.1) for _ in range(500))
     uploading.send(body[10:])
     assert server.answer(uploading).json["scores"] == ranker.score(**good).tolist()
     expected = ranker.score(**heavy).tolist()
@@ -86,7 +53,9 @@ def check_that_sigterm_finishes_requests(server, ranker, good, heavy):
 
 
 def test_one_worker_stays_to_itself_and_finishes_its_requests(serving, bundle, ranker, good, heavy):
-    with serving(bundle.folder, start=("-c", WATCHED), stderr=subprocess.PIPE) as server:
+    with serving(
+        bundle.folder, start=(sys.executable, "-c", WATCHED), stderr=subprocess.PIPE
+    ) as server:
         assert server.announcement == f"Serving {server.name} at http://{server.address}\n"
         for path in "/v2", server.model, "/metrics", "/openapi.json":
             assert server.ask(path).status == 200
@@ -94,7 +63,7 @@ def test_one_worker_stays_to_itself_and_finishes_its_requests(serving, bundle, r
         assert [server.ask("/score", each).status for each in (good, good, {})] == [200, 200, 400]
         server.send("/score", b"{", {"Content-Length": 9}).close()  # leaves nothing in the log
 
-        counts = metrics(server)
+        counts = server.metrics("route", "status")
         assert counts["ctr_requests_total", "score", "200"] == 2
         assert counts["ctr_requests_total", "score", "400"] == 1
         waited = counts["ctr_request_seconds_sum", "score", None]
@@ -118,12 +87,12 @@ def test_workers_share_their_metrics_and_finish_their_requests(
 ):
     with serving(bundle.folder, "--workers", "2", env=os.environ | {"TMPDIR": tmp_path}) as server:
         assert server.ask("/v2/health/ready").status == 200
-        first, second = workers_of(server)
+        first, second = server.workers()
         for idle, total in (first, 3), (second, 6), (first, 9):
-            with paused(idle):
+            with server.paused(idle):
                 for _ in range(3):
                     assert server.ask("/score", good).json["scores"] == [*ranker.score(**good)]
-                counts = metrics(server)
+                counts = server.metrics("route", "status")
             assert counts["ctr_requests_total", "score", "200"] == total
             assert counts["ctr_request_seconds_count", "score", None] == total
         check_that_sigterm_finishes_requests(server, ranker, good, heavy)
@@ -137,6 +106,8 @@ def test_workers_share_their_metrics_and_finish_their_requests(
         (["nowhere", "--workers", "2"], "there is no folder nowhere"),
         ([".", "--device", "tpu"], "the device must be"),
         ([".", "--host", ""], "the host is empty"),
+        ([".", "--rank-with", "."], ". holds a ranking model, where a retrieval one is needed"),
+        ([".", "--candidates", "5"], "--candidates goes with --rank-with"),
         (["."], os.strerror(errno.EADDRINUSE)),
     ],
 )

@@ -157,6 +157,7 @@ def test_json_may_be_nested_and_null_is_a_missing_number(server, ranker, arrays,
     assert server.ask(f"{server.model}/infer", {"inputs": [*inputs.values()]}).json == {
         "model_name": server.name,
         "model_version": "1",
+        "parameters": {"checksum": ranker.bundle.checksum},
         "outputs": [{"name": "score", "datatype": "FP32", "shape": [2, 9], "data": scores}],
     }
 

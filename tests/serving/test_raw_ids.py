@@ -7,21 +7,75 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from ctr_infer import Retriever
+from ctr_infer import Ranker, Recommender, Retriever
 from ctr_infer.bench.requests import random_request
 
 
 def test_scores_are_rankers(server, ranker, good):
-    assert server.ask("/score", good).json == {"scores": ranker.score(**good).tolist()}
+    assert server.ask("/score", good).json == {
+        "scores": ranker.score(**good).tolist(),
+        "checksum": json.loads((ranker.bundle.folder / "manifest.json").read_text())["checksum"],
+        "unknown_ids": {"candidate.item_id": 2},
+    }
 
 
-@pytest.mark.parametrize("options", [{}, {"k": 3}, {"k": 100_000, "keep_seen": True}])
+def test_metrics_count_the_ids_and_the_unknown_among_them(server, ranker, good):
+    def counts():
+        assert server.ask("/score", good).status == 200
+        metrics, key = (
+            server.metrics("checksum", "input"),
+            (ranker.bundle.checksum, "candidate.item_id"),
+        )
+        return np.array(
+            [metrics[name, *key] for name in ("ctr_ids_total", "ctr_unknown_ids_total")]
+        )
+
+    assert (-counts() + counts()).tolist() == [4, 2]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"k": 3},
+        {"k": 100_000, "keep_seen": True},
+        {"only": [*range(40)], "exclude": ["3", "?"]},
+    ],
+)
 def test_items_are_retrievers(retrieval_server, bundle_of, options):
     retriever = Retriever(bundle_of("sdm").folder)
     request = {"history": {"item_id": retriever.top(history={})[0]}} | options
     items, scores = retriever.top(**request)
     answer = retrieval_server.ask("/retrieve", request)
-    assert answer.json == {"items": items, "scores": scores.tolist()}
+    about = {"checksum": retriever.bundle.checksum, "unknown_ids": {}}
+    assert answer.json == {"items": items, "scores": scores.tolist()} | about
+
+
+def test_a_ranker_adds_the_route_of_the_whole_recommender(serving, stored_bundle):
+    retriever, ranker = Retriever(stored_bundle("sdm")), Ranker(stored_bundle("dien"))
+    request = json.loads(stored_bundle("sdm").with_suffix(".json").read_text())["request"]
+    flags = "--rank-with", ranker.bundle.folder, "--candidates", "12"
+    request["history"]["item_id"] = ["7", "5", "new"]
+    unknown = {"unknown_ids": {"history.item_id": 1}}
+    with serving(retriever.bundle.folder, *flags) as server:
+        for options in {}, {"k": 3, "keep_seen": True, "only": [*range(12)], "exclude": ["9"]}:
+            items, scores = Recommender(retriever, ranker, 12).top(**request, **options)
+            assert server.ask("/recommend", request | options).json == unknown | {
+                "items": items,
+                "scores": scores.tolist(),
+                "checksum": retriever.bundle.checksum,
+                "ranker": {"checksum": ranker.bundle.checksum} | unknown,
+            }
+        assert server.ask("/retrieve", request).json["items"] == retriever.top(**request)[0]
+        assert server.ask("/recommend", request | {"only": []}).json["items"] == []
+        for cause, change in {
+            "no label 'y'": {"weights": {"y": 1}},
+            "only: Input should be a valid list": {"only": "7"},
+            "exclude: .* is not an id": {"exclude": [["7"]]},
+        }.items():
+            assert re.search(cause, server.ask("/recommend", request | change).json["error"])
+        described = server.ask("/openapi.json").json["components"]["schemas"]["RecommendRequest"]
+        assert "rating" in described["properties"]["history"]["properties"]
 
 
 @pytest.mark.parametrize("k", [0, 100_001, 1.5, True, "3"])
@@ -38,7 +92,7 @@ def test_the_other_tasks_route_points_to_the_right_one(refused, good):
 def test_no_history_and_no_candidates_are_requests_like_any_other(server, ranker, good):
     newcomer = good | {"history": {}}
     assert server.ask("/score", newcomer).json["scores"] == ranker.score(**newcomer).tolist()
-    assert server.ask("/score", good | {"candidates": {"item_id": []}}).json == {"scores": []}
+    assert server.ask("/score", good | {"candidates": {"item_id": []}}).json["scores"] == []
 
 
 def test_each_of_many_connections_gets_its_own_answers(server, ranker):

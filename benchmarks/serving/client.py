@@ -1,7 +1,4 @@
-"""One `ctr-serve` worker under load on loopback, against the same requests served in-process.
-
-Every answer is compared with the in-process one. The exit status is 1 if a target is missed.
-"""
+"""Starts a server on loopback, and sends it requests that were built beforehand."""
 
 import json
 import os
@@ -11,14 +8,13 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import typer
 
 from benchmarks.report import print_markdown
 from ctr_infer import Ranker
@@ -29,9 +25,6 @@ from ctr_infer.storage.arrays import Arrays
 
 CONNECTIONS = 32
 DISTINCT = 101  # a prime, so that an answer on the wrong connection is a wrong answer
-ROUNDS = 10  # the server and the in-process model take turns, so that noise slows both alike
-LEAST_SHARE = 0.6
-MOST_GROWTH_MB = 2
 PATIENCE_SECONDS = 30
 HEALTH_SECONDS = 0.05
 HEALTH = b"GET /v2/health/ready HTTP/1.1\r\nHost: localhost\r\n\r\n"
@@ -109,12 +102,13 @@ class Connection:
 
     def __init__(self, opened: socket.socket) -> None:
         self.socket, self.received, self.number, self.sent_at = opened, b"", 0, 0.0
+        self.status = 0
 
     def send(self, message: bytes, number: int = 0) -> None:
         self.received, self.number, self.sent_at = b"", number, time.perf_counter()
         self.socket.sendall(message)
 
-    def receive(self) -> bytes | None:
+    def receive(self, *, may_be_busy: bool = False) -> bytes | None:
         """The body, once it is whole."""
         if not (more := self.socket.recv(2**16)):
             raise SystemExit("A request was lost: the server closed its connection.")
@@ -123,16 +117,19 @@ class Connection:
         length = re.search(rb"content-length: (\d+)\r\n", self.received)
         if not length or len(body) < int(length[1]):
             return None
-        if not head.startswith(b"HTTP/1.1 200"):
+        self.status = int(head.split(None, 2)[1])
+        if self.status != 200 and not (may_be_busy and self.status == 503):
             raise SystemExit(f"A request was refused: {self.received!r}")
         return body
 
 
-def load(connections: Sequence[Connection], route: Route, count: int, tally: Tally) -> None:
+def load(
+    connections: Sequence[Connection], route: Route, turns: Iterable[int], tally: Tally
+) -> None:
     """Each connection sends again as soon as it is answered. The last one checks health."""
     *senders, probe = connections
     probe.sent_at = 0
-    numbers = (number % DISTINCT for number in range(count))
+    numbers = (number % DISTINCT for number in turns)
     waiting: set[Connection] = set()
 
     def send_next(connection: Connection) -> None:
@@ -163,89 +160,40 @@ def load(connections: Sequence[Connection], route: Route, count: int, tally: Tal
                     send_next(connection)
 
 
+@dataclass
+class Server:
+    process: subprocess.Popen[bytes]
+    port: int
+    stack: ExitStack
+
+    def connect(self, count: int = CONNECTIONS + 1) -> list[Connection]:
+        opened = (socket.create_connection(("127.0.0.1", self.port)) for _ in range(count))
+        return [Connection(self.stack.enter_context(each)) for each in opened]
+
+    def resident_megabytes(self, pid: int | None = None) -> float:
+        pages = Path(f"/proc/{pid or self.process.pid}/statm").read_text().split()[1]
+        return int(pages) * os.sysconf("SC_PAGESIZE") / 1e6
+
+    def cpu_seconds(self) -> float:
+        ticks = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+
 @contextmanager
-def server(bundle: Path) -> Iterator[tuple[int, list[Connection]]]:
-    """Its process id, and connections to it."""
-    command = [sys.executable, "-m", "ctr_infer.cli.serve", str(bundle), "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process, ExitStack() as stack:
+def server(bundle: Path, *flags: str, **options: Any) -> Iterator[Server]:
+    command = [sys.executable, "-m", "ctr_infer.cli.serve", str(bundle), "--port", "0", *flags]
+    with (
+        subprocess.Popen(command, stdout=subprocess.PIPE, **options) as process,
+        ExitStack() as stack,
+    ):
         stack.callback(process.terminate)
-        address = "127.0.0.1", int(process.stdout.readline().rpartition(b":")[2])
-        opened = (socket.create_connection(address) for _ in range(CONNECTIONS + 1))
-        yield process.pid, [Connection(stack.enter_context(each)) for each in opened]
+        yield Server(process, int(process.stdout.readline().rpartition(b":")[2]), stack)
 
 
-def resident_megabytes(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
-
-
-def cpu_seconds(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-
-
-def measure(bundle: Path, route: Route, requests: int) -> tuple[dict[str, Any], bool]:
-    """A column of the report, and whether it meets the targets."""
-    expected = [route.in_process(number) for number in range(DISTINCT)]
-    each_round = requests // ROUNDS
-    requests, calls = each_round * ROUNDS, max(each_round // 4, 1)
-    tally, memory = Tally(), []
-    served = direct = direct_cpu = 0.0
-    with server(bundle) as (pid, connections):
-        load(connections, route, DISTINCT, Tally())  # to warm up
-        cpu_before = cpu_seconds(pid)
-        for _ in range(ROUNDS):
-            start = time.perf_counter()
-            load(connections, route, each_round, tally)
-            middle, own_cpu = time.perf_counter(), time.thread_time()
-            for number in range(calls):
-                route.in_process(number % DISTINCT)
-            direct_cpu += time.thread_time() - own_cpu
-            served, direct = served + middle - start, direct + time.perf_counter() - middle
-            memory.append(resident_megabytes(pid))
-        cpu = cpu_seconds(pid) - cpu_before
-    right = sum(
-        count
-        for (number, body), count in tally.answers.items()
-        if np.array_equal(route.scores_in(body), expected[number])
-    )
-    rate, direct_rate = requests / served, ROUNDS * calls / direct
-    column = {
-        "Right answers": f"{right:,} of {requests:,}",
-        "Requests a second": f"{rate:.0f}",
-        "In-process": f"{direct_rate:.0f}",
-        "Share of in-process": f"{rate / direct_rate:.0%}",
-        "Server's CPU for a request, ms": f"{1e3 * cpu / requests:.2f}",
-        "In-process CPU, ms": f"{1e3 * direct_cpu / (ROUNDS * calls):.2f}",
-        "Latency, median (p99) ms": median_and_tail(tally.latencies),
-        "Health check, median (p99) ms": median_and_tail(tally.health),
-        "Resident MB at 10%, 50% and 100%": ", ".join(f"{memory[i]:.1f}" for i in (0, 4, 9)),
-    }
-    flat = memory[-1] - memory[0] <= MOST_GROWTH_MB
-    return column, right == requests and rate >= LEAST_SHARE * direct_rate and flat
+def report(title: str, rows: dict[str, Any], *, met: bool) -> bool:
+    print_markdown([title, "Met" if met else "Missed"], rows.items())
+    return met
 
 
 def median_and_tail(seconds: Sequence[float]) -> str:
     return "{:.1f} ({:.1f})".format(*1e3 * np.percentile(seconds, [50, 99]))
-
-
-def main(requests: int = 20_000, bundle: Path | None = None) -> None:
-    if bundle is None:
-        from benchmarks.trained import trained_bundle  # imports torch
-
-        bundle = trained_bundle("dien").folder
-    ranker, rng = Ranker(bundle), np.random.default_rng(0)
-    routes = json_route(ranker, rng), binary_route(ranker, rng)
-    columns, met = zip(*(measure(bundle, each, requests) for each in routes), strict=True)
-    print_markdown(
-        [f"One worker, {CONNECTIONS} connections", *(each.name for each in routes)],
-        ([row, *(column[row] for column in columns)] for row in columns[0]),
-    )
-    if not all(met):
-        raise SystemExit(
-            f"Missed: all answers right, {LEAST_SHARE:.0%} of the in-process rate, "
-            f"and at most {MOST_GROWTH_MB} MB of growth."
-        )
-
-
-if __name__ == "__main__":
-    typer.run(main)

@@ -1,0 +1,1 @@
+"""Benchmarks of `ctr-serve`, on loopback, and of the memory that scoring takes."""
