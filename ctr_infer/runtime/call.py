@@ -4,17 +4,15 @@ from collections import defaultdict
 from contextvars import ContextVar
 
 
-class AbandonedError(Exception):
-    """Nobody is waiting for the answer any more."""
-
-
 class Call:
     """Models report to the one that `CALL` holds in their thread, if it holds any."""
 
     def __init__(self) -> None:
-        self.is_abandoned = False  # another thread may set it, and work stops at the next slice
         # By a bundle's checksum and then its input: the ids given, and the unknown among them.
         self.ids: dict[str, dict[str, tuple[int, int]]] = defaultdict(dict)
+
+    def before_run(self) -> None:
+        """A graph is about to run on one slice. To raise is to call off the rest."""
 
     def count(self, checksum: str, name: str, ids: int, unknown: int) -> None:
         before = self.ids[checksum].get(name, (0, 0))

@@ -10,7 +10,7 @@ import numpy as np
 from onnxruntime import InferenceSession
 
 from ctr_infer.runtime.bundle import EXTERNAL_DATA
-from ctr_infer.runtime.call import CALL, AbandonedError
+from ctr_infer.runtime.call import CALL
 from ctr_infer.runtime.session import open_session, runner
 from ctr_infer.schema import Group
 from ctr_infer.storage.arrays import Arrays
@@ -22,6 +22,8 @@ MOST_CANDIDATES = 1024
 MOST_PAIRS = 1 << 18
 MOST_FUSED_PAIRS = 1 << 21
 GPU_FACTOR = 16  # a GPU needs more at once to be kept busy
+
+_CANDIDATE, _HISTORY = f"{Group.CANDIDATE}.", f"{Group.HISTORY}."
 
 
 class Graph:
@@ -58,16 +60,16 @@ class Graph:
     def run(self, inputs: Arrays) -> Arrays:
         """Every output, by name."""
         users = len(next(iter(inputs.values())))
-        candidates, steps = _length(inputs, Group.CANDIDATE), _length(inputs, Group.HISTORY)
+        candidates, steps = _length(inputs, _CANDIDATE), _length(inputs, _HISTORY)
         most = max(min(self._most_candidates, self._most_pairs // steps), 1)
         most_users = max(min(most // candidates, self._most_events // steps), 1)
         if users > most_users:
             return joined([self.run(each) for each in _sliced(inputs, "", 0, most_users)], axis=0)
         if candidates > most:
-            slices = _sliced(inputs, f"{Group.CANDIDATE}.", 1, most)
+            slices = _sliced(inputs, _CANDIDATE, 1, most)
             return joined([self.run(each) for each in slices], axis=1)
-        if (call := CALL.get()) and call.is_abandoned:
-            raise AbandonedError
+        if call := CALL.get():
+            call.before_run()
         return dict(zip(self.outputs, self._run(inputs), strict=True))
 
     def _abandon_session(self) -> None:
@@ -83,12 +85,11 @@ def joined(parts: Sequence[Arrays], axis: int) -> Arrays:
     return {name: np.concatenate([part[name] for part in parts], axis) for name in parts[0]}
 
 
-def _length(inputs: Arrays, group: Group) -> int:
+def _length(inputs: Arrays, prefix: str) -> int:
     """`N` or `T`. An axis that is empty or absent counts as 1."""
-    prefix = f"{group}."
     for name, array in inputs.items():
         if name.startswith(prefix):
-            return max(np.shape(array)[1], 1)
+            return max(array.shape[1], 1)
     return 1
 
 

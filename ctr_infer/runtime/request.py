@@ -1,7 +1,7 @@
 """Requests in raw values, turned into the inputs of a graph."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
-from itertools import chain
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,8 @@ class RequestEncoder:
         self._schema = schema = encoding.schema
         self._padding = padding_ids(schema)
         self._with_ids = {column.name for column in schema.columns if column.kind.has_vocabulary}
-        self._listed = set(encoding.catalogue.columns) - {schema.item}
+        self._optional = set(encoding.catalogue.columns) - {schema.item}
+        self._optional |= {column.name for column in schema.outcomes}
         used = [each for each in schema.inputs() if each.name in input_names]
         # By group: the graph's input for each column, and the keys that may be passed.
         self._inputs: dict[Group, dict[str, str]] = {}
@@ -122,16 +123,18 @@ class RequestEncoder:
             raise InputError("this model needs a history; give history={} for a user who has none")
         values = self._end_to_end([each for each in histories if each], [item, *needed])
         events = self._items(Group.HISTORY, values, needed)
-        ends = np.cumsum([0, *(len(each[item]) if each else 0 for each in histories)])
+        ends = [*accumulate((len(each[item]) if each else 0 for each in histories), initial=0)]
         if self._padding.ids:
             is_event = self._padding.lookup(list(values[item])) == UNKNOWN
             events = {name: array[is_event] for name, array in events.items()}
-            ends = np.append(0, is_event.cumsum())[ends]
-        lengths = np.minimum(ends[1:] - ends[:-1], self._schema.max_history)
-        # The padding is other users' events, which a graph ignores as it does any.
-        places = (ends[1:] - lengths)[:, None] + np.arange(lengths.max())
-        arrays = {name: array.take(places, 0, mode="clip") for name, array in events.items()}
-        return arrays | {HISTORY_LENGTH: lengths}
+            ends = np.append(0, is_event.cumsum())[ends].tolist()
+        lengths = [min(end - start, self._schema.max_history) for start, end in pairwise(ends)]
+        if len(lengths) == 1:
+            arrays = {name: array[None, ends[1] - lengths[0] :] for name, array in events.items()}
+        else:  # the padding is other users' events, which a graph ignores as it does any
+            places = np.subtract(ends[1:], lengths)[:, None] + np.arange(max(lengths))
+            arrays = {name: array.take(places, 0, mode="clip") for name, array in events.items()}
+        return arrays | {HISTORY_LENGTH: np.array(lengths, np.int64)}
 
     def _end_to_end(self, histories: Sequence[Values], columns: Iterable[str]) -> Values:
         if len(histories) == 1:
@@ -139,10 +142,10 @@ class RequestEncoder:
         joined, item = {}, self._schema.item
         for column in dict.fromkeys(columns):
             parts = [each.get(column) for each in histories]
-            if column in self._listed and all(part is None for part in parts):
+            if column in self._optional and all(part is None for part in parts):
                 continue
             for place, (part, history) in enumerate(zip(parts, histories, strict=True)):
-                if part is None and column in self._listed:
+                if part is None and column in self._optional:
                     parts[place] = [None] * len(history[item])
                 elif not is_list(part) or len(history[column]) != len(history[item]):
                     raise InputError(f"history: {column!r} needs a list, with each event's value")
@@ -150,15 +153,15 @@ class RequestEncoder:
         return joined
 
     def _slices(self, candidates: Values) -> Iterator[Values]:
-        read = {self._schema.item, *self._inputs[Group.CANDIDATE]}
         lengths = {name: len(each) for name, each in candidates.items() if is_list(each)}
         if (count := max(lengths.values(), default=0)) > MAX_CANDIDATES:
             raise InputError(f"a request may have {MAX_CANDIDATES:,} candidates at most; split it")
+        read = lengths.keys() & {self._schema.item, *self._inputs[Group.CANDIDATE]}
         # Columns of unequal lengths go whole too, so that their refusal gives the right figures.
-        if count <= SLICE or {lengths[name] for name in read & lengths.keys()} != {count}:
+        if count <= SLICE or {lengths[name] for name in read} != {count}:
             yield candidates
             return
-        cut = {name: _cut(candidates[name]) for name in read & lengths.keys()}
+        cut = {name: _cut(candidates[name]) for name in read}
         for _ in range(0, count, SLICE):
             yield {**candidates, **{name: next(parts) for name, parts in cut.items()}}
 
@@ -191,7 +194,7 @@ class RequestEncoder:
             return
         is_unknown = indices == UNKNOWN
         ids, unknown = np.count_nonzero(indices != PADDING), np.count_nonzero(is_unknown)
-        if unknown or column in self._listed:
+        if unknown or column in self._optional:
             is_gap = np.fromiter(map(is_missing, given), bool, len(indices))
             if column == self._schema.item and self._padding.ids:
                 is_gap |= self._padding.lookup(list(given)) != UNKNOWN
@@ -201,7 +204,7 @@ class RequestEncoder:
 
     def by_column(self, group: Group, given: Values | None) -> dict[str, Any]:
         """The caller's values, under the schema's spelling of their keys."""
-        if given is None:
+        if given is None or (type(given) is dict and not given):
             return {}
         argument, keys = ARGUMENT[group], self._keys[group]
         if not hasattr(given, "items"):
@@ -219,7 +222,7 @@ class RequestEncoder:
 
 
 def is_list(values: Any) -> bool:
-    if isinstance(values, list | tuple):  # sooner said than what follows
+    if type(values) is list or type(values) is tuple:  # sooner said than what follows
         return True
     is_ordered = not isinstance(values, str | bytes | Mapping | set)
     return is_ordered and isinstance(values, Sized) and np.iterable(values)

@@ -1,12 +1,13 @@
 """The routes."""
 
+from collections.abc import Awaitable, Callable
 from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 from starlette.responses import PlainTextResponse
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ctr_infer.serving.inference import VERSION
 from ctr_infer.serving.messages import (
@@ -19,6 +20,20 @@ from ctr_infer.serving.models import InService
 from ctr_infer.serving.openapi import in_path, request_schemas, takes
 from ctr_infer.serving.raw_ids import RawRoute, routes_of
 from ctr_infer.serving.worker import Worker
+
+Endpoints = dict[str, Callable[[Request], Awaitable[Response]]]  # by path
+
+
+class _Shortcut:
+    """Takes a POST straight to its endpoint. FastAPI's routing costs a tenth of a request."""
+
+    def __init__(self, app: ASGIApp, endpoints: Endpoints) -> None:
+        self._app, self._endpoints = app, endpoints
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        endpoint = self._endpoints.get(scope["path"]) if scope["method"] == "POST" else None
+        responder = await endpoint(Request(scope, receive)) if endpoint else self._app
+        await responder(scope, receive, send)
 
 
 def create_app(name: str, service: InService, max_wait: float) -> FastAPI:
@@ -33,11 +48,10 @@ def create_app(name: str, service: InService, max_wait: float) -> FastAPI:
         responses={"4XX": {"model": ErrorResponse}, 503: {"model": ErrorResponse}},
     )
     metrics = ServerMetrics(name, service)
-    worker, names = Worker(metrics, max_wait), []
+    worker, raw = Worker(metrics, max_wait), Endpoints()
     for route in routes_of(service.models):
-        _add_raw_ids(app, service, route, worker)
-        names.append(f"/{route.name}")
-    _add_protocol(app, name, service, worker)
+        raw |= _add_raw_ids(app, service, route, worker)
+    app.add_middleware(_Shortcut, endpoints=raw | _add_protocol(app, name, service, worker))
     app.get("/metrics", response_class=PlainTextResponse)(metrics.response)
 
     @app.exception_handler(HTTPException)
@@ -49,7 +63,7 @@ def create_app(name: str, service: InService, max_wait: float) -> FastAPI:
         return error_response(HTTPException(500, "the server failed; its log has the cause"))
 
     async def no_route(scope: Scope, receive: Receive, send: Send) -> None:
-        advice = f"raw ids go to {' or '.join(names)}, and /openapi.json lists the rest"
+        advice = f"raw ids go to {' or '.join(raw)}, and /openapi.json lists the rest"
         raise HTTPException(404, f"there is no route {scope['path']}; {advice}")
 
     def describe() -> dict[str, Any]:
@@ -63,7 +77,7 @@ def create_app(name: str, service: InService, max_wait: float) -> FastAPI:
     return app
 
 
-def _add_raw_ids(app: FastAPI, service: InService, route: RawRoute, worker: Worker) -> None:
+def _add_raw_ids(app: FastAPI, service: InService, route: RawRoute, worker: Worker) -> Endpoints:
     async def raw_ids(request: Request) -> Response:
         return await worker.answer(
             route.name, request, lambda *each: route.answer(service.models, *each)
@@ -76,13 +90,14 @@ def _add_raw_ids(app: FastAPI, service: InService, route: RawRoute, worker: Work
         response_model=route.response,
         openapi_extra=takes(route.request),
     )(raw_ids)
+    return {f"/{route.name}": raw_ids}
 
 
-def _add_protocol(app: FastAPI, name: str, service: InService, worker: Worker) -> None:
+def _add_protocol(app: FastAPI, name: str, service: InService, worker: Worker) -> Endpoints:
     """The Open Inference Protocol."""
 
     def check_model(request: Request) -> None:
-        asked = {"version": VERSION, **request.path_params}
+        asked = {"version": VERSION, "model": name, **request.path_params}
         if asked != {"version": VERSION, "model": name}:
             raise HTTPException(
                 404,
@@ -105,11 +120,13 @@ def _add_protocol(app: FastAPI, name: str, service: InService, worker: Worker) -
         check_model(request)
         return {"name": name, "ready": True}
 
+    endpoints = Endpoints()
     for path, values in (
         ("/v2/models/{model}", {"model": name}),
         ("/v2/models/{model}/versions/{version}", {"model": name, "version": VERSION}),
     ):
         parameters = in_path(values)
+        endpoints[f"{path}/infer".format(**values)] = infer
         app.post(f"{path}/infer", openapi_extra=parameters | takes(InferRequest))(infer)
         app.get(f"{path}/ready", openapi_extra=parameters)(model_ready)
         app.get(path, openapi_extra=parameters)(model_metadata)
@@ -124,3 +141,5 @@ def _add_protocol(app: FastAPI, name: str, service: InService, worker: Worker) -
     @app.get("/v2/", include_in_schema=False)  # the protocol's documents have both
     async def server_metadata() -> dict[str, Any]:
         return {"name": "ctr-serve", "version": app.version, "extensions": ["binary_tensor_data"]}
+
+    return endpoints

@@ -4,10 +4,10 @@ import asyncio
 import time
 import zlib
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 
 from ctr_infer.errors import InputError
 from ctr_infer.serving.limits import MAX_BODY_BYTES, MAX_BODY_SECONDS
@@ -44,16 +44,16 @@ class Bodies:
 
 async def _read(request: Request) -> bytes:
     body = bytearray()
-    try:
+    with suppress(TimeoutError):
         async with asyncio.timeout(MAX_BODY_SECONDS):
-            async for chunk in request.stream():
-                body += chunk
+            while (event := await request.receive())["type"] == "http.request":
+                body += event.get("body", b"")
                 if len(body) > MAX_BODY_BYTES:
                     raise _too_large("the body")
-    except (TimeoutError, ClientDisconnect):
-        message = f"the whole body must arrive within {MAX_BODY_SECONDS} seconds"
-        raise HTTPException(408, message, {"connection": "close"}) from None
-    return bytes(body)
+                if not event.get("more_body"):
+                    return bytes(body)
+    message = f"the whole body must arrive within {MAX_BODY_SECONDS} seconds"
+    raise HTTPException(408, message, {"connection": "close"})
 
 
 def decompressed(body: bytes, encoding: str) -> bytes:

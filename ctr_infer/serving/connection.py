@@ -8,6 +8,10 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from ctr_infer.serving.limits import MAX_HEADER_BYTES, MAX_SILENT_SECONDS
 
+# The key in a request's scope of what to call if its client goes. ASGI's own way, to wait on
+# `receive`, would cost each request a second task.
+ON_DISCONNECT = "ctr.on_disconnect"
+
 MOST_FILES = 10_240  # for each process, if its hard limit allows; often it starts with 1,024
 SPARE_FILES = 128  # for a reload, and for connections that have only just been accepted
 
@@ -36,6 +40,8 @@ class Connection(HttpToolsProtocol):
     def connection_lost(self, error: Exception | None) -> None:
         self._stop_waiting()
         self._stop_timing_the_reader()
+        if self.cycle and (abandon := self.cycle.scope.get(ON_DISCONNECT)):
+            abandon()  # type: ignore[operator]
         super().connection_lost(error)
 
     def data_received(self, data: bytes) -> None:

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Counter, Histogram
 from prometheus_client import generate_latest as exposition
@@ -23,18 +23,20 @@ class ServerMetrics:
     def __init__(self, model: str, service: InService) -> None:
         self._model, self._service = model, service
         self._registry = own = CollectorRegistry()
-        self._requests = Counter(
+        requests = Counter(
             "ctr_requests", "Requests answered.", ["model", "route", "status"], registry=own
         )
-        self._seconds = Histogram(
+        seconds = Histogram(
             "ctr_request_seconds",
             "From a request's headers to its answer, waiting included.",
             ["model", "route"],
             buckets=SECONDS,
             registry=own,
         )
-        self._seconds.labels(model, "infer")  # opens its file now, while its folder surely exists
-        self.busy = Counter(
+        self._requests = cache(partial(requests.labels, model))
+        self._seconds = cache(partial(seconds.labels, model))
+        self._seconds("infer")  # opens its file now, while its folder surely exists
+        self._busy = Counter(
             "ctr_busy_seconds", "Time spent working on requests.", ["model"], registry=own
         ).labels(model)
         labels = ["model", "checksum", "input"]
@@ -59,7 +61,8 @@ class ServerMetrics:
         refusals.add_metric([self._model], self._service.refusals)
         yield from (info, refusals)
 
-    def count_ids(self, call: Call) -> None:
+    def worked(self, call: Call, seconds: float) -> None:
+        self._busy.inc(seconds)
         for checksum, inputs in call.ids.items():
             for name, counts in inputs.items():
                 for counter, count in zip(self._ids(checksum, name), counts, strict=True):
@@ -67,8 +70,8 @@ class ServerMetrics:
                         counter.inc(count)
 
     def answered(self, route: str, status: int, started: float) -> None:
-        self._requests.labels(self._model, route, status).inc()
-        self._seconds.labels(self._model, route).observe(time.perf_counter() - started)
+        self._requests(route, status).inc()
+        self._seconds(route).observe(time.perf_counter() - started)
 
     def response(self) -> Response:
         return Response(exposition(self._registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)

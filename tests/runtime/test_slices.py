@@ -7,7 +7,7 @@ from onnxruntime import InferenceSession
 from ctr_infer import InputError, Ranker
 from ctr_infer.bench.requests import random_request
 from ctr_infer.runtime import graph
-from ctr_infer.runtime.call import CALL, AbandonedError, Call
+from ctr_infer.runtime.call import CALL, Call
 from ctr_infer.runtime.random_inputs import random_inputs
 
 
@@ -61,18 +61,15 @@ def test_many_raw_candidates_score_as_they_do_in_small_requests(stored_bundle, m
         ranker.score(**request, candidates=columns | uneven)
 
 
-def test_abandoned_work_stops_at_the_next_slice(stored_bundle, call, monkeypatch):
-    ranker, runs = Ranker(stored_bundle("dien")), []
+def test_work_can_be_called_off_between_slices(stored_bundle, call, shapes):
+    def before_run():
+        if shapes:
+            raise InterruptedError
 
-    def abandon(*arguments):
-        call.is_abandoned = True
-        runs.append(arguments)
-        return [np.zeros((1, 1024))]
-
-    monkeypatch.setattr(InferenceSession, "run", abandon)
-    with pytest.raises(AbandonedError):
+    ranker, call.before_run = Ranker(stored_bundle("dien")), before_run
+    with pytest.raises(InterruptedError):
         ranker.score(**random_request(ranker.bundle, 4000, 5, np.random.default_rng(0)))
-    assert len(runs) == 1
+    assert shapes == [(1, 1024)]
 
 
 def test_unknown_ids_are_counted_but_not_missing_values_or_the_catalogues(stored_bundle, call):

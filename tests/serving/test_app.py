@@ -10,6 +10,7 @@ import pytest
 from ctr_infer import Ranker
 from ctr_infer.serving import body as bodies
 from ctr_infer.serving.app import create_app
+from ctr_infer.serving.connection import ON_DISCONNECT
 from ctr_infer.serving.models import Models
 
 
@@ -44,22 +45,20 @@ def model(stored_bundle):
     return Model(stored_bundle("dien"))
 
 
-async def ask(app, path, body=None, *, sent=None, leaves=None, chunked=False):
+async def ask(app, path, body=None, *, sent=None, scope=None, chunked=False):
     sent, text = [] if sent is None else sent, json.dumps(body).encode()
-    unread = [{"type": "http.request", "body": text}]
+    scope = {} if scope is None else scope
 
     async def receive():
-        if unread:
-            return unread.pop()
-        await (leaves or asyncio.Event()).wait()
-        return {"type": "http.disconnect"}
+        return {"type": "http.request", "body": text}
 
     async def send(message):
         sent.append(message)
 
-    scope = {"type": "http", "method": "POST" if body else "GET", "path": path}
+    scope |= {"type": "http", "method": "POST" if body else "GET", "path": path}
     headers = [] if chunked else [(b"content-length", b"%d" % len(text))]
-    await app(scope | {"headers": headers, "query_string": b""}, receive, send)
+    scope |= {"headers": headers, "query_string": b""}
+    await app(scope, receive, send)
     return sent[0]["status"], sent[1]["body"].decode()
 
 
@@ -101,10 +100,16 @@ def test_the_work_of_clients_that_have_gone_is_dropped(model):
     app = model.app()
 
     async def impatient():
-        leaves = asyncio.Event()
-        computing = await model.occupy(app, leaves=leaves)
-        leaves.set()
-        await asyncio.gather(*(ask(app, "/score", model.request, leaves=leaves) for _ in range(9)))
+        scopes = [{} for _ in range(10)]
+        computing = await model.occupy(app, scope=scopes[0])
+        waiting = [
+            asyncio.create_task(ask(app, "/score", model.request, scope=s)) for s in scopes[1:]
+        ]
+        while not all(ON_DISCONNECT in each for each in scopes):
+            await asyncio.sleep(0)
+        for each in scopes:
+            each[ON_DISCONNECT]()
+        await asyncio.gather(*waiting)
         model.finish.set()
         await computing
         return await ask(app, "/score", model.request)
