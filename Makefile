@@ -58,6 +58,7 @@ bench-serving: install
 
 bench-scale: install
 	$(BIN)/python -m benchmarks.large_log --steps 1000
+	$(BIN)/python -m benchmarks.wide_table
 	$(BIN)/python -m benchmarks.large_tables
 	$(BIN)/python -m benchmarks.distributed
 
