@@ -1,4 +1,4 @@
-// ctr_infer._native: what this CPU and GPU can run, and the CPU kernels on numpy arrays.
+// ctr_infer._native: what this CPU and GPU can run, the CPU kernels on numpy arrays, and ids.
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
@@ -6,6 +6,7 @@
 #include "core/heap_host.h"
 #include "core/recurrence.h"
 #include "cuda/kernels.h"
+#include "python/ids.h"
 
 namespace py = pybind11;
 
@@ -48,6 +49,7 @@ Contiguous<float> recurrence(const Contiguous<float>& sequence, const Contiguous
 
 PYBIND11_MODULE(_native, module) {
   using namespace py::literals;
+  bind_ids(module);
   module.def("instruction_sets", instruction_sets, "Those that this CPU can run, best first.");
   module.def(
       "instruction_set", [] { return ctr::name_of(ctr::default_kernels()); }, "The one in use.");
