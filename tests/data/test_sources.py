@@ -59,7 +59,8 @@ def with_types_in_the_header(path):
 
 def in_folders(path):
     LOG.to_parquet(path, partition_cols=["label", "item_id"], index=False)
-    (path / "_SUCCESS").touch()
+    (path / "_SUCCESS").write_text("{}")
+    (path / "label=0" / "part-00009").touch()
 
 
 WRITERS = {

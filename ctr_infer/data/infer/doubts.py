@@ -7,7 +7,8 @@ from ctr_infer.data.infer.hints import Hint, names_a_deed, names_the_event, outc
 from ctr_infer.data.infer.keys import USUAL_NAMES
 from ctr_infer.data.infer.patterns import determined_by
 from ctr_infer.data.infer.profiles import Profile, Profiles
-from ctr_infer.data.read.relation import Relation, fold
+from ctr_infer.data.read.names import fold
+from ctr_infer.data.read.relation import Relation
 from ctr_infer.data.read.times import looks_like_date, looks_like_unix_time
 from ctr_infer.errors import InputError
 from ctr_infer.schema import Schema

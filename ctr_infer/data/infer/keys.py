@@ -7,7 +7,8 @@ from ctr_infer.data.infer.unnamed_lists import find_history_lists
 from ctr_infer.data.options import DataOptions
 from ctr_infer.data.read.labels import read_labels
 from ctr_infer.data.read.lists import history_lists
-from ctr_infer.data.read.relation import Part, Relation, fold
+from ctr_infer.data.read.names import fold
+from ctr_infer.data.read.relation import Part, Relation
 from ctr_infer.data.read.schema_file import KEYS, SchemaFile
 from ctr_infer.data.read.times import ORDER_NAMES
 from ctr_infer.errors import InputError

@@ -7,7 +7,8 @@ from dataclasses import replace
 from ctr_infer.data.infer.patterns import determined_by
 from ctr_infer.data.infer.profiles import in_batches, sampled
 from ctr_infer.data.read.lists import history_lists, member, split_lists, stem
-from ctr_infer.data.read.relation import Relation, fold
+from ctr_infer.data.read.names import fold
+from ctr_infer.data.read.relation import Relation
 from ctr_infer.data.read.sql import literal, matches, stacked
 from ctr_infer.errors import InputError
 

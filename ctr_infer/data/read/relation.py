@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any, Self, TypeVar
 
 from ctr_infer.data.read.formats.files import File
-from ctr_infer.data.read.names import fold as fold
+from ctr_infer.data.read.names import fold
 from ctr_infer.data.read.source_types import SourceType, common_type
 from ctr_infer.data.read.sources import Origin
 from ctr_infer.data.read.sql import Database, matches
@@ -96,9 +96,12 @@ class Relation:
             )
         new = {name: f"c{i}" for i, name in enumerate(names, len(self.columns))}
         self.columns.update(new)
-        if new:
-            cells = ", ".join(f"NULL::VARCHAR AS {each}" for each in new.values())
-            self.rewrite(f"SELECT *, {cells} FROM {self.name}")
+        if self.sources:
+            for each in new.values():
+                self.db.execute(f"ALTER TABLE {self.name} ADD COLUMN {each} VARCHAR")
+        else:  # with no rows to copy, one statement is sooner than a thousand
+            cells = "".join(f", NULL::VARCHAR AS {each}" for each in new.values())
+            self.rewrite(f"SELECT *{cells} FROM {self.name}")
 
     def update(self, values: Mapping[str, str], join: str = "") -> None:
         """Sets columns, by SQL name. UPDATE would hold every new text in memory."""

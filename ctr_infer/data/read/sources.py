@@ -87,32 +87,28 @@ def expand(data: Data) -> list[Origin]:
     if path.exists():
         return [path]
     matched = map(Path, sorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207
-    if files := [each for each in matched if each.is_file() and not _is_marker(each)]:
+    if files := [each for each in matched if each.is_file() and not _is_marker(each.name)]:
         return [*files]
     raise InputError(f"There is no file {data}.")
 
 
-def _is_marker(path: Path) -> bool:
+def _is_marker(name: str) -> bool:
     """Spark leaves `_SUCCESS` and checksums beside the data."""
-    return path.name.startswith(".") or (path.name.startswith("_") and not path.suffix)
+    return name.startswith(".") or bool(re.fullmatch("_[^.=]*", name))
 
 
 def _parts(folder: Path) -> list[Path]:
-    """The files of one table. Those of any other folder may be of several."""
+    """The files of one table, less the empty ones. Those of any other folder may be of several."""
     if (folder / "_delta_log").exists():
         raise InputError(
             f"{folder} is a Delta table, whose files include deleted rows. Export it as Parquet."
         )
-    entries = [each for each in folder.iterdir() if not _is_marker(each)]
+    entries = [each for each in folder.iterdir() if not _is_marker(each.name)]
     if entries and all(_PARTITION.match(x.name) or x.name.startswith("part-") for x in entries):
-        files = (each for each in sorted(folder.rglob("*")) if each.is_file())
-        if own := [x for x in files if not any(map(_is_marker, map(Path, _below(folder, x))))]:
+        files = (x for x in sorted(folder.rglob("*")) if x.is_file() and x.stat().st_size)
+        if own := [x for x in files if not any(map(_is_marker, x.relative_to(folder).parts))]:
             return own
     raise InputError(f"{folder} is a folder. Name a file, or a glob such as '{folder}/*.csv'.")
-
-
-def _below(folder: Path, path: Path) -> tuple[str, ...]:
-    return path.relative_to(folder).parts
 
 
 def partition_values(origin: Origin) -> dict[str, str]:

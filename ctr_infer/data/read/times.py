@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from ctr_infer.data.read.names import fold
 from ctr_infer.data.read.numbers import looks_numeric, parse_numbers
-from ctr_infer.data.read.relation import Relation, by_part, fold
+from ctr_infer.data.read.relation import Relation, by_part
 from ctr_infer.data.read.sql import literal, matches
 from ctr_infer.encoding.values import COMPACT_DATES, COMPACT_UNTIL, TICKS_PER_SECOND
 from ctr_infer.errors import InputError

@@ -6,7 +6,8 @@ from ctr_infer.data.infer.non_events import is_return
 from ctr_infer.data.infer.patterns import MANY
 from ctr_infer.data.infer.profiles import Profiles
 from ctr_infer.data.read.labels import parse_label
-from ctr_infer.data.read.relation import Part, Relation, fold
+from ctr_infer.data.read.names import fold
+from ctr_infer.data.read.relation import Part, Relation
 from ctr_infer.data.read.sql import literal
 from ctr_infer.errors import InputError
 from ctr_infer.schema import Label, Schema

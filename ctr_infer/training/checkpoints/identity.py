@@ -20,7 +20,8 @@ Identity = dict[str, Any]
 
 def identify_data(data: DataOptions) -> Identity:
     """Files count by their content, so they may move."""
-    options = vars(data) | {"split": data.split or "auto", "negatives": data.negatives or 1}
+    options = dict(vars(data))  # `asdict` would copy a table
+    options.update(split=data.split or "auto", negatives=data.negatives or 1)
     del options["memory"], options["cache"]
     digests = {name: _digest(options.pop(name)) for name in FILES}
     return _under("files", digests) | _under("options", options)
