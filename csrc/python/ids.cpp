@@ -13,7 +13,6 @@
 #include <array>
 #include <charconv>
 #include <cmath>
-#include <cstring>
 #include <string_view>
 
 namespace py = pybind11;
@@ -123,12 +122,13 @@ class Search {
   size_t next_ = 0;
 };
 
-py::tuple find_objects(const py::tuple& table, const py::handle& values) {
-  const auto held = py::reinterpret_steal<py::tuple>(PySequence_Tuple(values.ptr()));
-  if (!held) throw py::error_already_set();
-  Search search(table, held.size());
-  for (const py::handle each : held) {
-    PyObject* const value = each.ptr();
+py::tuple find_each(const py::tuple& table, PyObject* const* values, size_t count) {
+  Search search(table, count);
+  for (size_t i = 0; i < count; ++i) {
+    // The objects lie anywhere, and a string's characters may be a cache line after its start.
+    const auto* ahead = reinterpret_cast<const char*>(values[std::min(i + 12, count - 1)]);
+    __builtin_prefetch(ahead), __builtin_prefetch(ahead + sizeof(PyASCIIObject) + 8);
+    PyObject* const value = values[i];
     if (PyUnicode_Check(value) && PyUnicode_IS_COMPACT_ASCII(value)) {
       const auto* characters = static_cast<const char*>(PyUnicode_DATA(value));
       search.add(std::string_view(characters, PyUnicode_GET_LENGTH(value)));
@@ -143,6 +143,17 @@ py::tuple find_objects(const py::tuple& table, const py::handle& values) {
     }
   }
   return search.result();
+}
+
+py::tuple find_objects(const py::tuple& table, const py::handle& values) {
+  if (py::isinstance<py::array>(values)) {
+    const auto array = py::array::ensure(values, py::array::c_style);
+    if (array.dtype().kind() == 'O' && array.ndim() == 1)
+      return find_each(table, static_cast<PyObject* const*>(array.data()), array.size());
+  }
+  const auto list = py::reinterpret_steal<py::object>(PySequence_Fast(values.ptr(), "not a list"));
+  if (!list) throw py::error_already_set();
+  return find_each(table, PySequence_Fast_ITEMS(list.ptr()), PySequence_Fast_GET_SIZE(list.ptr()));
 }
 
 // `characters` is [n, width], padded with zeros, as numpy stores text.
