@@ -175,7 +175,8 @@ def test_a_run_with_plain_cells_gets_the_text_that_it_was_trained_on(cells, writ
     assert (found["likes"][1], found["pairs"][1]) == ("{a=0.5, b=2.0}", "{'tag': 7, 'w': 0.5}")
     header = write("n:float\ttags:token_seq\n1\ta b\n")
     assert cells(header, known)["tags:token_seq"][1] == "a b"
-    assert cells(header)["tags"] == ("ids", "a|b")
+    for data in (header, pd.read_csv(header, sep="\t")):
+        assert cells(data) == {"n": ("float", "1"), "tags": ("ids", "a|b")}
 
 
 def test_json_keeps_long_ids_and_dates_as_written_and_finds_maps(cells, write):

@@ -9,7 +9,7 @@ from typing import cast
 from duckdb import list_type
 from duckdb.sqltypes import DuckDBPyType
 
-from ctr_infer.data.read.names import fold
+from ctr_infer.data.read.names import TYPED_NAME, fold
 from ctr_infer.data.read.sql import literal
 from ctr_infer.encoding.values import JOINER
 from ctr_infer.schema import Schema
@@ -39,6 +39,14 @@ class SourceType(StrEnum):
     @property
     def is_list(self) -> bool:
         return self in (SourceType.IDS, SourceType.FLOATS, SourceType.WEIGHTS)
+
+
+_BY_SUFFIX = {
+    "token": SourceType.CATEGORY,
+    "token_seq": SourceType.IDS,
+    "float": SourceType.FLOAT,
+    "float_seq": SourceType.FLOATS,
+}
 
 
 def common_type(types: Iterable[SourceType]) -> SourceType:
@@ -91,6 +99,17 @@ class Unpacker:
                 if is_listed:
                     value, own = f"list_transform({cell}, lambda m: {value})", list_type(own)
                 yield from self.fields(f"{name}.{part}", value, own)
+
+    def as_named(self, field: Field) -> Field:
+        """A name such as `genres:token_seq` says the type, in whichever format."""
+        if self.is_plain or not (typed := TYPED_NAME.fullmatch(field.name.strip())):
+            return field
+        kind, sql = _BY_SUFFIX[typed[2]], field.sql
+        if kind == SourceType.FLOAT and field.type == SourceType.STRING:
+            kind = field.type  # which has yet to be trimmed and checked
+        if kind.is_list and not field.type.is_list:
+            sql = f"regexp_replace(trim({sql}), ' +', {literal(JOINER)}, 'g')"
+        return Field(typed[1], field.type if field.type == SourceType.INDEX else kind, sql)
 
     def _weights(
         self, name: str, cell: str, parts: dict[str, DuckDBPyType], is_listed: bool

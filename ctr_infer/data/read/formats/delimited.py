@@ -14,10 +14,9 @@ from typing import Self
 import duckdb
 
 from ctr_infer.data.read.formats.streams import not_text, read_lines, read_text
-from ctr_infer.data.read.names import TYPED_NAME
-from ctr_infer.data.read.source_types import Field, Rows, SourceType, Unpacker
+from ctr_infer.data.read.source_types import Field, Rows, SourceType
 from ctr_infer.data.read.sql import first_line, literal
-from ctr_infer.encoding.values import JOINER, USUAL_MARKERS
+from ctr_infer.encoding.values import USUAL_MARKERS
 from ctr_infer.errors import InputError
 from ctr_infer.limits import MAX_LINE_BYTES
 
@@ -29,12 +28,6 @@ _NUMBER = re.compile(r"[-+]?\d[\d.,]*([eE][-+]?\d+)?")
 _LABEL = re.compile(r"-?[01](\.0+)?")
 _OTHER_DELIMITERS = {"::": "'::'", "\x01": "the byte 0x01", " ": "spaces"}
 _INDEX = re.compile(r"|Unnamed: 0(\.\d+)?")  # as pandas saves an index, and saves it again
-_HEADER_TYPES = {
-    "token": SourceType.CATEGORY,
-    "token_seq": SourceType.IDS,
-    "float": SourceType.FLOAT,
-    "float_seq": SourceType.FLOATS,
-}
 
 Record = tuple[int, list[str]]
 """The line on which a row ends, and its cells."""
@@ -80,7 +73,7 @@ class TextFile:
         return cls(path, delimiter, tuple(cells), first, line)
 
     @contextmanager
-    def open(self, copy: Path, unpacker: Unpacker) -> Iterator[Rows]:
+    def open(self, copy: Path) -> Iterator[Rows]:
         """DuckDB strictly reads a `copy` of the rows alone, in UTF-8 with one kind of line end."""
         with copy.open("w", encoding="utf-8", newline="") as file:
             file.writelines(filter(self._has_cells, islice(read_lines(self.path), self.skip, None)))
@@ -92,7 +85,7 @@ class TextFile:
             comment = '', strict_mode = true, hive_partitioning = false,
             max_line_size = {MAX_LINE_BYTES}, buffer_size = {MAX_LINE_BYTES})"""
         try:
-            yield Rows(source, [_field(*each, unpacker) for each in enumerate(self.header)])
+            yield Rows(source, [_field(*each) for each in enumerate(self.header)])
         except duckdb.InvalidInputException as error:
             problem = self._first_malformed_row() or f"has a malformed row ({first_line(error)})"
             raise InputError(f"{self.path} {problem}. Mend or remove it.") from None
@@ -121,14 +114,9 @@ class TextFile:
         return None
 
 
-def _field(place: int, name: str, unpacker: Unpacker) -> Field:
-    cell, typed = f"s{place}", TYPED_NAME.fullmatch(name.strip())
-    if not typed or unpacker.is_plain:
-        is_index = _INDEX.fullmatch(name) and (name or place == 0)
-        return Field(name, SourceType.INDEX if is_index else SourceType.TEXT, cell)
-    if (kind := _HEADER_TYPES[typed[2]]).is_list:
-        cell = f"regexp_replace(trim({cell}), ' +', {literal(JOINER)}, 'g')"
-    return Field(typed[1], kind, cell)
+def _field(place: int, name: str) -> Field:
+    is_index = _INDEX.fullmatch(name) and (name or place == 0)
+    return Field(name, SourceType.INDEX if is_index else SourceType.TEXT, f"s{place}")
 
 
 def _refuse_other_delimiters(path: Path, lines: list[str], records: list[Record]) -> None:

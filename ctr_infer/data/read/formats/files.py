@@ -86,7 +86,7 @@ def open_rows(
         else:
             opened, text = _by_content(db, origin, copy, unpacker)
         with opened as rows:
-            yield rows, text
+            yield Rows(rows.source, [*map(unpacker.as_named, rows.fields)]), text
     except UnicodeError:
         raise InputError(f"{origin} is not in one encoding throughout. Save it as UTF-8.") from None
     except duckdb.OutOfMemoryException:
@@ -122,4 +122,4 @@ def _by_content(
         if start := json_lines.START.match(lines.read(512)):
             return json_lines.json_rows(db, path, copy, bool(start[1]), unpacker), None
     text = TextFile.sniff(path)
-    return text.open(copy, unpacker), text
+    return text.open(copy), text
