@@ -54,6 +54,10 @@ HONEST = {
     "comment_length": RNG.poisson(20 + 3 * CLICK),
     "watch_brand": RNG.choice(list("xyz"), COUNT),
     "is_paid": flag(0.3, 0.3),
+    "position_in_feed": skewed(4),
+    "seller_rating": skewed(1.4),
+    "market_share": skewed(1.4),
+    "in_cart": flag(0.2, 0.05),
 }
 UNSURE = {"x7": skewed(2.9), "rating": skewed(1.4), "is_paid": flag(0.4, 0.1)}
 

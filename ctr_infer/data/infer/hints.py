@@ -15,12 +15,12 @@ _ENDS_LIKE_ID = _any("paid valid liquid rapid grid hybrid solid humid fluid")
 _COUNTING = _any("n num number count cnt total")
 _PREPOSITION = _any("per on in to of by from since at")
 _REQUEST = _any("device page platform os browser app site channel query hour day weekday weekend")
-_OFFER = _any("position pos rank slot placement price discount")
+_OFFER = _any("position pos rank slot placement price discount bid cost device")
 
 # What users do. The second kind are also things that an offer or an account can be or have.
 _REACTION = _any("""
     (?:dis|un)?like hate (?:un)?follow comment forward share repost retweet repl(?:y|ie) favou?rite
-    fav collect bookmark save cart purchase buy bought convert conversion click clk tapp? skipp?
+    fav collect bookmark save (?:addto)?cart purchase buy bought convert conversion click clk tapp? skipp?
     finish bounce engage (?:up|down)vote hide dismiss checkout refund""")
 _DEED = _any("""
     watch play view listen read dwell stay scroll enter order pay paid install download complete
@@ -86,27 +86,28 @@ def names_the_event(name: str) -> bool:
 
 
 def outcome_hint(name: str) -> Hint:
-    if _has(name, _NOT_THIS_ROW):
-        return Hint.NONE
+    is_honest = _has(name, f"{_OFFER}|{_REQUEST}(?: (?:{_CODE}|name))?$") and not names_a_deed(name)
+    otherwise = Hint.HONEST if is_honest else Hint.NONE
+    if _has(name, f"{_NOT_THIS_ROW}|^(?:is )?in"):  # `in_cart` is how things stood
+        return otherwise
     flag = "(?: (?:flag|flg|yn|ind|label))?$"
     measure = f"(?: ?(?:{_DURATION}|{_EXTENT}))+"
     patterns = {
         Hint.MEASURE: (
-            rf"(?:{_ATTENTION}{_ENDING}|purchase|conversion){measure}$|dwell$"
+            rf"(?:{_ATTENTION}{_ENDING}|purchase|conversion|completion){measure}$|dwell$"
             rf"|(?:{_DURATION}|{_EXTENT}) ?(?:{_ATTENTION}e?d|spent)|time (?:on|in) (?:page|view)"
         ),
         Hint.REACTION: (
             rf"(?:is|was|did)?{_REACTION}(?:e?d)?{flag}|^(?:is |was )?(?:liked|clicked|purchased)"
         ),
-        Hint.VERDICT: rf"(?:rating|stars|revenue|gmv)(?:{measure})?$",
+        Hint.VERDICT: rf"^(?:user |given |star )?(?:rating|stars|revenue|gmv)(?:{measure})?$",
         Hint.COUNT: (
             rf"(?:{_REACTION}|{_DEED})(?:e?s| ?{_COUNTING})$|^{_COUNTING} (?:{_REACTION}|{_DEED})$"
         ),
         Hint.MAYBE: (
             rf"(?:is|was|did)?(?:{_DEED}|{_REACTION})(?:e?d)?(?:{measure})?{flag}"
-            rf"|^(?:is |was )?(?:{_DEED}|{_REACTION})e?d|(?:duration|elapsed)(?:{measure})?$"
-            r"|^(?:seconds|secs)$"
+            rf"|^(?:is |was )?(?:{_DEED}|{_REACTION})e?d"
+            rf"|^(?:(?:session|call) )?(?:duration|elapsed|seconds|secs)(?:{measure})?$"
         ),
-        Hint.HONEST: rf"(?:{_REQUEST}|{_OFFER})(?: (?:{_CODE}|name|model|index|usd|eur))?$",
     }
-    return next((hint for hint, pattern in patterns.items() if _has(name, pattern)), Hint.NONE)
+    return next((hint for hint, pattern in patterns.items() if _has(name, pattern)), otherwise)

@@ -117,8 +117,8 @@ def _hint(suspect: Suspect, evidence: _Evidence) -> Hint:
         return Hint.NONE
     is_sparse = 10 * evidence.strays < evidence.negatives
     match hint:
-        case Hint.REACTION if not (is_flag or is_sparse):
-            return Hint.MAYBE
+        case Hint.REACTION if not (is_flag or is_sparse):  # a `market_share`
+            return Hint.NONE
         case Hint.VERDICT if not suspect.varies_for_an_item:
             return Hint.MAYBE
         case Hint.COUNT:  # one that most rows have is the item's or the user's so far
@@ -137,7 +137,7 @@ def _why_outcome(suspect: Suspect, evidence: _Evidence, has_others: bool) -> str
     auc, lift = (RELATED, 1) if has_others else (SUSPECT, GREAT_LIFT)
     if hint == Hint.NONE or (hint == Hint.MAYBE and evidence.auc < auc and evidence.lift < lift):
         return None
-    return "its name and values are an outcome's (if a request has it, use --known-before)"
+    return "it looks like an outcome (see --known-before)"
 
 
 def _is_in_doubt(suspect: Suspect, evidence: _Evidence, has_others: bool) -> bool:

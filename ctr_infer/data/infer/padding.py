@@ -41,7 +41,8 @@ def find_padding(
         inside = f"SELECT 1 FROM {ids} WHERE list_contains(ids[{first}:{last}], {literal(padding)})"
         if not log.db.execute(f"{inside} LIMIT 1").fetchall():
             return str(padding)
-    return _item_as_padding(log, item, members)
+    is_read_as_it_was = log.known and log.known.plain_cells
+    return None if is_read_as_it_was else _item_as_padding(log, item, members)
 
 
 def _item_as_padding(log: Relation, item: str, members: str) -> str | None:
