@@ -45,6 +45,7 @@ def test_each_of_several_labels_is_stored_and_none_describes_its_own_row(load, t
     assert dataset.schema.outputs == {"click": "score", "like": "score.like"}
     for each in (dataset, dataset.refit(tmp_path), load(LOG, schema=dataset.schema_toml())):
         assert (stored(each, "label"), stored(each, "label.like")) == (CLICKED, LIKED)
+    assert "The negatives of 'click:Event Type=click|buy' have 'impression'." in dataset.notes
     groups = {x.group for x in dataset.schema.inputs() if x.column.name in ("Event Type", "rating")}
     assert groups <= {"history"}
 
@@ -52,7 +53,7 @@ def test_each_of_several_labels_is_stored_and_none_describes_its_own_row(load, t
 @pytest.mark.parametrize(
     ("label", "message"),
     [
-        ("event_type=click|by", "No row .* has 'by' in 'Event Type'. It has .*'buy'"),
+        ("event_type=click|by", "No row .* has 'by' in 'Event Type'. Its other rows have .*'buy'"),
         ("rating>=four", "--label cannot take 'rating>=four'"),
         ("rating=", "--label cannot take"),
         ("good:stars>=4", "no column 'stars'"),

@@ -165,7 +165,11 @@ def test_an_outcome_in_words_is_not_a_log_of_positives(load, name, negative, pos
 
 
 def test_several_kinds_of_deed_are_all_positives(load):
-    kinds = {"event_type": ["view", "cart", "buy"], "payment_type": ["card", "cash"]}
+    kinds = {
+        "event_type": ["view", "cart", "buy"],
+        "payment_type": ["card", "cash"],
+        "arm": ["x", "y"],
+    }
     columns = LAYOUTS["impressions"] | {k: RNG.choice(v, COUNT) for k, v in kinds.items()}
     assert load(pd.DataFrame(columns).to_csv(index=False)).sampled_negatives
 

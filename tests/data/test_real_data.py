@@ -45,6 +45,7 @@ def test_retail_invoices_and_descriptions_are_ignored(load, real_data):
         "InvoiceDate": "context time",
     }
     assert "17850" in dataset.encoding.vocabularies["CustomerID"].ids
+    assert "Dropped 8,905 rows with a negative 'Quantity'" in "".join(dataset.notes)
     assert "Dropped 135,080 rows with no CustomerID" in "".join(dataset.notes)
 
 

@@ -20,6 +20,7 @@ _OUTCOME = re.compile(
 _COMPACT_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d\d){0,3}"
 _CLASSES = {"0", "1", "-1", "true", "false"}
 _YES = re.compile("y|yes|t|ja|oui|s[ií]|sim|pos|positive")
+_NO = re.compile("n|no|f|nein|non|não|neg|negative")
 _NO_EVENT = re.compile(
     r"(ad|item)?(imp|impr|impression|expos|exposure|exposed|expose|show|shown|display|displayed"
     r"|served)s?|skip(ped)?|ignored?|dismiss(ed)?|dislike[ds]?|neg(ative)?|return(ed)?"
@@ -90,7 +91,8 @@ def _as_label(profile: Profile) -> tuple[str, bool] | None:
     if profile.numbers == profile.distinct or outcome_hint(name) == Hint.HONEST:
         return None
     is_named = is_named or names_a_deed(name) or names_the_event(name)
-    if classes == 2 and (yes := [x for key, x in values.items() if _YES.fullmatch(key)]):
+    yes = [value for key, value in values.items() if not _NO.fullmatch(key)]
+    if classes == 2 and len(yes) == 1 and _YES.fullmatch(fold(yes[0])):
         return f"{name}={yes[0]}", True
     events = [value for key, value in values.items() if not _NO_EVENT.fullmatch(key)]
     deeds = list(filter(names_a_deed, events))

@@ -20,8 +20,8 @@ _OFFER = _any("position pos rank slot placement price discount bid cost device")
 # What users do. The second kind are also things that an offer or an account can be or have.
 _REACTION = _any("""
     (?:dis|un)?like hate (?:un)?follow comment forward share repost retweet repl(?:y|ie) favou?rite
-    fav collect bookmark save (?:addto)?cart purchase buy bought convert conversion click clk tapp? skipp?
-    finish bounce engage (?:up|down)vote hide dismiss checkout refund""")
+    fav collect bookmark save (?:addto)?cart purchase buy bought convert conversion click clk tapp?
+    skipp? finish bounce engage (?:up|down)vote hide dismiss checkout refund""")
 _DEED = _any("""
     watch play view listen read dwell stay scroll enter order pay paid install download complete
     completion engagement vote rated review subscribe book report return cancell? signup open conv

@@ -25,7 +25,7 @@ from ctr_infer.data.prepare.partition import partition
 from ctr_infer.data.prepare.store import LIST_FACTS, LOG_COUNTERS, LOG_ORDER, Store
 from ctr_infer.data.prepare.trained_rows import TrainedRows
 from ctr_infer.data.read.ids import settle_ids
-from ctr_infer.data.read.labels import parse_label, refuse_absent_values
+from ctr_infer.data.read.labels import check_values, parse_label
 from ctr_infer.data.read.lists import declared_lists, refuse_foreign_ids, unnest_lists
 from ctr_infer.data.read.load import load
 from ctr_infer.data.read.numbers import parse_weights
@@ -155,7 +155,7 @@ def _check_rows(log: Relation, schema: Schema) -> None:
             rows = f"row with all of {keys}" if keys else "rows"
             raise InputError(f"{source.file.path} has no {rows}.")
     for label in schema.labels:
-        refuse_absent_values(log, label)
+        check_values(log, label)
 
 
 def _require_columns(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ctr_infer.data.read.numbers import parse_numbers
 from ctr_infer.data.read.relation import Relation
@@ -12,6 +13,7 @@ from ctr_infer.schema import Label, Schema
 _OPERATOR = re.compile("[<>]=?|==?")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _WHOLE = r"^(-?\d+)[.,]0+$"  # 1.0 is the class 1
+_SHOWN = 12
 _FORMS = "Write COLUMN, 'COLUMN=click|buy' or 'COLUMN>=4', perhaps after NAME:."
 
 
@@ -64,24 +66,25 @@ def parse_label(table: Relation, label: Label, schema: Schema) -> str:
     return f"coalesce({is_met}, false)"
 
 
-def refuse_absent_values(table: Relation, label: Label) -> None:
-    """A misspelt value among several would quietly turn its rows into negatives."""
+def check_values(table: Relation, label: Label) -> None:
+    """A value that is misspelt, in the flag or in the file, would quietly make negatives."""
     if not label.test.startswith("="):
         return
     cell = table[label.column]
-    for value in label.test[1:].split("|"):
-        if not table.any(f"{_plain(cell)} = {_plain(literal(value))}"):
-            raise InputError(
-                f"No row of {table.path} has {value!r} in {label.column!r}. "
-                f"It has {', '.join(map(repr, commonest(table, label.column))):.300}."
-            )
-
-
-def commonest(table: Relation, name: str, count: int = 10) -> list[str]:
-    query = f"""
-        SELECT {table[name]} AS v FROM {table.name} WHERE v IS NOT NULL
-        GROUP BY v ORDER BY count(*) DESC, v LIMIT {count:d}"""
-    return [value for (value,) in table.db.execute(query).fetchall()]
+    values = f"(SELECT {cell} AS v, count(*) AS n FROM {table.name} WHERE v IS NOT NULL GROUP BY v)"
+    positives = {value: _plain(literal(value)) for value in label.test[1:].split("|")}
+    wanted = ", ".join(positives.values())
+    others, *counts = replace(table, name=values).one(
+        f"min_by(v, (-n, v), {_SHOWN}) FILTER ({_plain('v')} NOT IN ({wanted})), "
+        + ", ".join(f"count_if({_plain('v')} = {each})" for each in positives.values())
+    )
+    shown = f"{', '.join(map(repr, others)):.300}" if others else "only empty cells"
+    if absent := [value for value, count in zip(positives, counts, strict=True) if not count]:
+        raise InputError(
+            f"No row of {table.path} has {absent[0]!r} in {label.column!r}. Its other rows have "
+            f"{shown}."
+        )
+    table.notes.append(f"The negatives of {label.spec!r} have {shown}.")
 
 
 def _plain(cell: str) -> str:
