@@ -237,8 +237,9 @@ def test_a_release_date_or_a_long_id_is_no_clock(load):
     assert load(data).schema.time is None
 
 
-def test_an_outcome_under_another_name_is_not_read_as_all_positives(load):
-    data = log(clicks=LABEL.__getitem__)
+@pytest.mark.parametrize("negative", [0, -1])
+def test_an_outcome_under_another_name_is_not_read_as_all_positives(load, negative):
+    data = log(clicks=lambda i: LABEL[i] or negative)
     with pytest.raises(InputError, match=r"--label 'clicks', or .* --label ''"):
         load(data)
     assert load(data, label="").sampled_negatives

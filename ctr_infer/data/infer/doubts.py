@@ -80,7 +80,7 @@ def check_unlabelled(profiles: Profiles, schema: Schema, names: Iterable[str]) -
 
 
 def _as_label(profile: Profile) -> tuple[str, bool] | None:
-    name, values = profile.name, {fold(each) or each: each for each in sorted(profile.examples)}
+    name, values = profile.name, {each.lower(): each for each in sorted(profile.examples)}
     classes = len(values) + (len(values) == 1 and profile.rows < profile.total)
     if not 2 <= classes <= _MOST_KINDS_OF_EVENT or profile.source.is_list:
         return None
@@ -94,7 +94,7 @@ def _as_label(profile: Profile) -> tuple[str, bool] | None:
     yes = [value for key, value in values.items() if not _NO.fullmatch(key)]
     if classes == 2 and len(yes) == 1 and _YES.fullmatch(fold(yes[0])):
         return f"{name}={yes[0]}", True
-    events = [value for key, value in values.items() if not _NO_EVENT.fullmatch(key)]
+    events = [value for key, value in values.items() if not _NO_EVENT.fullmatch(fold(key))]
     deeds = list(filter(names_a_deed, events))
     if events and len(events) < len(values) and (is_named or deeds):
         return f"{name}={'|'.join(events)}", True
