@@ -52,10 +52,22 @@ class Kind(StrEnum):
     LIST = "list"  # int64 indices along a last axis of any size, padded with PADDING
     NUMBER = "number"  # float32, NaN where missing
     TIME = "time"  # int64 seconds since 1970 in UTC, NO_TIME where missing
+    VECTOR = "vector"  # float32 along a last axis of one size, NaN where missing
+    WEIGHTED = "weighted"  # a list of float32 pairs, [..., L, 2]: an index and its weight
+    HISTORY = "history"  # a list of item indices, oldest first: a history besides the main one
+
+    @property
+    def is_list(self) -> bool:
+        """Whether a value has any number of members."""
+        return self in (Kind.LIST, Kind.WEIGHTED, Kind.HISTORY)
+
+    @property
+    def is_single(self) -> bool:
+        return not self.is_list and self != Kind.VECTOR
 
     @property
     def has_vocabulary(self) -> bool:
-        return self in (Kind.CATEGORY, Kind.LIST)
+        return self == Kind.CATEGORY or self.is_list
 
 
 class Group(StrEnum):
@@ -76,11 +88,24 @@ class Column:
     kind: Kind
     size: int = 0  # rows of a category's or list's table, PADDING and UNKNOWN included
     center: float = 0.0  # a number's typical value
-    scale: float = 1.0  # and its typical spread, always positive
+    scale: float = 1.0  # and its typical spread, or a weighted list's total weight; positive
     quantiles: tuple[float, ...] = ()  # and its values at even steps from least to greatest
     missing: tuple[str, ...] = ()  # stands for no number, no user or no item, as an empty cell does
     separator: str = "|"  # between the members of a list that is written as text
     history: str | None = None  # the list column of a sample file that holds its past values
+    codes: tuple[int, ...] = ()  # a number's values, if they are few and so may be only codes
+    length: int = 0  # a vector's, or the most events that a further history keeps
+    means: tuple[float, ...] = ()  # of a vector's numbers
+    spreads: tuple[float, ...] = ()  # and their standard deviations
+
+    def shape(self, members: int) -> tuple[int, ...]:
+        """That of one value, if a list has so many members."""
+        fixed = {Kind.VECTOR: (self.length,), Kind.WEIGHTED: (2,)}.get(self.kind, ())
+        return (members, *fixed) if self.kind.is_list else fixed
+
+    def indices(self, encoded: Any) -> Any:
+        """A view of an array or tensor without any weights."""
+        return encoded[..., 0] if self.kind == Kind.WEIGHTED else encoded
 
     @property
     def only_in_lists(self) -> bool:
@@ -89,7 +114,8 @@ class Column:
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Self:
         typed = {"role": Role(fields["role"]), "kind": Kind(fields["kind"])}
-        tuples = {key: tuple(fields.get(key, ())) for key in ("quantiles", "missing")}
+        lists = ("quantiles", "missing", "codes", "means", "spreads")
+        tuples = {key: tuple(fields.get(key, ())) for key in lists}
         return cls(**{**fields, **typed, **tuples})
 
 
@@ -202,6 +228,10 @@ class Schema:
 
     def with_role(self, *roles: Role) -> tuple[Column, ...]:
         return tuple(column for column in self.columns if column.role in roles)
+
+    @property
+    def further_histories(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns if column.kind == Kind.HISTORY)
 
     @property
     def outcomes(self) -> tuple[Column, ...]:

@@ -30,6 +30,8 @@ def _values(bundle: Bundle, column: Column, count: int, rng: np.random.Generator
         return rng.normal(column.center, column.scale, count).tolist()
     if column.kind == Kind.TIME:
         return (START_TIME + rng.integers(3600, size=count).cumsum()).tolist()
-    ids = bundle.encoding.vocabularies[column.name].ids or [""]
+    if column.kind == Kind.VECTOR:
+        return rng.normal(column.means, column.spreads, (count, column.length)).tolist()
+    ids = bundle.encoding.vocabulary(column).ids or [""]
     chosen = [ids[index] for index in rng.integers(len(ids), size=count)]
-    return [[each] for each in chosen] if column.kind == Kind.LIST else chosen
+    return [[each] for each in chosen] if column.kind.is_list else chosen

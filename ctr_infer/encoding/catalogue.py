@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ctr_infer.encoding.values import FILLER
+from ctr_infer.encoding.values import DTYPE, FILLER
 from ctr_infer.encoding.vocabulary import Vocabulary
 from ctr_infer.schema import PADDING, UNKNOWN, Kind, Role, Schema
 
@@ -30,11 +30,9 @@ class Catalogue:
         for column in schema.with_role(Role.ITEM):
             if column.kind == Kind.CATEGORY:
                 columns[column.name] = np.arange(size).clip(PADDING, UNKNOWN)
-            elif column.kind == Kind.NUMBER:
-                columns[column.name] = np.full(size, np.nan, np.float32)
             else:
-                shape = (size, 1) if column.kind == Kind.LIST else (size,)
-                columns[column.name] = np.full(shape, FILLER[column.kind])
+                shape, kind = (size, *column.shape(1)), column.kind
+                columns[column.name] = np.full(shape, FILLER[kind], DTYPE[kind])
         if schema.item:
             columns[schema.item] = np.arange(size)
         return cls(vocabulary, columns)

@@ -16,11 +16,15 @@ from ctr_infer.encoding.values import (
     encode_numbers,
     encode_times,
     is_missing,
+    members,
+    newest_events,
     overwrite,
 )
+from ctr_infer.encoding.vectors import encode_vectors
 from ctr_infer.encoding.vocabulary import Vocabulary
+from ctr_infer.encoding.weighted import encode_weighted
 from ctr_infer.errors import InputError
-from ctr_infer.schema import FIRST_ID, Input, Kind, Role, Schema
+from ctr_infer.schema import FIRST_ID, Column, Input, Kind, Role, Schema
 
 VOCABULARIES = "vocabularies.json"  # {column: ids}; an id's index is its position plus FIRST_ID
 VOCABULARY_INDEX = "vocabularies.npz"
@@ -50,11 +54,11 @@ class Encoding:
         self._columns = {column.name: column for column in schema.columns}
 
     def encode(self, column: str, values: Values) -> np.ndarray:
-        """int64 `[n]` for ids and times, float32 `[n]` for numbers, int64 `[n, L]` for lists."""
+        """`[n, ...]`, in the type and shape that the column's `Kind` describes."""
         if column not in self._columns:
             raise InputError(f"There is no column {column!r}. Use {', '.join(self._columns)}.")
         described = self._columns[column]
-        if described.kind.has_vocabulary and column not in self.vocabularies:
+        if described.kind.has_vocabulary and self._owner(described) not in self.vocabularies:
             raise InputError(f"The model does not read {column!r}, so its ids were not kept.")
         try:
             is_numeric = isinstance(values, np.ndarray) and values.dtype == np.float64
@@ -63,13 +67,27 @@ class Encoding:
                 case Kind.CATEGORY:
                     return self.vocabularies[column].lookup(plain)
                 case Kind.LIST:
-                    return encode_lists(plain, described.separator, self.vocabularies[column])
+                    lists = [members(each, described.separator) for each in plain]
+                    return encode_lists(lists, self.vocabularies[column])
+                case Kind.WEIGHTED:
+                    return encode_weighted(plain, described.separator, self.vocabularies[column])
+                case Kind.HISTORY:
+                    lists = [newest_events(each, described) for each in plain]
+                    return encode_lists(lists, self.item_vocabulary)
+                case Kind.VECTOR:
+                    return encode_vectors(plain, described.length, described.missing)
                 case Kind.NUMBER:
                     return encode_numbers(plain, described.missing)
                 case Kind.TIME:
                     return encode_times(plain, hourly=self.schema.hourly)
         except ValueError as error:
             raise InputError(f"Column {column!r}: {error}.") from None
+
+    def vocabulary(self, column: Column) -> Vocabulary:
+        return self.vocabularies[self._owner(column)]
+
+    def _owner(self, column: Column) -> str:
+        return self.schema.item if column.kind == Kind.HISTORY else column.name
 
     def item_rows(self, ids: Values) -> np.ndarray:
         """The catalogue's row for each item id."""
@@ -129,7 +147,7 @@ class Encoding:
     def for_inputs(self, inputs: Iterable[Input]) -> Self:
         """A copy without the ids that neither these inputs nor the catalogue need."""
         columns = [*(each.column for each in inputs), *self.schema.with_role(Role.ITEM)]
-        kept = {c.name: self.vocabularies[c.name] for c in columns if c.kind.has_vocabulary}
+        kept = {self._owner(c): self.vocabulary(c) for c in columns if c.kind.has_vocabulary}
         return type(self)(self.schema, kept, self.catalogue)
 
     def with_items(self, values: Mapping[str, Values]) -> Self:
@@ -155,9 +173,7 @@ class Encoding:
         if self.schema.item:
             ids[self.schema.item] = self.catalogue.rows.ids
         columns = self.catalogue.columns
-        arrays = [
-            narrowed(a) if self._columns[n].kind.has_vocabulary else a for n, a in columns.items()
-        ]
+        arrays = [compact(self._columns[name], array) for name, array in columns.items()]
         folder.mkdir(parents=True, exist_ok=True)
         save_ids(ids, folder / VOCABULARIES, folder / VOCABULARY_INDEX)
         (folder / CATALOGUE_INDEX).write_text(json.dumps({"columns": list(columns)}), "ascii")
@@ -190,6 +206,11 @@ class Encoding:
         except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
             raise InputError(f"{path} is damaged or belongs to another model ({error}).") from None
         return cls(schema, vocabularies, Catalogue(rows, columns))
+
+
+def compact(column: Column, array: np.ndarray) -> np.ndarray:
+    """Indices in the narrowest type that holds them."""
+    return narrowed(array) if column.kind in (Kind.CATEGORY, Kind.LIST) else array
 
 
 def _read_arrays(path: Path) -> dict[str, np.ndarray]:

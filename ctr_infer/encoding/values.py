@@ -2,18 +2,19 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from itertools import filterfalse, islice
+from functools import lru_cache
+from itertools import compress, filterfalse, islice
 from typing import Any
 
 import numpy as np
 
 from ctr_infer.encoding.vocabulary import Vocabulary, is_null
-from ctr_infer.limits import MAX_LIST_LENGTH, MAX_MEMBERS
-from ctr_infer.schema import NO_TIME, PADDING, Kind
+from ctr_infer.limits import MAX_FIELD_BYTES, MAX_LIST_LENGTH, MAX_MEMBERS
+from ctr_infer.schema import NO_TIME, PADDING, UNKNOWN, Column, Kind
 
 JOINER = "\x02"
 """Separates the members of any list, whatever the column's own separator is."""
@@ -33,13 +34,13 @@ COMPACT_UNTIL = 4 * 10**9
 
 _LARGEST = float(np.finfo(np.float32).max)
 
-DTYPE = {
-    Kind.CATEGORY: np.int64,
-    Kind.LIST: np.int64,
-    Kind.NUMBER: np.float32,
-    Kind.TIME: np.int64,
+FILLER = dict.fromkeys(Kind, PADDING) | {
+    Kind.NUMBER: np.nan,
+    Kind.VECTOR: np.nan,
+    Kind.TIME: NO_TIME,
 }
-FILLER = {Kind.CATEGORY: PADDING, Kind.LIST: PADDING, Kind.NUMBER: np.nan, Kind.TIME: NO_TIME}
+_FLOATS = (Kind.NUMBER, Kind.VECTOR, Kind.WEIGHTED)
+DTYPE = {kind: np.float32 if kind in _FLOATS else np.int64 for kind in Kind}
 
 
 def is_missing(value: Any) -> bool:
@@ -117,42 +118,64 @@ def _seconds(value: Any, hourly: bool = False) -> int:
     raise ValueError(f"{value!r} is not a time; pass Unix time, a datetime or ISO 8601 text")
 
 
-def members(value: Any, separator: str) -> list[Any]:
+def every_member(value: Any, separator: str, most: int = MAX_LIST_LENGTH) -> Iterator[Any]:
     """The members of a list, of `a|b`, or of the text `['a', 'b']`. A lone id is a list of one."""
     if isinstance(value, str):
         text = value.strip()
         if text.startswith("[") and text.endswith("]"):
             text = text[1:-1]
-        parts: Any = text.replace(separator, JOINER).split(JOINER, MAX_LIST_LENGTH)
+        parts: Any = text.replace(separator, JOINER).split(JOINER, most)
         found: Any = (re.sub(QUOTED, r"\1\2", part.strip()) for part in parts)
     else:
         found = parts = value if isinstance(value, list | tuple | np.ndarray) else [value]
-    if len(parts) > MAX_LIST_LENGTH:
+    if len(parts) > most:
         start = ", ".join(str(each)[:20] for each in parts[:3])
-        raise ValueError(f"the list {start}, ... is over the limit of {MAX_LIST_LENGTH:,} members")
-    return list(islice(filterfalse(is_missing, found), MAX_MEMBERS))
+        raise ValueError(f"the list {start}, ... is over the limit of {most:,} members")
+    return filterfalse(is_missing, found)
 
 
-def encode_lists(values: Sequence[Any], separator: str, vocabulary: Vocabulary) -> np.ndarray:
+def members(value: Any, separator: str) -> list[Any]:
+    """Those of a list that a model reads."""
+    return list(islice(every_member(value, separator), MAX_MEMBERS))
+
+
+def newest_events(value: Any, column: Column) -> list[Any]:
+    """Those of a further history that a model reads. Its padding is no event."""
+    events = list(every_member(value, column.separator, MAX_FIELD_BYTES))
+    if column.missing:
+        events = list(compress(events, _padding(column.missing).lookup(events) == UNKNOWN))
+    return events[-column.length :]
+
+
+_padding = lru_cache(Vocabulary)
+
+
+def encode_lists(lists: Sequence[Sequence[Any]], vocabulary: Vocabulary) -> np.ndarray:
     """int64 `[n, L]`, padded on the right, with `L >= 1`."""
-    lists = [members(value, separator) for value in values]
-    lengths = np.array([len(each) for each in lists], np.int64)
-    present = np.arange(lengths.max(initial=1)) < lengths[:, None]
-    indices = np.full(present.shape, PADDING, np.int64)
-    indices[present] = vocabulary.lookup([member for each in lists for member in each])
-    return indices
+    indices = vocabulary.lookup([member for each in lists for member in each])
+    return padded(indices, [len(each) for each in lists])
+
+
+def padded(flat: np.ndarray, lengths: Sequence[int]) -> np.ndarray:
+    """Deals members out to lists of these lengths, `[n, L, ...]`."""
+    present = np.arange(max([1, *lengths])) < np.array(lengths, np.int64)[:, None]
+    lists = np.full((*present.shape, *flat.shape[1:]), PADDING, flat.dtype)
+    lists[present] = flat
+    return lists
 
 
 def overwrite(target: np.ndarray, rows: np.ndarray, source: np.ndarray) -> np.ndarray:
     """Does `target[rows] = source` and returns the target, widened if its lists are shorter."""
-    if target.ndim == 2 and target.shape[1] != source.shape[1]:
+    if target.shape[1:] != source.shape[1:]:
         width = max(target.shape[1], source.shape[1])
         target, source = widen(target, width), widen(source, width)
     target[rows] = source
     return target
 
 
-def widen(lists: np.ndarray, width: int) -> np.ndarray:
-    if lists.shape[1] == width:
-        return lists
-    return np.pad(lists, ((0, 0), (0, width - lists.shape[1])), constant_values=PADDING)
+def widen(values: np.ndarray, width: int) -> np.ndarray:
+    """Pads lists to a width. Values of any other kind stay as they are."""
+    if values.ndim == 1 or values.shape[1] >= width:
+        return values
+    gaps = [(0, width - size if axis == 1 else 0) for axis, size in enumerate(values.shape)]
+    return np.pad(values, gaps, constant_values=PADDING)

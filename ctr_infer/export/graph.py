@@ -19,7 +19,7 @@ from ctr_infer.models.probe import evaluating
 from ctr_infer.ops.operator import DOMAIN, OPSET
 from ctr_infer.ops.registry import OPERATORS
 from ctr_infer.runtime.random_inputs import random_inputs
-from ctr_infer.schema import HISTORY_LENGTH, Group, Input, Kind
+from ctr_infer.schema import HISTORY_LENGTH, Group, Input
 
 _AXES = {Group.USER: "U", Group.CONTEXT: "U", Group.HISTORY: "UT", Group.CANDIDATE: "UN"}
 _IR_VERSION = 8  # the oldest that has local functions, so that the most runtimes accept it
@@ -130,7 +130,7 @@ def _keeps_order(transpose: ir.Node) -> bool:
 def input_axes(inputs: Sequence[Input]) -> dict[str, list[str]]:
     axes = {HISTORY_LENGTH: ["U"]}
     for index, each in enumerate(inputs):
-        axes[each.name] = [*_AXES[each.group], *[f"L{index}"] * (each.column.kind == Kind.LIST)]
+        axes[each.name] = [*_AXES[each.group], *[f"L{index}"] * each.column.kind.is_list]
     return axes
 
 

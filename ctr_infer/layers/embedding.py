@@ -2,14 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ctr_infer.layers.batch import Columns
+from ctr_infer.layers.inputs.histories import HistoryEmbedding, Lookup
 from ctr_infer.layers.inputs.ids import CategoryEmbedding, ListEmbedding
 from ctr_infer.layers.inputs.numbers import NumberEmbedding, Scaling
 from ctr_infer.layers.inputs.times import TimeEmbedding
+from ctr_infer.layers.inputs.vectors import VectorEmbedding
+from ctr_infer.layers.inputs.weighted import WeightedEmbedding
 from ctr_infer.schema import Column, Kind
 
 
@@ -17,10 +21,15 @@ class FieldEmbedding(nn.Module):
     """Embeds columns of shape `[...]`, and puts them side by side, in order, as `[..., width]`.
 
     Each column's vector has `field_width` values. `scaling` says how a number becomes features.
+    Further histories share the table of `items`, which `lookup` of another embedding gives.
     """
 
     def __init__(
-        self, columns: Sequence[Column], field_width: int, scaling: Scaling = "log"
+        self,
+        columns: Sequence[Column],
+        field_width: int,
+        scaling: Scaling = "log",
+        items: Lookup | None = None,
     ) -> None:
         super().__init__()
         self.columns, self.width = tuple(columns), len(columns) * field_width
@@ -30,6 +39,9 @@ class FieldEmbedding(nn.Module):
             Kind.NUMBER: partial(NumberEmbedding, scaling=scaling),
             Kind.LIST: ListEmbedding,
             Kind.TIME: TimeEmbedding,
+            Kind.VECTOR: VectorEmbedding,
+            Kind.WEIGHTED: WeightedEmbedding,
+            Kind.HISTORY: partial(HistoryEmbedding, items=items),
         }
         self.kinds, by_kind = nn.ModuleDict(), []
         for kind, layer in layers.items():
@@ -37,6 +49,14 @@ class FieldEmbedding(nn.Module):
                 self.kinds[kind] = layer(own, field_width)
                 by_kind += own
         self._order = [by_kind.index(each) for each in columns]
+
+    def lookup(self, name: str) -> Lookup | None:
+        """What gives the vectors of one category, if it is here, for indices within its size."""
+        categories = [each for each in self.columns if each.kind == Kind.CATEGORY]
+        if name not in (names := [each.name for each in categories]):
+            return None
+        first = sum(each.size for each in categories[: names.index(name)])
+        return partial(_rows_from, self.kinds[Kind.CATEGORY], first)
 
     def fields(self, values: Columns) -> Tensor:
         """`[..., F, field_width]`."""
@@ -50,3 +70,7 @@ class FieldEmbedding(nn.Module):
     def parts(self, values: Columns) -> list[Tensor]:
         """What `forward` gives, in a list that is empty if there are no columns."""
         return [self(values)] if self.columns else []
+
+
+def _rows_from(table: Any, first: int, indices: Tensor) -> Tensor:
+    return table.lookup(indices + first)

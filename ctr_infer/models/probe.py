@@ -4,12 +4,14 @@ from collections import UserDict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ctr_infer.encoding.values import DTYPE
 from ctr_infer.layers.batch import Batch
 from ctr_infer.ops import reference_ops
-from ctr_infer.schema import UNKNOWN, Group, Input, Kind
+from ctr_infer.schema import UNKNOWN, Group, Input
 
 
 class _Watched(UserDict[str, Tensor]):
@@ -27,9 +29,9 @@ def inputs_read(model: nn.Module, offered: Sequence[Input]) -> list[Input]:
     device, groups = next(model.parameters()).device, {group: _Watched() for group in Group}
     for each in offered:
         kind = each.column.kind
-        rank = 1 + (each.group in (Group.HISTORY, Group.CANDIDATE)) + (kind == Kind.LIST)
-        value = 0.0 if kind == Kind.NUMBER else UNKNOWN
-        groups[each.group][each.column.name] = torch.full([2] * rank, value, device=device)
+        rank = 1 + (each.group in (Group.HISTORY, Group.CANDIDATE))
+        values = np.full([2] * rank + [*each.column.shape(2)], UNKNOWN, DTYPE[kind])
+        groups[each.group][each.column.name] = torch.as_tensor(values, device=device)
     lengths = torch.tensor([2, 2], device=device)
     with evaluating(model), reference_ops(), torch.no_grad():
         model.forward(Batch(history_length=lengths, **{g.value: groups[g] for g in Group}))

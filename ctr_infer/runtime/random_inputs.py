@@ -4,10 +4,9 @@ from collections.abc import Collection
 
 import numpy as np
 
+from ctr_infer.encoding.values import FILLER
 from ctr_infer.schema import (
     HISTORY_LENGTH,
-    NO_TIME,
-    PADDING,
     UNKNOWN,
     Column,
     Group,
@@ -22,7 +21,7 @@ MISSING_SHARE = 0.1
 START_TIME = 1_700_000_000
 GAPS = [0, 20, 300, 7_200, 200_000]  # seconds between events: within sessions, and between them
 
-_MISSING = {Kind.CATEGORY: UNKNOWN, Kind.LIST: PADDING, Kind.NUMBER: np.nan, Kind.TIME: NO_TIME}
+_MISSING = FILLER | {Kind.CATEGORY: UNKNOWN}
 
 
 def random_inputs(
@@ -55,11 +54,21 @@ def _values(column: Column, shape: tuple[int, ...], rng: np.random.Generator) ->
     match column.kind:
         case Kind.CATEGORY:
             values = rng.integers(UNKNOWN, column.size, shape)
-        case Kind.LIST:
+        case Kind.LIST | Kind.HISTORY:
             values = rng.integers(UNKNOWN, column.size, (*shape, LIST_WIDTH))
+        case Kind.WEIGHTED:
+            indices = rng.integers(UNKNOWN, column.size, (*shape, LIST_WIDTH))
+            weights = rng.normal(1, 1, indices.shape) * column.scale / LIST_WIDTH
+            values = np.stack([indices, weights], -1).astype(np.float32)
+        case Kind.VECTOR:
+            usual = column.means or 0, column.spreads or 1
+            values = rng.normal(*usual, (*shape, column.length)).astype(np.float32)
         case Kind.NUMBER:
             values = rng.normal(column.center, column.scale, shape).astype(np.float32)
+            if column.codes:
+                values.flat[::2] = rng.choice(column.codes, len(values.flat[::2]))
         case Kind.TIME:
             values = START_TIME + rng.choice(GAPS, shape).cumsum(axis=-1)
-    values[rng.random(values.shape) < MISSING_SHARE] = _MISSING[column.kind]
+    whole = values.shape[: len(shape) + column.kind.is_list]  # a vector or a pair goes as one
+    values[rng.random(whole) < MISSING_SHARE] = _MISSING[column.kind]
     return values

@@ -38,7 +38,7 @@ class RequestEncoder:
         self._encoding = encoding
         self._schema = schema = encoding.schema
         self._padding = padding_ids(schema)
-        self._with_ids = {column.name for column in schema.columns if column.kind.has_vocabulary}
+        self._with_ids = {c.name: c for c in schema.columns if c.kind.has_vocabulary}
         self._optional = set(encoding.catalogue.columns) - {schema.item}
         self._optional |= {column.name for column in schema.outcomes}
         used = [each for each in schema.inputs() if each.name in input_names]
@@ -56,6 +56,9 @@ class RequestEncoder:
         # A log may not show that a column is the request's, so a request can say so.
         self._shareable = [column.name for column in schema.with_role(Role.CANDIDATE)]
         self._keys[Group.CONTEXT] |= {name.casefold(): name for name in self._shareable}
+        self._further = [column.name for column in schema.further_histories]
+        for group in Group.HISTORY, Group.CONTEXT:
+            self._keys[group] |= {name.casefold(): name for name in self._further}
 
     def encode(
         self,
@@ -89,6 +92,8 @@ class RequestEncoder:
         contexts: Sequence[Values | None],
     ) -> Arrays:
         """All but the candidates, for `U` users whose histories come from `events`."""
+        if self._further:
+            users, histories = zip(*map(self._gathered, users, histories, contexts), strict=True)
         return {
             **self._one_value_each(Group.USER, users),
             **self._one_value_each(Group.CONTEXT, contexts),
@@ -96,11 +101,24 @@ class RequestEncoder:
         }
 
     def events(self, history: Values | None) -> dict[str, Any] | None:
-        """A history by column, which is `{}` if it has no events."""
+        """A history by column, which has only any further histories if it has no events."""
         values = self.by_column(Group.HISTORY, history)
+        further = {name: values.pop(name) for name in self._further if name in values}
         if all(is_list(each) and len(each) == 0 for each in values.values()):
-            return None if history is None else {}
-        return values
+            return None if history is None else further
+        return values | further
+
+    def _gathered(
+        self, user: Values | None, history: Values | None, context: Values | None
+    ) -> tuple[Values, Values | None]:
+        """Further histories are the user's, but may come beside the main one or the context."""
+        own, rest = self.by_column(Group.USER, user), dict(history or {})
+        for given in rest, self.by_column(Group.CONTEXT, context):
+            for name in given.keys() & self._further:
+                if name in own:
+                    raise InputError(f"{name!r} is given twice; give it once, in user")
+                own[name] = given.pop(name)
+        return own, None if history is None else rest
 
     def _one_value_each(self, group: Group, given: Sequence[Values | None]) -> Arrays:
         arrays, requests = {}, [self.by_column(group, each) for each in given]
@@ -192,6 +210,7 @@ class RequestEncoder:
         """Tells a `Call` how many ids were given, and were unknown. A missing value is no id."""
         if (call := CALL.get()) is None or given is None or column not in self._with_ids:
             return
+        indices = self._with_ids[column].indices(indices)
         is_unknown = indices == UNKNOWN
         ids, unknown = np.count_nonzero(indices != PADDING), np.count_nonzero(is_unknown)
         if unknown or column in self._optional:

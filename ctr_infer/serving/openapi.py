@@ -1,6 +1,7 @@
 """Describes the bodies of the routes that parse their own, with this bundle's columns."""
 
 from collections.abc import Mapping, Sequence
+from math import prod
 from typing import Any
 
 from pydantic.json_schema import models_json_schema
@@ -16,11 +17,15 @@ from ctr_infer.serving.raw_ids import routes_of
 Json = dict[str, Any]
 
 REFERENCE = "#/components/schemas/{model}"
+NUMBER = {"type": ["number", "null"]}
 ID = {"type": ["string", "integer", "null"]}
 VALUES: dict[Kind, Json] = {
     Kind.CATEGORY: ID,
     Kind.LIST: {"type": ["array", "string", "null"], "items": ID},
-    Kind.NUMBER: {"type": ["number", "null"]},
+    Kind.HISTORY: {"type": ["array", "string", "null"], "items": ID},
+    Kind.WEIGHTED: {"type": ["object", "array", "string", "null"], "additionalProperties": NUMBER},
+    Kind.VECTOR: {"type": ["array", "null"], "items": NUMBER},
+    Kind.NUMBER: NUMBER,
     Kind.TIME: {"type": ["number", "string", "null"], "description": "Unix time or ISO 8601."},
 }
 LONGEST = {Group.HISTORY: MAX_HISTORY, Group.CANDIDATE: MAX_CANDIDATES}
@@ -68,6 +73,7 @@ def _argument(inputs: Sequence[Input], item: str, group: Group) -> Json:
 def _smallest_inputs(endpoint: Endpoint) -> list[Json]:
     return [
         each.metadata()
-        | {"shape": [1] * len(each.axes), "data": ["1" if each.datatype == "BYTES" else 1]}
+        | {"shape": shape, "data": ["1" if each.datatype == "BYTES" else 1] * prod(shape)}
         for each in endpoint.inputs.values()
+        for shape in [[axis if isinstance(axis, int) else 1 for axis in each.axes]]
     ]

@@ -17,13 +17,16 @@ from ctr_infer.schema import FIRST_ID, Column, Kind, Layout, Role, Schema
 from ctr_infer.storage.arrays import save_arrays
 from ctr_infer.training.run import VALIDATION_SAMPLE
 
-MARKERS = {"item": ("0",), "age": ("-1", "unsaid")}
+MARKERS = {"item": ("0",), "bought": ("0",), "age": ("-1", "unsaid")}
 LOG = replace(
     SCHEMA,
     columns=(
         *(replace(each, missing=MARKERS.get(each.name, ())) for each in SCHEMA.columns),
         Column("brand", Role.ITEM, Kind.CATEGORY, 7),
         Column('say "ça\\" }\n', Role.CANDIDATE, Kind.LIST, 5),
+        Column("topics", Role.ITEM, Kind.WEIGHTED, 6),
+        Column("moods", Role.HISTORY, Kind.WEIGHTED, 6),
+        Column("query", Role.CONTEXT, Kind.VECTOR, length=2),
         Column("action", Role.HISTORY, Kind.CATEGORY, 5),
     ),
     max_history=6,
@@ -44,10 +47,13 @@ def untrained_run(model, folder):
     schema, rng = model.schema, np.random.default_rng(0)
     ids = ["True", "1.0", *(f"é{n}" for n in range(2, 3000))]
     named = [each for each in schema.columns if each.kind.has_vocabulary]
+    named = [each for each in named if each.kind != Kind.HISTORY]
     encoding = Encoding(schema, {c.name: Vocabulary(ids[: c.size - FIRST_ID]) for c in named})
     if schema.item:
         genres = [ids[n % 5 : n % 7] for n in range(58)]
         attributes = {"genres": genres, "brand": ids[:4] * 14 + [None] * 2}
+        attributes["topics"] = [dict(zip(each, range(1, 9), strict=False)) for each in genres]
+        attributes["picture"] = [None, *rng.normal(size=(57, 3))]
         encoding = encoding.with_items({"item": ids[:58], "price.eur": range(58), **attributes})
     rows = random_inputs(model.inputs, 40, 2, 5, rng, ragged=True)
     rows |= {"labels": rng.integers(2, size=(40, 2)), "weights": rng.random((40, 2))}

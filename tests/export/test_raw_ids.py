@@ -12,9 +12,20 @@ from ctr_infer.export.verify.compare import VerificationError
 NOON = 1_700_000_000
 ODD = 'say "ça\\" }\n'
 REQUEST = {
-    "user": {"user": "é3", "age": 31.0, "tastes": ["é2", "new"]},
-    "context": {"time": NOON, "the page": "True"},
-    "history": {"item": ["é5", "é55", "new"], "rating": [1, 5, np.nan], "action": ["é2", "", "x"]},
+    "user": {
+        "user": "é3",
+        "age": 31.0,
+        "tastes": ["é2", "new"],
+        "bought": ["é4", "é55", "0"],
+        "interests": {"é2": 0.5, "new": 2, "é3": -1},
+    },
+    "context": {"time": NOON, "the page": "True", "query": [0.5, -2]},
+    "history": {
+        "item": ["é5", "é55", "new"],
+        "rating": [1, 5, np.nan],
+        "action": ["é2", "", "x"],
+        "moods": [{"é2": 3}, {"": 0}, {"é3": 1}],
+    },
     # Trained, only in the catalogue, and neither.
     "candidates": {
         "item": ["é9", "é52", "new"],
@@ -26,7 +37,8 @@ REQUEST = {
 
 def history(items):
     steps = range(len(items))
-    return {"item": items, "rating": list(steps), "action": [("é2", "True")[n % 2] for n in steps]}
+    actions, moods = [("é2", "True")[n % 2] for n in steps], [{"é3": n} for n in steps]
+    return {"item": items, "rating": list(steps), "action": actions, "moods": moods}
 
 
 def plain_output(bundle, request, library=True):
@@ -38,6 +50,11 @@ def plain_output(bundle, request, library=True):
     session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     given = {f"{g.rstrip('s')}.{key}": each for g in request for key, each in request[g].items()}
     given["history_length"] = max(map(len, request.get("history", {}).values()), default=0)
+    if "user.interests" in given:  # a weighted list goes in as two
+        weights, moods = given["user.interests"], given["history.moods"]
+        given["user.interests"], given["weights.user.interests"] = [*weights], [*weights.values()]
+        given["history.moods"] = np.reshape([[*each] for each in moods], (-1, 1))
+        given["weights.history.moods"] = np.reshape([[*each.values()] for each in moods], (-1, 1))
     types = {"tensor(string)": object, "tensor(float)": np.float32, "tensor(int64)": np.int64}
     inputs = {e.name: np.array([given[e.name]], types[e.type]) for e in session.get_inputs()}
     return session.run(None, inputs)[0][0]
@@ -61,6 +78,14 @@ def ranker(raw_log):
         pytest.param(changed("history", **history(["0", "é4", "0", "é7"] * 4)), id="padded"),
         pytest.param(changed("history", **history(["0", "0"])), id="only padding"),
         pytest.param(changed("user", user="", age=-1, tastes=[]), id="missing"),
+        pytest.param(changed("user", interests={}, bought=[]), id="empty"),
+        pytest.param(
+            changed("user", bought=[f"é{n}" for n in range(9)] + ["0", ""]), id="many bought"
+        ),
+        pytest.param(
+            changed("user", interests={f"é{n}": 40 - n for n in range(99, 0, -1)}),
+            id="many interests",
+        ),
         pytest.param(changed("user", age=np.inf), id="infinite"),
         pytest.param(changed("user", tastes=[""] * 9 + ["é2"] * 63 + ["é3"] * 9), id="long list"),
         pytest.param(changed("context", time=NOON * 1000 + 999), id="milliseconds"),
@@ -93,7 +118,7 @@ def test_items_are_given_by_id_alone_and_their_ids_are_stored_once(raw_log, rank
     assert set(raw_log.input_names) - set(names) == {
         f"{group}.{name}"
         for group in ("history", "candidate")
-        for name in ("genres", "price.eur", "brand")
+        for name in ("genres", "price.eur", "brand", "topics", "picture")
     }
     assert raw_log.model_path.read_bytes().count("é57".encode()) == 1
 

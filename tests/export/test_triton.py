@@ -37,7 +37,8 @@ def test_the_config_describes_the_graph_which_runs_on_the_library_it_names(raw_l
     actual = [*session.get_inputs(), *session.get_outputs()]
     assert 'candidate.say "ça\\" }\n' in [each.name for each in config.input]
     assert [(e.name, e.data_type, list(e.dims)) for e in (*config.input, *config.output)] == [
-        (each.name, TYPES[each.type], [-1] * len(each.shape)) for each in actual
+        (each.name, TYPES[each.type], [x if isinstance(x, int) else -1 for x in each.shape])
+        for each in actual
     ]
     inputs = raw_log.test_vectors()["request"]
     expected = inputs.pop("score")

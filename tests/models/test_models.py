@@ -99,7 +99,7 @@ def test_a_score_depends_on_no_other_candidate_or_user(variant):
 
 def test_every_input_that_a_model_asks_for_moves_its_scores(variant):
     model = make(variant)
-    inputs = inputs_for(model)
+    inputs = inputs_for(model, users=12)
     for each in model.inputs:
         changed = inputs | {each.name: np.roll(inputs[each.name], 1, 0)}
         assert not torch.equal(scores(model, changed), scores(model, inputs)), each.name

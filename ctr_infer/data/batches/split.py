@@ -54,7 +54,7 @@ class Split:
         self.samples = self.requests.samples
         self.schema = self.samples.store.encoding.schema
         self._inputs = self.schema.inputs()
-        self._ids = [each.name for each in self._inputs if each.column.kind.has_vocabulary]
+        self._ids = [each for each in self._inputs if each.column.kind.has_vocabulary]
         self._rows_per_request = len(self.samples) / max(1, len(self.requests)) + self.negatives
 
     def __len__(self) -> int:
@@ -132,10 +132,11 @@ class Split:
 
     def _hide_ids(self, inputs: dict[str, np.ndarray], rng: np.random.Generator) -> None:
         """The rows are shuffled, so a stride from a random start is as fair as a mask."""
-        for name, start in zip(
+        for each, start in zip(
             self._ids, rng.integers(HIDE_EVERY, size=len(self._ids)), strict=True
         ):
-            hidden = inputs[name].reshape(-1)[start::HIDE_EVERY]
+            members = inputs[each.name].reshape(-1, *each.column.shape(1)[1:])
+            hidden = each.column.indices(members)[start::HIDE_EVERY]
             np.minimum(hidden, UNKNOWN, out=hidden)  # PADDING is lower, and stays
 
 

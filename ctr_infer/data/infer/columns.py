@@ -84,7 +84,7 @@ def _with_lists(
     for each in found:
         taken.add(each.name if isinstance(each, Column) else each.column)
         is_pairable = isinstance(each, Column) and each.role in (Role.ITEM, Role.HISTORY)
-        if isinstance(each, Column) and is_pairable and each.kind != Kind.LIST:
+        if isinstance(each, Column) and is_pairable and each.kind.is_single:
             each = replace(each, history=unpaired.pop(each.name, None))
         yield each
     split = split_lists(log, schema.item, lists) if unpaired else {}

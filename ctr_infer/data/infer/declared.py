@@ -122,6 +122,8 @@ def _check_role(column: Column, schema: Schema) -> None:
         problem = 'a sampled negative has no value for it. Use "item" or "history"'
     elif column.role == Role.HISTORY and not schema.has_history:
         problem = "a table has no history. Remove the column, or name both --user and --item"
+    elif column.kind == Kind.HISTORY and (column.role != Role.USER or not schema.item):
+        problem = 'a further history takes role = "user", and needs an item column'
     elif column.role == Role.ITEM and not schema.item:
         problem = 'there is no item column. Use "candidate", or name one with --item'
     else:
@@ -133,7 +135,7 @@ def _check_role(column: Column, schema: Schema) -> None:
 
 def _check_history(column: Column, schema: Schema) -> None:
     is_of_events = column.role in (Role.ITEM, Role.HISTORY)
-    if column.history and (not is_of_events or column.kind == Kind.LIST):
+    if column.history and (not is_of_events or not column.kind.is_single):
         raise InputError(
             f"In the schema, {column.name!r} cannot have a history list: that takes the role "
             "item or history, and a single value for each event."

@@ -1,10 +1,11 @@
-"""Infers whether a column holds categories, numbers or lists, where its source does not say."""
+"""Infers the kind of values that a column holds, where its source does not say."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import chain
 
+from ctr_infer.data.infer.compound import holds_vectors, weights_separator
 from ctr_infer.data.infer.hints import names_a_code
 from ctr_infer.data.infer.profiles import Profile
 from ctr_infer.data.read.source_types import SourceType
@@ -21,6 +22,11 @@ _FEWEST_LISTS = 5
 
 
 def column_of(profile: Profile, role: Role) -> Column:
+    if profile.source.is_list or (profile.source in _TEXTS and profile.plain < profile.distinct):
+        if profile.source != SourceType.WEIGHTS and holds_vectors(profile):
+            return Column(profile.name, role, Kind.VECTOR, missing=tuple(profile.markers))
+        if not holds_dates(profile) and (separator := weights_separator(profile)):
+            return Column(profile.name, role, Kind.WEIGHTED, separator=separator)
     if profile.source.is_list or profile.joined:
         return Column(profile.name, role, Kind.LIST)
     if profile.source in _TEXTS and (separator := find_separator(profile)):

@@ -1,20 +1,23 @@
 """Vocabularies and statistics from the training rows, and the catalogue of items."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import pyarrow as pa
 
 from ctr_infer.data.infer.earlier import describe_growth, with_earlier_items
+from ctr_infer.data.prepare.statistics import with_statistics
 from ctr_infer.data.read.ids import refuse_respelt_ids
 from ctr_infer.data.read.relation import Part, Relation
 from ctr_infer.data.read.sql import Database, fill, stream, stream_values
 from ctr_infer.encoding import Encoding, Vocabulary
-from ctr_infer.encoding.values import members
+from ctr_infer.encoding.values import members, newest_events
+from ctr_infer.encoding.weighted import weighted_members
 from ctr_infer.errors import InputError
-from ctr_infer.schema import QUANTILE_STEPS, UNKNOWN, Column, Kind, Role, Schema
+from ctr_infer.limits import EXACT_IN_FLOAT32
+from ctr_infer.schema import FIRST_ID, UNKNOWN, Column, Kind, Role, Schema
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,11 @@ class Rarity:
 
     min_count: int
     max_vocabulary: int | None
+
+    def most(self, column: Column) -> int | None:
+        if column.kind == Kind.WEIGHTED:
+            return min(self.max_vocabulary or EXACT_IN_FLOAT32, EXACT_IN_FLOAT32 - FIRST_ID)
+        return self.max_vocabulary
 
 
 def learn_encoding(
@@ -39,8 +47,12 @@ def learn_encoding(
     schema = _with_formats(schema, [*tables, items] if items else tables)
     summaries = [_summary(schema, table) for table in tables if schema.item]
     listed = _items_of(schema, summaries, items) if schema.item else None
-    vocabularies, columns = {}, []
-    for column in schema.columns:
+    if not earlier:
+        further = {c: replace(c, length=schema.max_history) for c in schema.further_histories}
+        schema = replace(schema, columns=tuple(further.get(c, c) for c in schema.columns))
+
+    def values_of(column: Column) -> str:
+        """SQL for the training values `v`, each with a count `n`."""
         is_summed = column.role == Role.ITEM and column.kind.has_vocabulary
         counted, n = (summaries, "n") if is_summed else (tables, "1")
         sources = [(table, n) for table in counted if column.name in table.columns]
@@ -48,21 +60,29 @@ def learn_encoding(
             sources.append((listed, "0" if sources else "1"))
         values = " UNION ALL ".join(
             f"SELECT {table[column.name]} AS v, {count} AS n FROM {table.name} "
-            f"WHERE part = {Part.TRAIN:d}"
+            f"WHERE part <= {Part.TRAIN:d}"
             for table, count in sources
         )
-        values = f"(FROM ({values}) WHERE v IS NOT NULL)"
-        if column.kind.has_vocabulary:
+        return f"(FROM ({values}) WHERE v IS NOT NULL)"
+
+    vocabularies, columns = {}, []
+    for column in schema.columns:
+        if column.kind.has_vocabulary and column.kind != Kind.HISTORY:
             known = earlier.vocabularies[column.name] if earlier else Vocabulary([])
-            common = _common_ids(tables[0].db, column, values, rarity.min_count)
-            vocabularies[column.name] = known.extended(common, rarity.max_vocabulary)
+            sharing = [column, *schema.further_histories * (column.name == schema.item)]
+            common = _common_ids(tables[0].db, {c: values_of(c) for c in sharing}, rarity.min_count)
+            vocabularies[column.name] = known.extended(common, rarity.most(column))
             if earlier:
                 new = vocabularies[column.name].ids[len(known.ids) : len(known.ids) + 1000]
                 refuse_respelt_ids(column.name, new, known.ids, most=max(2, len(new) / 2))
             column = replace(column, size=len(vocabularies[column.name]))
-        elif column.kind == Kind.NUMBER and not earlier:
-            column = _with_statistics(column, replace(tables[0], name=values))
+        if not earlier:
+            column = with_statistics(column, replace(tables[0], name=values_of(column)))
         columns.append(column)
+    columns = [
+        replace(c, size=len(vocabularies[schema.item])) if c.kind == Kind.HISTORY else c
+        for c in columns
+    ]
     encoding = Encoding(replace(schema, columns=tuple(columns)), vocabularies)
     if earlier:
         tables[0].notes.append(describe_growth(encoding, earlier))
@@ -142,38 +162,36 @@ def _items_of(schema: Schema, summaries: Sequence[Relation], items: Relation | N
     return summaries[0].derive("catalogue", query, names)
 
 
-def _common_ids(db: Database, column: Column, values: str, min_count: int) -> Iterator[str]:
-    """The ids that are common enough, the commonest first. `values` has each `v`, `n` times."""
-    counts = f"(SELECT v, greatest(sum(n), 1)::BIGINT AS n FROM {values} GROUP BY v)"
-    if column.kind == Kind.LIST:
-        counted = (_count_members(column, batch) for batch in stream(db, f"FROM {counts}"))
-        fill(db, "members", "v VARCHAR, n BIGINT", counted)
-        counts = "(SELECT v, sum(n)::BIGINT AS n FROM members GROUP BY v)"
-    return stream_values(db, f"SELECT v FROM {counts} WHERE n >= {min_count:d} ORDER BY n DESC, v")
+def _common_ids(db: Database, values: Mapping[Column, str], min_count: int) -> Iterator[str]:
+    """The ids of some columns that are common enough, the commonest first."""
+    parts = []
+    for i, column in enumerate(values):
+        counts = f"(SELECT v, greatest(sum(n), 1)::BIGINT AS n FROM {values[column]} GROUP BY v)"
+        if column.kind.is_list:
+            counted = (_count_members(column, batch) for batch in stream(db, f"FROM {counts}"))
+            counts = f"members{i}"
+            fill(db, counts, "v VARCHAR, n BIGINT", counted)
+        parts.append(f"FROM {counts}")
+    totals = f"(SELECT v, sum(n)::BIGINT AS n FROM ({' UNION ALL '.join(parts)}) GROUP BY v)"
+    return stream_values(db, f"SELECT v FROM {totals} WHERE n >= {min_count:d} ORDER BY n DESC, v")
+
+
+def _ids_in(cell: str, column: Column) -> list[str]:
+    if column.kind == Kind.WEIGHTED:
+        return [member for member, _ in weighted_members(cell, column.separator)]
+    if column.kind == Kind.HISTORY:  # a list that went through numpy has the item 7 as 7.0
+        return [re.sub(r"^(-?\d+)\.0+$", r"\1", each) for each in newest_events(cell, column)]
+    return members(cell, column.separator)
 
 
 def _count_members(column: Column, cells: pa.RecordBatch) -> pa.Table:
     counts: Counter[str] = Counter()
     try:
         for cell, count in zip(cells["v"].to_pylist(), cells["n"].to_pylist(), strict=True):
-            for each in members(cell, column.separator):
+            for each in _ids_in(cell, column):
                 counts[each] += count
     except ValueError as error:
         raise InputError(f"Column {column.name!r}: {error}.") from None
     return pa.table(
         {"v": pa.array(counts, pa.string()), "n": pa.array(counts.values(), pa.int64())}
     )
-
-
-def _with_statistics(column: Column, values: Relation) -> Column:
-    """Quantiles, the median and the spread of the middle half, which outliers do not move."""
-    (count,) = values.one("count(*)", "abs(v) < 1e30")
-    ranks = 1 + np.linspace(0, max(0, count - 1), QUANTILE_STEPS + 1)
-    around = np.union1d(np.floor(ranks), np.ceil(ranks)).astype(int).tolist()
-    found = values.db.execute(f"""
-        SELECT v FROM {values.name} WHERE abs(v) < 1e30
-        QUALIFY list_contains({around}, row_number() OVER (ORDER BY v)) ORDER BY v""").fetchall()
-    quantiles = tuple(np.interp(ranks, around, [v for (v,) in found] or [0.0]).tolist())
-    least, lower, median, upper, most = quantiles[:: QUANTILE_STEPS // 4]
-    spread = next((each for each in (upper - lower, most - least) if each > 1e-30), 1.0)
-    return replace(column, center=median, scale=spread, quantiles=quantiles)

@@ -74,7 +74,7 @@ class Store:
         """
         schema, counters = encoding.schema, counters or {}
         columns = [c for c in schema.columns if c.name in table.columns and c.name != schema.item]
-        widths = [_list_width(table, c, encoding) if c.kind == Kind.LIST else 1 for c in columns]
+        widths = [_list_width(table, c, encoding) if c.kind.is_list else 1 for c in columns]
         (count,) = table.one("count(*)")
         item = table.get(schema.item)
         _number_items(table, item, encoding)
@@ -82,7 +82,8 @@ class Store:
         query = f"""
             SELECT {", ".join(cells)} FROM {table.name}
             JOIN item_rows ON {item} IS NOT DISTINCT FROM item_id ORDER BY {order}"""
-        step = chunk_rows(1 + (len(cells) + sum(widths)) // _USUAL_WIDTH)
+        numbers = sum(c.length for c in columns if c.kind == Kind.VECTOR)
+        step = chunk_rows(1 + (len(cells) + sum(widths) + numbers) // _USUAL_WIDTH)
         fillers = {"items": PADDING, **{f"column/{c.name}": FILLER[c.kind] for c in columns}}
         fillers |= {f"fact/{name}": 0 for name in (*facts, *counters)}
 
@@ -121,7 +122,7 @@ def _encode(
         if column.role == Role.ITEM and array.null_count:
             gaps = array.is_null().to_numpy(zero_copy_only=False)
             listed = encoding.catalogue.columns[column.name][item_rows[gaps]]
-            encoded[gaps] = widen(listed, width) if listed.ndim == 2 else listed
+            encoded[gaps] = widen(listed, width)
         yield encoded
     for array in cells[1 + len(columns) :]:
         yield array.to_numpy(zero_copy_only=False)
@@ -137,8 +138,7 @@ def encode_column(
         return encoding.encode(column.name, array.to_numpy(zero_copy_only=False))
     distinct = array.dictionary_encode(null_encoding="encode")
     encoded = encoding.encode(column.name, distinct.dictionary.to_pylist())
-    is_widened = encoded.ndim == 2 and width
-    return (widen(encoded, width) if is_widened else encoded)[distinct.indices.to_numpy()]
+    return widen(encoded, width)[distinct.indices.to_numpy()]
 
 
 class _Counters:

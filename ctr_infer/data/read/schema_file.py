@@ -24,7 +24,8 @@ _COLUMN_FIELDS = {"role": str, "kind": str, "missing": list, "separator": str, "
 _PREAMBLE = """\
 # Edit this file and pass it back with --schema. Only what is under [columns] reaches a model.
 #   role: user, item, candidate (of one row), context (of a request) or history (known afterwards)
-#   kind: category, number (with missing = ["-1"]), list (with separator = "|") or time
+#   kind: category, number (with missing = ["-1"]), list (with separator = "|"), time, vector,
+#         weighted (a list like a:0.5|b:2) or history (a user's further list of items)
 """
 
 
@@ -117,7 +118,7 @@ def to_toml(schema: Schema) -> str:
             "role": column.role,
             "kind": column.kind,
             "missing": column.missing,
-            "separator": column.separator if column.kind == Kind.LIST else None,
+            "separator": column.separator if column.kind.is_list else None,
             "history": column.history,
         }
         pairs = ", ".join(f"{key} = {_toml(value)}" for key, value in fields.items() if value)

@@ -99,7 +99,8 @@ def offered_rows(
 
 
 def _is_known(encoding: Encoding, name: str, rows: np.ndarray) -> np.ndarray:
-    values = encoding.catalogue.columns[name][rows].reshape(len(rows), -1)
+    (column,) = (each for each in encoding.schema.columns if each.name == name)
+    values = column.indices(encoding.catalogue.columns[name][rows]).reshape(len(rows), -1)
     if name in encoding.vocabularies:
         return (values >= FIRST_ID).any(1)
-    return (values == values).all(1) & (values != NO_TIME).all(1)
+    return (values == values).any(1) & (values != NO_TIME).all(1)

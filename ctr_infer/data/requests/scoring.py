@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +45,6 @@ from ctr_infer.schema import (
     Column,
     Group,
     Input,
-    Kind,
     Role,
     Schema,
 )
@@ -273,14 +273,14 @@ def _report_unknown_ids(
     for each in wanted:
         if each.column.kind.has_vocabulary:
             counts = np.zeros(2, np.int64)
-            for ids in _all_ids(samples, each):
+            for ids in map(each.column.indices, _all_ids(samples, each)):
                 counts += [np.count_nonzero(ids == UNKNOWN), np.count_nonzero(ids != PADDING)]
             shares.append(f"{each.name} {counts[0] / max(1, counts[1]):.1%}")
     notes.append(f"Unknown ids: {', '.join(shares) or 'none'}.")
 
 
 def _all_ids(samples: Samples, wanted: Input) -> Iterator[np.ndarray]:
-    name, width = wanted.column.name, MAX_MEMBERS if wanted.column.kind == Kind.LIST else 1
+    name, width = wanted.column.name, prod(wanted.column.shape(MAX_MEMBERS))
     if wanted.group != Group.HISTORY:
         return (samples.store.gather(name, samples.rows[c]) for c in chunks(len(samples), width))
     count = len(samples.past if samples.events is None else samples.events)

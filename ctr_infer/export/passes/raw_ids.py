@@ -7,7 +7,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ctr_infer.encoding import Encoding, Vocabulary
-from ctr_infer.encoding.ids import narrowed
+from ctr_infer.encoding.encoding import compact
 from ctr_infer.encoding.values import DTYPE, TICKS_PER_SECOND, numeric_markers
 from ctr_infer.errors import InputError
 from ctr_infer.export.graph import input_axes
@@ -46,6 +46,11 @@ def raw_inputs(schema: Schema, inputs: Sequence[Input]) -> list[Input]:
     ]
 
 
+def weights_name(each: Input) -> str:
+    """A weighted list's ids are strings, so their weights are an input of their own."""
+    return f"weights.{each.name}"
+
+
 def with_raw_ids(encoded: ir.Model, inputs: Sequence[Input], encoding: Encoding) -> ir.Model:
     """A copy of the graph of `inputs` that takes their `raw_inputs`, and shares its weights."""
     schema, model = encoding.schema, encoded.clone()
@@ -59,6 +64,12 @@ def with_raw_ids(encoded: ir.Model, inputs: Sequence[Input], encoding: Encoding)
     items = {each.name: given[each] for each in raw if each.column.name == schema.item}
     values = _item_rows(nodes, items, encoding.catalogue.rows) if items else {}
     values |= {e.name: _encoded(nodes, given[e], e, encoding) for e in raw if e.name not in items}
+    weights = {
+        each.name: ir.val(weights_name(each), ir.DataType.FLOAT, given[each].shape)
+        for each in raw
+        if each.column.kind == Kind.WEIGHTED
+    }
+    values |= {name: _pairs(nodes, values[name], weights[name]) for name in weights}
     lengths = []
     if past := [each.name for each in raw if each.group == Group.HISTORY]:
         lengths = [ir.val(HISTORY_LENGTH, ir.DataType.INT64, ["U"])]
@@ -69,15 +80,15 @@ def with_raw_ids(encoded: ir.Model, inputs: Sequence[Input], encoding: Encoding)
 
     for each in graph.inputs:
         each.replace_all_uses_with(values[str(each.name)])
-    graph.inputs[:] = [*given.values(), *lengths]
+    graph.inputs[:] = [*given.values(), *weights.values(), *lengths]
     graph.sort()
     return model
 
 
 def vocabulary_of(each: Input, encoding: Encoding) -> Vocabulary:
     """Items are looked up in the catalogue, which knows more of them than training did."""
-    name = each.column.name
-    return encoding.catalogue.rows if name == encoding.schema.item else encoding.vocabularies[name]
+    is_item = each.column.name == encoding.schema.item
+    return encoding.catalogue.rows if is_item else encoding.vocabulary(each.column)
 
 
 def _check_size(raw: Sequence[Input], encoding: Encoding) -> None:
@@ -102,7 +113,8 @@ def _rename_inner_axes(graph: ir.Graph) -> None:
 def _graph_input(each: Input, axes: Sequence[str]) -> ir.Value:
     kind = each.column.kind
     dtype = np.dtype(object if kind.has_vocabulary else DTYPE[kind])
-    return ir.val(each.name, ir.DataType.from_numpy(dtype), axes)
+    fixed = [each.column.length] * (kind == Kind.VECTOR)
+    return ir.val(each.name, ir.DataType.from_numpy(dtype), [*axes, *fixed])
 
 
 def _lookup(
@@ -137,9 +149,7 @@ def _attributes(nodes: Nodes, inputs: Sequence[Input], rows: Values, encoding: E
             continue
         array = encoding.catalogue.columns[column.name]
         if column not in stored:
-            stored[column] = nodes.constant(
-                narrowed(array) if column.kind.has_vocabulary else array
-            )
+            stored[column] = nodes.constant(compact(column, array))
         values = nodes("Gather", stored[column], rows[f"{each.group}.{encoding.schema.item}"])
         found[each.name] = nodes("Cast", values, to=ir.DataType.from_numpy(array.dtype))
     return found
@@ -153,6 +163,17 @@ def _encoded(nodes: Nodes, raw: ir.Value, each: Input, encoding: Encoding) -> ir
             indices = _lookup(nodes, raw, vocabulary_of(each, encoding), empty=PADDING)
             members = nodes("CumSum", nodes("Sign", indices), -1)
             return nodes("Where", nodes("Greater", members, MAX_MEMBERS), PADDING, indices)
+        case Kind.WEIGHTED:
+            return _lookup(nodes, raw, vocabulary_of(each, encoding), empty=PADDING)
+        case Kind.HISTORY:
+            indices = _lookup(nodes, raw, vocabulary_of(each, encoding), empty=PADDING)
+            if each.column.missing:
+                padding = _lookup(nodes, raw, Vocabulary(each.column.missing))
+                indices = nodes("Where", nodes("Equal", padding, UNKNOWN), indices, PADDING)
+            age = nodes("CumSum", nodes("Sign", indices), -1, reverse=1)
+            return nodes("Where", nodes("Greater", age, each.column.length), PADDING, indices)
+        case Kind.VECTOR:
+            return raw
         case Kind.NUMBER:
             missing = nodes("IsInf", raw)
             for marker in numeric_markers(each.column.missing):
@@ -164,6 +185,19 @@ def _encoded(nodes: Nodes, raw: ir.Value, each: Input, encoding: Encoding) -> ir
             for least, finer in reversed(TICKS_PER_SECOND):
                 ticks = nodes("Where", nodes("Less", size, int(least)), ticks, finer)
             return nodes("Div", nodes("Sub", raw, nodes("Mod", raw, ticks)), ticks)
+
+
+def _pairs(nodes: Nodes, indices: ir.Value, weights: ir.Value) -> ir.Value:
+    """`[..., L]` twice gives `[..., K, 2]`: the heaviest members, and at least one place."""
+    is_member = nodes("And", nodes("Greater", indices, PADDING), nodes("Equal", weights, weights))
+    one_more = [0] * (2 * len(weights.shape or ()) - 1) + [1]
+    weights = nodes("Where", is_member, weights, np.float32(0))
+    sides = nodes("Cast", indices, to=ir.DataType.FLOAT), weights
+    indices, weights = (nodes("Pad", each, one_more) for each in sides)
+    kept = nodes("Min", nodes("Shape", weights, start=-1), [MAX_MEMBERS])
+    _, places = nodes.op_multi_out("TopK", [nodes("Abs", weights), kept], num_outputs=2)
+    heaviest = (nodes("GatherElements", each, places, axis=-1) for each in (indices, weights))
+    return nodes("Concat", *(nodes("Unsqueeze", each, [-1]) for each in heaviest), axis=-1)
 
 
 def _newest_events(

@@ -8,9 +8,10 @@ import numpy as np
 
 from ctr_infer.encoding import Encoding
 from ctr_infer.encoding.values import numeric_markers
-from ctr_infer.export.passes.raw_ids import raw_inputs, vocabulary_of
+from ctr_infer.export.passes.raw_ids import raw_inputs, vocabulary_of, weights_name
 from ctr_infer.export.verify.cases import synthetic_cases
 from ctr_infer.export.verify.compare import with_scores
+from ctr_infer.limits import MAX_MEMBERS
 from ctr_infer.models.model import Model
 from ctr_infer.runtime.random_inputs import random_inputs
 from ctr_infer.runtime.request import RequestEncoder
@@ -29,7 +30,7 @@ STRANGER = "never seen \N{SNOWMAN}"
 
 
 def raw_cases(model: Model, encoding: Encoding) -> dict[str, Arrays]:
-    """The synthetic cases, and one with histories that are too long, timed in milliseconds."""
+    """The synthetic cases, and one with histories and lists that are too long, in milliseconds."""
     inputs = [_sized(each, encoding) for each in raw_inputs(model.schema, model.inputs)]
     rng, longest = np.random.default_rng(2), model.schema.max_history
     cases = synthetic_cases(inputs, longest)
@@ -37,9 +38,17 @@ def raw_cases(model: Model, encoding: Encoding) -> dict[str, Arrays]:
     if HISTORY_LENGTH in long:
         long[HISTORY_LENGTH][1:] = longest + 1, longest // 2
     for each in inputs:
+        if each.column.kind.is_list and each.group != Group.HISTORY:  # over what is kept
+            copies = 1 + max(MAX_MEMBERS, each.column.length) // 2
+            axis = 1 + (each.group == Group.CANDIDATE)
+            lists = (random_inputs([each], 3, 4, 0, rng)[each.name] for _ in range(copies))
+            long[each.name] = np.concatenate(list(lists), axis)
         if each.column.kind == Kind.TIME:
             long[each.name][long[each.name] != NO_TIME] *= 1000
         for case in cases.values():
+            if each.column.kind == Kind.WEIGHTED:
+                indices, weights = np.moveaxis(case[each.name], -1, 0)
+                case[each.name], case[weights_name(each)] = indices.astype(np.int64), weights.copy()
             case[each.name] = _raw(case[each.name], each, encoding, rng)
 
     encoder = RequestEncoder(encoding, input_names(model.inputs))
@@ -61,7 +70,7 @@ def _raw(
     if column.kind == Kind.NUMBER:
         gaps = rng.choice([np.nan, *numeric_markers(column.missing)], array.shape)
         return np.where(np.isnan(array), gaps, array).astype(np.float32)
-    if column.kind == Kind.TIME:
+    if not column.kind.has_vocabulary:
         return array
     ids, others = vocabulary_of(each, encoding).ids, ["", STRANGER, *column.missing]
     texts = [
@@ -78,6 +87,8 @@ def _encoded(case: Arrays, inputs: Sequence[Input], encoder: RequestEncoder) -> 
         given: dict[Group, dict[str, Any]] = {group: {} for group in Group}
         for each in inputs:
             array = case[each.name]
+            if each.column.kind == Kind.WEIGHTED:
+                array = np.stack([array, case[weights_name(each)].astype(object)], -1)
             if each.group == Group.HISTORY:
                 array = array[:, : max(case[HISTORY_LENGTH][user], 0)]
             if each.column.kind == Kind.TIME:

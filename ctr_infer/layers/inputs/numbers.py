@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ctr_infer.layers.batch import Columns, stacked
+from ctr_infer.layers.inputs.codes import CodeEmbedding
 from ctr_infer.layers.inputs.groups import per_field
 from ctr_infer.layers.table import random_vectors
 from ctr_infer.schema import QUANTILE_STEPS, Column
@@ -25,15 +26,21 @@ _WHITENING = np.linalg.inv(np.linalg.cholesky(_COVARIANCE)).T
 
 
 class NumberEmbedding(nn.Module):
-    """A vector for each of a number's features, one of which says that it is missing."""
+    """A vector for each of a number's features, one of which says that it is missing.
+
+    A number that has `codes` gets its code's vector as well.
+    """
 
     def __init__(self, columns: Sequence[Column], width: int, scaling: Scaling) -> None:
         super().__init__()
         self.columns, self.features = columns, NumberFeatures(columns, scaling)
         self.table = random_vectors(len(columns), self.features.width, width)
+        self.codes = CodeEmbedding(columns, width) if any(c.codes for c in columns) else None
 
     def forward(self, values: Columns) -> Tensor:
-        return per_field(self.features(stacked(values, self.columns)), self.table)
+        numbers = stacked(values, self.columns)
+        fields = per_field(self.features(numbers), self.table)
+        return fields + self.codes(numbers) if self.codes else fields
 
 
 class NumberFeatures(nn.Module):

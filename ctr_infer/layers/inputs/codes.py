@@ -1,0 +1,63 @@
+"""A number's second reading, as a code: tab 4 need not lie between tabs 3 and 5."""
+
+from collections.abc import Sequence
+from itertools import count
+
+import torch
+from torch import Tensor
+
+from ctr_infer.layers.table import Table, random_vectors
+from ctr_infer.limits import EXACT_IN_FLOAT32
+from ctr_infer.schema import Column
+
+
+class CodeEmbedding(Table):
+    """Numbers `[..., C]` give `[..., C, width]`: a row for each of a column's `codes`, or zero.
+
+    No two codes of a column leave the same remainder by its modulus. A lookup is thus one division
+    and one comparison, however many codes there are and however they are spaced.
+    """
+
+    moduli: Tensor
+    starts: Tensor
+    slot_codes: Tensor
+    slot_rows: Tensor
+
+    def __init__(self, columns: Sequence[Column], width: int) -> None:
+        super().__init__(random_vectors(sum(len(each.codes) for each in columns), width))
+        moduli = torch.tensor([_modulus(each.codes) for each in columns])
+        starts = moduli.cumsum(0) - moduli
+        owners = torch.tensor([i for i, each in enumerate(columns) for _ in each.codes])
+        codes = torch.tensor([code for each in columns for code in each.codes])
+        slots, size = (
+            starts[owners] + (codes + EXACT_IN_FLOAT32) % moduli[owners],
+            int(moduli.sum()),
+        )
+        constants = {
+            "moduli": moduli,
+            "starts": starts,
+            "slot_codes": torch.full([size], -2.0 * EXACT_IN_FLOAT32).put(slots, codes.float()),
+            "slot_rows": codes.new_zeros([size]).put(slots, torch.arange(len(codes))),
+        }
+        for name, values in constants.items():
+            self.register_buffer(name, values, persistent=False)
+
+    def forward(self, numbers: Tensor) -> Tensor:
+        numbers = numbers.where(numbers.abs() < EXACT_IN_FLOAT32, 0.5)  # which is no code
+        slots = (numbers.long() + EXACT_IN_FLOAT32) % self.moduli + self.starts
+        is_code = self.slot_codes[slots] == numbers
+        return self.lookup(self.slot_rows[slots]) * is_code.unsqueeze(-1).to(self.table.dtype)
+
+
+def _modulus(codes: Sequence[int]) -> int:
+    sizes = count(max(1, len(codes)))
+    return next(size for size in sizes if _are_apart(codes, size))
+
+
+def _are_apart(codes: Sequence[int], modulus: int) -> bool:
+    seen = set()
+    for code in codes:  # most moduli fail within a few dozen
+        if (remainder := code % modulus) in seen:
+            return False
+        seen.add(remainder)
+    return True
