@@ -7,7 +7,7 @@ COMPARE := PYTHONPATH=build/peers $(BIN)/python -m
 export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: demo test lint native pytest gpu-check bench bench-kernel bench-training bench-quality
-.PHONY: bench-retrieval bench-serving bench-scale format install peers
+.PHONY: bench-retrieval bench-serving bench-scale format install peers wheel
 
 demo: install
 	$(BIN)/ctr-export --model dien
@@ -66,6 +66,10 @@ format: install
 	$(BIN)/ruff check --fix
 	$(BIN)/ruff format
 	$(BIN)/clang-format -i $(CPP)
+
+# For a server that has no compiler; see docs/serving.md.
+wheel:
+	$(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir dist .
 
 peers: build/peers
 

@@ -14,6 +14,7 @@ from ctr_infer.serving.limits import MAX_BODY_BYTES, MAX_BODY_SECONDS
 
 SMALL_BYTES = 2**16  # uvicorn holds this much for a connection, whether or not we read it
 LARGE_BODIES = 32
+CLIENT_GONE = 499  # as nginx logs it. Nobody receives it, but it is counted
 WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
 
 
@@ -46,7 +47,9 @@ async def _read(request: Request) -> bytes:
     body = bytearray()
     with suppress(TimeoutError):
         async with asyncio.timeout(MAX_BODY_SECONDS):
-            while (event := await request.receive())["type"] == "http.request":
+            while True:
+                if (event := await request.receive())["type"] == "http.disconnect":
+                    raise HTTPException(CLIENT_GONE, "the client left")
                 body += event.get("body", b"")
                 if len(body) > MAX_BODY_BYTES:
                     raise _too_large("the body")

@@ -65,6 +65,8 @@ class Connection(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         self._gathered = 0
         super().on_message_complete()
+        if not self.pipeline:  # a large body pauses reading, and a hang-up would then go unseen
+            self.flow.resume_reading()
 
     def on_response_complete(self) -> None:
         if not self.pipeline and not self.transport.is_closing():

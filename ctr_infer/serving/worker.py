@@ -15,14 +15,12 @@ from starlette.responses import Response
 
 from ctr_infer.errors import InputError
 from ctr_infer.runtime.call import CALL, Call
-from ctr_infer.serving.body import SMALL_BYTES, Bodies, decompressed
+from ctr_infer.serving.body import CLIENT_GONE, SMALL_BYTES, Bodies, decompressed
 from ctr_infer.serving.connection import ON_DISCONNECT
 from ctr_infer.serving.messages import error_response
 from ctr_infer.serving.metrics import ServerMetrics
 
 Handler = Callable[[bytes, Call], Response]
-
-CLIENT_GONE = 499  # as nginx logs it. Nobody receives it, but it is counted
 
 
 class AbandonedError(Exception):

@@ -74,4 +74,13 @@ def test_heavy_requests_whose_clients_hang_up_are_dropped(serving, stored_bundle
         for connection in [server.send("/score", heavy) for _ in range(20)]:
             connection.close()
         assert server.ask("/score", request).status == 200
-        assert server.metrics("status")["ctr_requests_total", "499"] >= 5
+        for _ in range(600):  # until it has come to them all
+            counts = {
+                key[1]: n
+                for key, n in server.metrics("status").items()
+                if key[0] == "ctr_requests_total"
+            }
+            if sum(counts.values()) == 21:
+                break
+            time.sleep(0.05)
+    assert counts["499"] >= 15
