@@ -138,7 +138,8 @@ def test_the_paths_and_python_names_exist(page):
     for path in re.findall(r"`((?:ctr_infer|csrc|tests|tools|benchmarks)/[\w./-]*)", text):
         assert (ROOT / path).exists(), path
     for module in re.findall(r"python -m (benchmarks[\w.]+)", text):
-        assert (ROOT / module.replace(".", "/")).with_suffix(".py").exists(), module
+        path = ROOT / module.replace(".", "/")
+        assert path.with_suffix(".py").exists() or (path / "__main__.py").exists(), module
     for name in re.findall(r"\bctr_infer(?:\.\w+)+", text):
         pkgutil.resolve_name(name)
 
