@@ -35,6 +35,9 @@ class TrainingFlags:
     test: Annotated[str | None, _flag("FILE", "Test rows.")] = None
     items: Annotated[str | None, _flag("FILE", "Attributes to join by item.")] = None
     users: Annotated[str | None, _flag("FILE", "Attributes to join by user.")] = None
+    history: Annotated[str | None, _flag("FILE", "Users' events or lists from before the log.")] = (
+        None
+    )
     schema: Annotated[str | None, _flag("FILE", "An edited schema.toml.")] = None
     user: Annotated[str | None, _flag("COLUMN", "Who did it.")] = None
     item: Annotated[str | None, _flag("COLUMN", "To what.")] = None

@@ -9,7 +9,7 @@ from ctr_infer.errors import InputError
 from ctr_infer.limits import MAX_HISTORY
 
 SPLITS = ("auto", "time", "last", "random")
-FILES = ("data", "valid", "test", "items", "users", "schema")
+FILES = ("data", "valid", "test", "items", "users", "history", "schema")
 TABLE_MIN_COUNT = 2  # a value seen once can only be memorised
 MEMORY = 2.0  # GB
 LEAST_MEMORY = 0.25
@@ -58,6 +58,7 @@ class DataOptions:
     cache: str | Path | None = None  # a folder that keeps prepared data for later runs
     ignore: Sequence[str] = ()  # columns that no model is given
     known_before: Sequence[str] = ()  # columns that a request has, though they look like outcomes
+    history: Data | None = None  # events or lists from before the log, which are only history
 
     def __post_init__(self) -> None:
         if self.split not in (None, *SPLITS):
@@ -71,6 +72,6 @@ class DataOptions:
         for name in ("categories", "user_columns", "missing", "ignore", "known_before"):
             if isinstance(text := getattr(self, name), str):
                 raise InputError(f"{name} takes a list, such as [{text!r}].")
-        for name in ("valid", "test", "items", "users"):
+        for name in ("valid", "test", "items", "users", "history"):
             if self.data is None and getattr(self, name) is not None:
                 raise InputError(f"--{name} needs --data: name the file to train on.")

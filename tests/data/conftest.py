@@ -10,7 +10,7 @@ import pytest
 from ctr_infer.data import DataOptions, load_dataset
 from ctr_infer.schema import FIRST_ID, HISTORY_LENGTH, PADDING, UNKNOWN, Group, Kind
 
-FILE_OPTIONS = ("data", "valid", "test", "items", "users", "schema")
+FILE_OPTIONS = ("data", "valid", "test", "items", "users", "history", "schema")
 
 
 @pytest.fixture
@@ -63,11 +63,13 @@ def load(write, tmp_path):
 
 def _raw(encoding, column, value):
     if not column.kind.has_vocabulary:
-        return None if value != value else value.item()
-    if column.kind == Kind.LIST and np.ndim(value):
+        return None if np.all(value != value) else value.tolist()
+    if column.kind == Kind.WEIGHTED and np.ndim(value):
+        return {_raw(encoding, column, int(i)): weight for i, weight in value.tolist() if i}
+    if column.kind.is_list and np.ndim(value):
         return [_raw(encoding, column, each) for each in value if each != PADDING]
     assert value != PADDING
-    return "?" if value == UNKNOWN else encoding.vocabularies[column.name].ids[value - FIRST_ID]
+    return "?" if value == UNKNOWN else encoding.vocabulary(column).ids[value - FIRST_ID]
 
 
 def _decode(encoding, inputs):

@@ -79,7 +79,8 @@ class Dataset:
         """The first part that has each item of the catalogue, which may list many that none has."""
         store, first = self._store, np.full(len(self.encoding.catalogue.rows), len(Part), np.int8)
         for chunk in chunks(len(store)):
-            np.minimum.at(first, store.item_rows[chunk], store.facts["part"][chunk])
+            parts = store.facts["part"][chunk]
+            np.minimum.at(first, store.item_rows[chunk][parts >= 0], parts[parts >= 0])
         for chunk in chunks(len(self._past or ())):
             first[(self._past or store).item_rows[chunk]] = Part.TRAIN
         yield first

@@ -19,11 +19,12 @@ _MOST_COUNTED = 1e6  # a larger integer after a colon is an id or a time
 
 def holds_vectors(profile: Profile) -> bool:
     """Whether cells are lists of numbers that could not be ids, mostly of one length."""
-    if 2 * profile.numbers > profile.distinct:  # as 1,234.5 is
-        return False
     cells = [(len(each) >= EXAMPLE_LENGTH, components(each)) for each in _cells(profile)]
     # The last number of a cell that was cut may be part of one.
     lists = [[each.strip() for each in parts[: -1 if is_cut else None]] for is_cut, parts in cells]
+    is_numeric = 2 * profile.numbers > profile.distinct  # as 1,234.5 is, but 48.8,2.3 only seems
+    if is_numeric and not all("." in each for each in chain(*lists)):
+        return False
     distinct = set(chain(*(each[:64] for each in lists))) - _GAPS
     numbers = {float(each) for each in distinct if _NUMBER.fullmatch(each)}
     if not numbers or sum(not _NUMBER.fullmatch(each) for each in distinct) > len(distinct) / 100:

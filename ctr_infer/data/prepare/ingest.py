@@ -20,6 +20,8 @@ from ctr_infer.data.infer.non_events import keep_events
 from ctr_infer.data.infer.padding import find_padding, refuse_own_item, strip_padding
 from ctr_infer.data.infer.profiles import Profiles
 from ctr_infer.data.options import TABLE_MIN_COUNT, DataOptions
+from ctr_infer.data.prepare.earlier_events import add_earlier_events
+from ctr_infer.data.prepare.further_histories import refuse_answers, with_further_histories
 from ctr_infer.data.prepare.learn import Rarity, learn_encoding
 from ctr_infer.data.prepare.partition import partition
 from ctr_infer.data.prepare.store import LIST_FACTS, LOG_COUNTERS, LOG_ORDER, Store
@@ -97,6 +99,9 @@ def ingest(
         join_attributes(log, schema, items, users)
         if schema.layout == Layout.SAMPLES:
             schema = _without_padding(log, schema)
+        if not declared.columns:
+            schema = with_further_histories(log, schema)
+        refuse_answers(log, schema)
         times = _read_time(log, schema)
         is_clock = times is not None and times.is_clock
         if times and times.is_hourly and not earlier:
@@ -118,6 +123,8 @@ def ingest(
         else:
             db.execute(f"UPDATE {rows.name} SET part = {Part.TRAIN:d} WHERE part > 0")
         trained = TrainedRows.of(rows, schema, is_clock, before)
+        if options.history is not None:
+            add_earlier_events(rows, schema, options.history, scratch)
         if items:
             items = typed(items, "typed_items", schema, schema.with_role(Role.ITEM), {})
         usual_count = 1 if schema.has_history else TABLE_MIN_COUNT

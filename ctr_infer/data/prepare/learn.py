@@ -60,7 +60,7 @@ def learn_encoding(
             sources.append((listed, "0" if sources else "1"))
         values = " UNION ALL ".join(
             f"SELECT {table[column.name]} AS v, {count} AS n FROM {table.name} "
-            f"WHERE part <= {Part.TRAIN:d}"
+            f"WHERE part = {Part.TRAIN:d}"
             for table, count in sources
         )
         return f"(FROM ({values}) WHERE v IS NOT NULL)"
@@ -124,7 +124,10 @@ def add_items(encoding: Encoding, items: Relation, but: Vocabulary | None = None
 def _summary(schema: Schema, table: Relation) -> Relation:
     """The item columns alone, with `n` for how many rows of a part have those values."""
     own = {c.name: table[c.name] for c in schema.with_role(Role.ITEM) if c.name in table.columns}
-    query = f"SELECT part, {', '.join(own.values())}, count(*) AS n FROM {table.name} GROUP BY ALL"
+    part = f"greatest(part, {Part.TRAIN:d})"  # training reads the events from before the log
+    query = f"""
+        SELECT {part} AS part, {", ".join(own.values())}, count(*) AS n
+        FROM {table.name} GROUP BY ALL"""
     return table.derive(f"{table.name}_items", query, own)
 
 

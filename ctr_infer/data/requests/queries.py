@@ -12,21 +12,21 @@ from ctr_infer.data.infer.earlier import in_locale_of
 from ctr_infer.data.infer.keys import drop_incomplete_rows
 from ctr_infer.data.infer.padding import strip_any_padding
 from ctr_infer.data.options import MEMORY, Data
-from ctr_infer.data.read.ids import settle_ids
-from ctr_infer.data.read.lists import history_lists, unnest_lists
-from ctr_infer.data.read.load import load
-from ctr_infer.data.read.relation import Part, Relation
-from ctr_infer.data.read.sources import rereadable
-from ctr_infer.data.read.sql import connect, stream
-from ctr_infer.data.read.times import parse_times
-from ctr_infer.data.read.typed import typed
-from ctr_infer.data.requests.history_log import (
+from ctr_infer.data.prepare.history_log import (
     PAST,
     SCORED,
     allow_absent,
     find_events,
     refuse_strangers,
 )
+from ctr_infer.data.read.ids import settle_ids
+from ctr_infer.data.read.lists import declared_lists, history_lists, unnest_lists
+from ctr_infer.data.read.load import load
+from ctr_infer.data.read.relation import Part, Relation
+from ctr_infer.data.read.sources import rereadable
+from ctr_infer.data.read.sql import connect, stream
+from ctr_infer.data.read.times import parse_times
+from ctr_infer.data.read.typed import typed
 from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
 from ctr_infer.limits import MAX_FIELD_BYTES
@@ -102,7 +102,7 @@ def read_queries(
         if schema.user and log.find(schema.user):
             settle_ids(log, schema.user)
 
-        lists = history_lists(log, schema.item, tuple(column.name for column in schema.columns))
+        lists = _find_lists(log, schema)
         if history is not None:
             yield _from_log(log, schema, wanted, PAST)
         elif schema.item in lists:
@@ -118,6 +118,16 @@ def read_queries(
         else:
             empty = {schema.item: log.add_column("(no history)")}
             yield _from_lists(_with_item(log, schema), schema, wanted, empty)
+
+
+def _find_lists(log: Relation, schema: Schema) -> dict[str, str]:
+    """The main history's, under training's names or the usual ones."""
+    names = tuple(column.name for column in schema.columns)
+    named = history_lists(log, schema.item, names)
+    further = {log.find(column.name) for column in schema.further_histories}
+    trained = {name: log.find(own) for name, own in declared_lists(schema).items()}
+    lists = {name: trained.get(name) or named.get(name) for name in names}
+    return {name: own for name, own in lists.items() if own and own not in further}
 
 
 def _with_item(log: Relation, schema: Schema) -> Relation:

@@ -16,6 +16,14 @@ from ctr_infer.data.infer.earlier import in_locale_of
 from ctr_infer.data.infer.keys import drop_incomplete_rows
 from ctr_infer.data.infer.padding import strip_any_padding
 from ctr_infer.data.options import MEMORY, Data, check_memory
+from ctr_infer.data.prepare.history_log import (
+    PAST,
+    SCORED,
+    allow_absent,
+    find_events,
+    refuse_own_events,
+    refuse_strangers,
+)
 from ctr_infer.data.prepare.learn import add_items
 from ctr_infer.data.prepare.store import LIST_FACTS, LOG_COUNTERS, LOG_ORDER, Store
 from ctr_infer.data.read.ids import settle_ids
@@ -26,14 +34,6 @@ from ctr_infer.data.read.sources import rereadable
 from ctr_infer.data.read.sql import Database, connect, fill, literal, stream
 from ctr_infer.data.read.times import parse_times
 from ctr_infer.data.read.typed import mark_runs, typed
-from ctr_infer.data.requests.history_log import (
-    PAST,
-    SCORED,
-    allow_absent,
-    find_events,
-    refuse_own_events,
-    refuse_strangers,
-)
 from ctr_infer.encoding import Encoding
 from ctr_infer.encoding.values import JOINER
 from ctr_infer.errors import InputError

@@ -1,0 +1,144 @@
+"""The file given as --history in training: events from before the log, which are only history."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from ctr_infer.data.infer.keys import USUAL_NAMES, drop_incomplete_rows
+from ctr_infer.data.infer.kinds import column_of
+from ctr_infer.data.infer.padding import find_padding, strip_padding
+from ctr_infer.data.infer.patterns import EXCEPTIONS, MANY
+from ctr_infer.data.infer.profiles import Profiles
+from ctr_infer.data.options import Data
+from ctr_infer.data.prepare.history_log import find_events
+from ctr_infer.data.read.ids import settle_ids
+from ctr_infer.data.read.lists import history_lists, refuse_foreign_ids, unnest_lists
+from ctr_infer.data.read.load import load
+from ctr_infer.data.read.relation import Part, Relation
+from ctr_infer.data.read.times import parse_times
+from ctr_infer.data.read.typed import typed
+from ctr_infer.errors import InputError
+from ctr_infer.limits import MAX_HISTORY
+from ctr_infer.schema import NO_TIME, Column, Kind, Role, Schema
+
+EARLIER = Part.TRAIN - 1
+"""The part of such events. Every row may have them as history, and none of them is a sample."""
+
+
+def add_earlier_events(rows: Relation, schema: Schema, data: Data, scratch: Path) -> None:
+    """Puts the file's events in front of the typed rows of the log's users."""
+    if not (schema.layout.is_log and schema.user):
+        raise InputError(
+            f"--history goes before a log of users' events, and {rows.path} is read as "
+            f"{schema.layout}. Give a user's lists of items with --users instead."
+        )
+    table = load(rows.db, "earlier", {Part.TRAIN: data}, scratch, rows.notes, rows.known)
+    user = table.require(table.find(schema.user, *USUAL_NAMES["user"]) or schema.user)
+    names = {schema.user if name == user else name: sql for name, sql in table.columns.items()}
+    table = replace(table, columns=names)
+    drop_incomplete_rows(table, [schema.user])
+    settle_ids(table, schema.user)
+
+    profiles = Profiles(table).of(name for name in table.columns if name != schema.user)
+    lists = [x.name for x in profiles if column_of(x, Role.USER).kind == Kind.LIST]
+    item = table.find(schema.item)
+    events = _events(table, schema) if item and item not in lists else _listed(table, schema, lists)
+    _keep_earlier(events, rows, schema)
+    item_column = Column(schema.item, Role.ITEM, Kind.CATEGORY, history=str(table.path))
+    refuse_foreign_ids(rows, events, item_column)
+
+    stored = rows.columns.keys() - {schema.time}  # an attribute of --items is the catalogue's
+    cells = {rows[name]: cell for name, cell in events.columns.items() if name in stored}
+    cells |= {"part": f"{EARLIER:d}", "label": "true", "weight": "0", "user_key": "user_key"}
+    cells |= {"t": f"coalesce(t, {NO_TIME})", "row": "-row_number() OVER (ORDER BY step DESC)"}
+    cells |= {f"label{i}": "false" for i in range(1, len(schema.labels))}
+    selected = ", ".join(f"{sql} AS {name}" for name, sql in cells.items())
+    rows.db.execute(f"INSERT INTO {rows.name} BY NAME SELECT {selected} FROM {events.name}")
+
+
+def _events(table: Relation, schema: Schema) -> Relation:
+    """Typed, with `user_key`, `step` that sorts them, and `t` if they have a clock."""
+    time = table.find(schema.time) if schema.time else None
+    drop_incomplete_rows(table, [schema.item, time])
+    settle_ids(table, schema.item)
+    order = parse_times(table, time, schema, is_clock=bool(schema.clock)).sql if time else "0"
+    extra = {
+        "user_key": table[str(schema.user)],
+        "t": order if time and schema.clock else "NULL::DOUBLE",
+        "step": f"({order}, row)",
+        "is_event": find_events(table, schema),
+    }
+    columns = schema.with_role(Role.ITEM, Role.HISTORY)
+    events = typed(table, "earlier_events", schema, columns, extra)
+    events.rewrite(f"FROM {events.name} WHERE is_event")
+    return events
+
+
+def _listed(table: Relation, schema: Schema, found: list[str]) -> Relation:
+    """As `_events`, from one row for each user. The list is the item's, or the longest."""
+    columns = [*schema.with_role(Role.ITEM, Role.HISTORY), *filter(None, [schema.clock])]
+    columns = [column for column in columns if column.kind.is_single]
+    named = history_lists(table, schema.item, tuple(column.name for column in columns))
+    lists = {column.name: named[column.name] for column in columns if column.name in named}
+    if item := table.find(schema.item):  # it holds lists, where `split_lists` expects single ids
+        lists[schema.item] = f"{item} (list)"
+        table.columns[lists[schema.item]] = table.columns.pop(item)
+    if schema.item not in lists:
+        lists[schema.item] = _longest(table, schema, [x for x in found if x not in lists.values()])
+    user = table[str(schema.user)]
+    firsts = f"SELECT min(row) FROM {table.name} GROUP BY {user}"
+    table.refuse(str(schema.user), f"row NOT IN ({firsts})", "has two lists. Keep one for a user.")
+    table.add_column(schema.item)
+    if padding := find_padding(table, schema.item, lists):
+        strip_padding(table, schema.item, lists, padding)
+
+    users = typed(table, "earlier_users", schema, [], {"starts_run": "true", "length": "0"})
+    text = unnest_lists(table, users, schema.item, lists, MAX_HISTORY)
+    text.rewrite(f"""
+        FROM {text.name} JOIN (SELECT row, {user} AS user_key FROM {table.name}) USING (row)
+        WHERE {text[schema.item]} IS NOT NULL""")
+    events = typed(text, "earlier_events", schema, columns, {x: x for x in ("user_key", "step")})
+    clock = events[str(schema.time)] if schema.time in lists else "NULL"
+    events.rewrite(f"SELECT *, {clock}::DOUBLE AS t FROM {events.name}")
+    return events
+
+
+def _longest(table: Relation, schema: Schema, lists: list[str]) -> str:
+    if not lists:
+        raise InputError(
+            f"{table.path} has neither events, in {schema.item!r}, nor a list of items for each "
+            f"user. It has {', '.join(table.columns):.300}."
+        )
+    chosen = max(lists, key=lambda name: table.one(f"coalesce(sum(strlen({table[name]})), 0)")[0])
+    if others := [name for name in lists if name != chosen]:
+        table.notes.append(
+            f"Histories begin with {chosen!r}, the longest list in {table.path}. To use "
+            f"{', '.join(others)} as further histories, give them in the --users file."
+        )
+    return chosen
+
+
+def _keep_earlier(events: Relation, rows: Relation, schema: Schema) -> None:
+    """Leaves the events of the log's users that come before their rows."""
+    firsts = f"(SELECT user_key, min(t) AS first FROM {rows.name} GROUP BY user_key)"
+    events.rewrite(f"FROM {events.name} JOIN {firsts} USING (user_key)")
+    total, late = events.one("count(*), count(*) FILTER (t >= first)")
+    if total == late:
+        raise InputError(
+            f"{events.path} has no event of a {schema.user} of {rows.path} from before their first "
+            "row. Write the ids alike in both, and give the earlier file as --history."
+        )
+    events.rewrite(f"FROM {events.name} WHERE t IS NULL OR t < first")
+    untimed = f"(SELECT user_key, {events[schema.item]} AS id FROM {events.name} WHERE t IS NULL)"
+    users, holding = rows.db.execute(f"""
+        SELECT count(*), count(*) FILTER ((user_key, id) IN (SELECT (user_key, id) FROM {untimed}))
+        FROM (
+            SELECT user_key, arg_max({rows[schema.item]}, (t, row)) AS id FROM {rows.name}
+            WHERE label AND user_key IN (SELECT user_key FROM {untimed}) GROUP BY user_key
+        )""").fetchall()[0]
+    if users >= MANY and holding >= (1 - EXCEPTIONS) * users:
+        raise InputError(
+            f"{events.path} holds each user's last item in {rows.path}, which gives the answers "
+            "away. Give as --history only what happened before the log."
+        )
+    left_out = f" Left out, as they are not before their user's first row: {late:,}." * bool(late)
+    rows.notes.append(f"Earlier events, which are only history: {total - late:,}.{left_out}")
