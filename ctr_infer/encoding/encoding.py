@@ -9,6 +9,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from ctr_infer.encoding.catalogue import Catalogue
+from ctr_infer.encoding.columns import as_column, as_objects
 from ctr_infer.encoding.ids import load_ids, narrowed, save_ids
 from ctr_infer.encoding.values import (
     DTYPE,
@@ -61,25 +62,26 @@ class Encoding:
         if described.kind.has_vocabulary and self._owner(described) not in self.vocabularies:
             raise InputError(f"The model does not read {column!r}, so its ids were not kept.")
         try:
-            is_numeric = isinstance(values, np.ndarray) and values.dtype == np.float64
-            plain: Any = values if is_numeric and np.ndim(values) == 1 else _plain(values)
+            values = as_column(values)
             match described.kind:
                 case Kind.CATEGORY:
-                    return self.vocabularies[column].lookup(plain)
+                    return self.vocabularies[column].lookup(values)
                 case Kind.LIST:
-                    lists = [members(each, described.separator) for each in plain]
+                    lists = [members(each, described.separator) for each in as_objects(values)]
                     return encode_lists(lists, self.vocabularies[column])
                 case Kind.WEIGHTED:
-                    return encode_weighted(plain, described.separator, self.vocabularies[column])
+                    return encode_weighted(
+                        as_objects(values), described.separator, self.vocabularies[column]
+                    )
                 case Kind.HISTORY:
-                    lists = [newest_events(each, described) for each in plain]
+                    lists = [newest_events(each, described) for each in as_objects(values)]
                     return encode_lists(lists, self.item_vocabulary)
                 case Kind.VECTOR:
-                    return encode_vectors(plain, described.length, described.missing)
+                    return encode_vectors(as_objects(values), described.length, described.missing)
                 case Kind.NUMBER:
-                    return encode_numbers(plain, described.missing)
+                    return encode_numbers(values, described.missing)
                 case Kind.TIME:
-                    return encode_times(plain, hourly=self.schema.hourly)
+                    return encode_times(as_objects(values), hourly=self.schema.hourly)
         except ValueError as error:
             raise InputError(f"Column {column!r}: {error}.") from None
 
@@ -92,7 +94,7 @@ class Encoding:
     def item_rows(self, ids: Values) -> np.ndarray:
         """The catalogue's row for each item id."""
         try:
-            return self.catalogue.rows.lookup(_plain(ids))
+            return self.catalogue.rows.lookup(as_column(ids))
         except ValueError as error:
             raise InputError(f"Column {self.schema.item!r}: {error}.") from None
 
@@ -123,7 +125,7 @@ class Encoding:
                     f"Column {name!r} has {len(given)} values, but {item!r} has {len(rows)}."
                 )
             if listed is not None:
-                gaps = np.fromiter(map(is_missing, values[name]), bool, len(rows))
+                gaps = np.fromiter(map(is_missing, as_objects(values[name])), bool, len(rows))
                 given = overwrite(given, gaps, listed[rows[gaps]])
             encoded[name] = given
         return encoded
@@ -152,7 +154,9 @@ class Encoding:
 
     def with_items(self, values: Mapping[str, Values]) -> Self:
         """A copy whose catalogue has these items and attributes too. Ids are given as text."""
-        return self.with_many_items(dict.fromkeys(_plain(values[self.schema.item])), [values])
+        return self.with_many_items(
+            dict.fromkeys(as_objects(as_column(values[self.schema.item]))), [values]
+        )
 
     def with_many_items(self, ids: Iterable[str], batches: Iterable[Mapping[str, Values]]) -> Self:
         """As `with_items`, given the distinct ids and then their attributes, some at a time."""
@@ -216,14 +220,3 @@ def compact(column: Column, array: np.ndarray) -> np.ndarray:
 def _read_arrays(path: Path) -> dict[str, np.ndarray]:
     with path.open("rb") as file, np.load(file) as arrays:
         return dict(arrays)
-
-
-def _plain(values: Values) -> Sequence[Any]:
-    """A Python sequence. numpy's scalars stay where Python's own would lose their precision."""
-    if isinstance(values, list | tuple):
-        return values
-    if isinstance(values, str | bytes | Mapping | set) or not np.iterable(values):
-        raise ValueError(f"expected a list of values, not {values!r:.60}")
-    if isinstance(values, np.ndarray) and values.dtype.kind not in "Mf":
-        return values.tolist()
-    return list(values)

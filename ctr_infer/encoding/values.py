@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import compress, filterfalse, islice
 from typing import Any
 
 import numpy as np
 
+from ctr_infer.encoding.columns import as_floats, as_objects
 from ctr_infer.encoding.vocabulary import Vocabulary, is_null
 from ctr_infer.limits import MAX_FIELD_BYTES, MAX_LIST_LENGTH, MAX_MEMBERS
 from ctr_infer.schema import NO_TIME, PADDING, UNKNOWN, Column, Kind
@@ -56,23 +57,23 @@ def numeric_markers(markers: Sequence[str]) -> list[float]:
 
 def encode_numbers(values: Sequence[Any] | np.ndarray, markers: Sequence[str]) -> np.ndarray:
     """float32 `[n]`, with NaN for a missing value or a marker."""
-    words = {*markers, *USUAL_MARKERS}
-
-    def number(value: Any) -> float:
-        if is_missing(value) or (isinstance(value, str) and value.strip() in words):
-            return math.nan
-        try:
-            return float(value)
-        except (TypeError, ValueError, OverflowError):
-            raise ValueError(f"{value!r} is not a number") from None
-
-    if isinstance(values, np.ndarray):
-        numbers = values.astype(np.float64)
-    else:
-        numbers = np.fromiter(map(number, values), np.float64, len(values))
-    for marker in (math.inf, -math.inf, *numeric_markers(markers)):
+    if (numbers := as_floats(values)) is None:
+        number = partial(_number, {*markers, *USUAL_MARKERS})
+        numbers = np.fromiter(map(number, as_objects(values)), np.float64, len(values))
+    for marker in numeric_markers(markers):
         numbers[numbers == marker] = np.nan
-    return numbers.clip(-_LARGEST, _LARGEST).astype(np.float32)
+    if np.count_nonzero(abs(numbers) > _LARGEST):
+        numbers = np.where(np.isinf(numbers), np.nan, numbers.clip(-_LARGEST, _LARGEST))
+    return numbers.astype(np.float32)
+
+
+def _number(words: set[str], value: Any) -> float:
+    if is_missing(value) or (isinstance(value, str) and value.strip() in words):
+        return math.nan
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError(f"{value!r} is not a number") from None
 
 
 def encode_times(values: Sequence[Any], *, hourly: bool = False) -> np.ndarray:

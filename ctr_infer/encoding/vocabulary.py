@@ -11,10 +11,13 @@ from unicodedata import normalize
 
 import numpy as np
 
+from ctr_infer import _native
+from ctr_infer.encoding.columns import as_objects, is_arrow
 from ctr_infer.encoding.ids import ABSENT, Ids
 from ctr_infer.schema import FIRST_ID, UNKNOWN
 
 _WHOLE = re.compile(r"(-?[0-9]+)(\.0+)?")
+_FIND_ARROW = {"string": _native.find_arrow, "large_string": _native.find_large_arrow}
 
 
 def is_null(value: Any) -> bool:
@@ -60,8 +63,34 @@ class Vocabulary:
         """Rows of the table, PADDING and UNKNOWN included."""
         return FIRST_ID + len(self.ids)
 
-    def lookup(self, values: Sequence[Any]) -> np.ndarray:
-        """int64 `[n]`. Known ids given as text or as integers cost no Python bytecode."""
+    def lookup(self, values: Any) -> np.ndarray:
+        """int64 `[n]`, for a list, or an array of numpy's or Arrow's."""
+        if is_arrow(values) and (find := _FIND_ARROW.get(str(values.type))):
+            positions, undecided = find(self._table, values.buffers(), values.offset, len(values))
+            others = values.take(undecided).to_pylist() if undecided else []
+        elif isinstance(values, np.ndarray) and values.dtype.char == "U" and values.dtype.isnative:
+            characters = np.ascontiguousarray(values)[:, None].view(np.uint32)
+            positions, undecided = _native.find_characters(self._table, characters)
+            others = values[undecided].tolist() if undecided else []
+        else:
+            positions, undecided = _native.find_objects(self._table, values := as_objects(values))
+            others = [values[place] for place in undecided]
+        if undecided:
+            positions[undecided] = self._find_any_spelling(others)
+        positions += FIRST_ID  # which makes ABSENT into UNKNOWN
+        return positions
+
+    @cached_property
+    def _table(self) -> tuple[bytes, np.ndarray, np.ndarray, bool]:
+        """For compiled code, which settles the ids that have only one spelling."""
+        ids = self.ids
+        span = int(ids.starts[0]), int(ids.starts[-1])
+        has_fractions = any(
+            ids.text.find(f'{f}"'.encode(), *span) >= 0 for f in self._fractions[1:]
+        )
+        return ids.text, ids.starts, ids.keys, has_fractions
+
+    def _find_any_spelling(self, values: Sequence[Any]) -> np.ndarray:
         types, texts = set(map(type, values)), values
         if types == {int}:
             texts = list(map(str, values))
@@ -74,7 +103,7 @@ class Vocabulary:
             for (i, _), position in zip(others, found, strict=True):
                 if position != ABSENT:  # the most exact comes last, and stays
                     positions[i] = position
-        return positions + FIRST_ID  # which makes ABSENT into UNKNOWN
+        return positions
 
     @cached_property
     def _fractions(self) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ctr_infer.encoding.columns import as_dict
 from ctr_infer.errors import InputError
 from ctr_infer.limits import CANDIDATES
 from ctr_infer.runtime.ranker import Ranker
@@ -151,7 +152,7 @@ def _checked(weights: Mapping[str, float] | None, ranker: Ranker) -> dict[str, f
 
 def _rereadable(request: Values) -> Values:
     """Both models read the history, and an iterator would be spent by the first."""
-    if not isinstance(history := request.get("history"), Mapping):
+    if not isinstance(history := as_dict(request.get("history")), Mapping):
         return request
     lists = {key: list(each) for key, each in history.items() if isinstance(each, Iterator)}
     return {**request, "history": {**history, **lists}}

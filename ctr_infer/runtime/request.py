@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ctr_infer.encoding import Encoding, Vocabulary
+from ctr_infer.encoding.columns import as_column, as_dict, as_objects, is_arrow
 from ctr_infer.encoding.values import is_missing
 from ctr_infer.errors import InputError
 from ctr_infer.limits import MAX_CANDIDATES
@@ -143,7 +144,7 @@ class RequestEncoder:
         events = self._items(Group.HISTORY, values, needed)
         ends = [*accumulate((len(each[item]) if each else 0 for each in histories), initial=0)]
         if self._padding.ids:
-            is_event = self._padding.lookup(list(values[item])) == UNKNOWN
+            is_event = self._padding.lookup(as_column(values[item])) == UNKNOWN
             events = {name: array[is_event] for name, array in events.items()}
             ends = np.append(0, is_event.cumsum())[ends].tolist()
         lengths = [min(end - start, self._schema.max_history) for start, end in pairwise(ends)]
@@ -167,7 +168,7 @@ class RequestEncoder:
                     parts[place] = [None] * len(history[item])
                 elif not is_list(part) or len(history[column]) != len(history[item]):
                     raise InputError(f"history: {column!r} needs a list, with each event's value")
-            joined[column] = list(chain.from_iterable(parts))  # type: ignore[arg-type]
+            joined[column] = list(chain.from_iterable(map(as_objects, parts)))
         return joined
 
     def _slices(self, candidates: Values) -> Iterator[Values]:
@@ -214,9 +215,9 @@ class RequestEncoder:
         is_unknown = indices == UNKNOWN
         ids, unknown = np.count_nonzero(indices != PADDING), np.count_nonzero(is_unknown)
         if unknown or column in self._optional:
-            is_gap = np.fromiter(map(is_missing, given), bool, len(indices))
+            is_gap = np.fromiter(map(is_missing, as_objects(given)), bool, len(indices))
             if column == self._schema.item and self._padding.ids:
-                is_gap |= self._padding.lookup(list(given)) != UNKNOWN
+                is_gap |= self._padding.lookup(as_column(given)) != UNKNOWN
             ids -= np.count_nonzero(indices[is_gap] != PADDING)
             unknown -= np.count_nonzero(is_unknown[is_gap])
         call.count(self._checksum, name, int(ids), int(unknown))
@@ -226,7 +227,7 @@ class RequestEncoder:
         if given is None or (type(given) is dict and not given):
             return {}
         argument, keys = ARGUMENT[group], self._keys[group]
-        if not hasattr(given, "items"):
+        if not hasattr(given := as_dict(given), "items"):
             raise InputError(f"{argument} must be a dict by column, not a {type(given).__name__}")
         values = {}
         for key, value in given.items():
@@ -236,17 +237,17 @@ class RequestEncoder:
                 raise InputError(f"{argument} has no column {key!r}; this model takes {takes}")
             if column in values:
                 raise InputError(f"{argument} gives {column!r} twice, in different letter case")
-            values[column] = list(value) if isinstance(value, Iterator) else value
+            values[column] = list(value) if hasattr(value, "__next__") else value
         return values
 
 
 def is_list(values: Any) -> bool:
-    if type(values) is list or type(values) is tuple:  # sooner said than what follows
+    if type(values) is list or type(values) is tuple or is_arrow(values):
         return True
     is_ordered = not isinstance(values, str | bytes | Mapping | set)
     return is_ordered and isinstance(values, Sized) and np.iterable(values)
 
 
 def _cut(values: Any) -> Iterator[Any]:
-    whole = values if isinstance(values, np.ndarray) else list(values)
+    whole = as_column(values)
     return (whole[start : start + SLICE] for start in range(0, len(whole), SLICE))

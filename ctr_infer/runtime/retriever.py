@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ctr_infer.encoding.columns import as_objects
 from ctr_infer.errors import InputError
 from ctr_infer.runtime.index import ITEM_ROWS, open_index
 from ctr_infer.runtime.request import Values, is_list
@@ -127,7 +128,7 @@ class Retriever(Served):
     def _seen(self, histories: Sequence[Values | None]) -> list[np.ndarray]:
         """The positions of each history's items, oldest first."""
         items = [(each or {}).get(self.bundle.schema.item, ()) for each in histories]
-        every = items[0] if len(items) == 1 else list(chain.from_iterable(items))
+        every = items[0] if len(items) == 1 else list(chain.from_iterable(map(as_objects, items)))
         positions = self._positions[self.bundle.encoding.item_rows(every)]
         return [each[each != NOT_OFFERED] for each in _dealt(positions, items)]
 
