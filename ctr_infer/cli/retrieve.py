@@ -1,24 +1,25 @@
 """`ctr-retrieve`."""
 
+from __future__ import annotations
+
 import csv
 import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+import ctr_infer
 from ctr_infer.cli.command import interrupted_when_stopped, run_command
-from ctr_infer.cli.terminal import Terminal, print_table
-from ctr_infer.data.requests.catalogue_file import read_item_ids
 from ctr_infer.errors import InputError
 from ctr_infer.limits import CANDIDATES
-from ctr_infer.retrieving import retrieve_file
-from ctr_infer.runtime.ranker import Ranker
-from ctr_infer.runtime.recommender import Recommender
-from ctr_infer.runtime.retriever import Retriever
 from ctr_infer.schema import UNKNOWN, Group, Role
+
+if TYPE_CHECKING:
+    from ctr_infer import Recommender, Retriever
+    from ctr_infer.cli.terminal import Terminal
 
 _FILE_NAME = re.compile(r"\.(csv|tsv|txt|parquet|gz)$", re.IGNORECASE)
 
@@ -67,6 +68,12 @@ def command(
         raise InputError("--candidates goes with --rank-with; use --top for a longer list")
     if rank_with is None and weight:
         raise InputError("--weight goes with --rank-with")
+    # Imported only now, so that help and mistakes of usage do not wait for them.
+    from threadpoolctl import threadpool_limits
+
+    from ctr_infer import Ranker, Recommender, Retriever
+    from ctr_infer.cli.terminal import Terminal, print_table
+
     retriever = Retriever(bundle, threads=threads, device=device)
     ranker = rank_with and Ranker(rank_with, threads=threads, device=device)
     source = Recommender(retriever, ranker, candidates, _weights(weight)) if ranker else retriever
@@ -76,9 +83,10 @@ def command(
             choice[name] = _filter(f"--{name}", given, retriever, terminal)
         if file is not None:
             out = out or Path("retrieved.csv")
-            count = retrieve_file(
-                source, file, out, history=history, users=users, reporter=terminal, **choice
-            )
+            with threadpool_limits(threads, "blas"):  # which scores many users against the items
+                count = ctr_infer.retrieve_file(
+                    source, file, out, history=history, users=users, reporter=terminal, **choice
+                )
             print(f"Wrote the best {top:,} items of {count:,} users to {out}")
             return
         request = _request(source, _items(history), user or [], terminal)
@@ -101,6 +109,8 @@ def _filter(
     """The items of a list or of a file."""
     if given is None:
         return None
+    from ctr_infer.data.requests.catalogue_file import read_item_ids
+
     encoding, is_file = retriever.bundle.encoding, os.path.isfile(given)  # noqa: PTH113
     ids = read_item_ids(given, encoding.schema.item) if is_file else _items(given) or []
     unknown = [ids[place] for place in (encoding.item_rows(ids) == UNKNOWN).nonzero()[0]]

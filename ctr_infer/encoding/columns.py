@@ -31,7 +31,7 @@ def as_column(values: Any) -> Any:
         return values
     if isinstance(values, str | bytes | Mapping | set) or not np.iterable(values):
         raise ValueError(f"expected a list of values, not {values!r:.60}")
-    return list(values)
+    return list(as_objects(values))
 
 
 def is_arrow(values: Any) -> bool:
@@ -44,7 +44,7 @@ def as_objects(column: Any) -> Any:
         return list(column) if column.dtype.kind in "Mf" else column.tolist()
     if is_arrow(column):
         return as_objects(column.to_numpy(False)) if column.type == "float" else column.to_pylist()
-    return column
+    return column.to_list() if hasattr(column, "to_list") else column
 
 
 def as_floats(column: Any) -> np.ndarray | None:

@@ -1,7 +1,7 @@
 """A bundle's item vectors, searched by inner product."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ class Index(ABC):
         self,
         queries: np.ndarray,
         count: int,
-        banned: Sequence[np.ndarray],
+        banned: Iterable[np.ndarray],
         among: np.ndarray | None = None,
     ) -> Iterator[Found]:
         """For each query, the best `count` vectors that it has not `banned`, or all that remain.
@@ -45,20 +45,20 @@ class ExactIndex(Index):
         self,
         queries: np.ndarray,
         count: int,
-        banned: Sequence[np.ndarray],
+        banned: Iterable[np.ndarray],
         among: np.ndarray | None = None,
     ) -> Iterator[Found]:
         vectors = self._vectors
         if among is not None:
             vectors = vectors[among]
-            banned = [among.searchsorted(each[np.isin(each, among)]) for each in banned]
-        step = max(SCORES_AT_ONCE // max(len(vectors), 1), 16)
+            banned = (among.searchsorted(each[np.isin(each, among)]) for each in banned)
+        banned, step = iter(banned), max(SCORES_AT_ONCE // max(len(vectors), 1), 16)
         for start in range(0, len(queries), step):
             if len(queries) == 1:  # unlike `@`, this stays on the caller's thread
                 scores = np.vecdot(vectors, queries[0])[None]
             else:
                 scores = queries[start : start + step] @ vectors.T
-            for row, positions in zip(scores, banned[start : start + step], strict=True):
+            for row, positions in zip(scores, banned, strict=False):
                 row[positions] = -np.inf
             for best, values in _largest(scores, min(count, len(vectors))):
                 yield (best if among is None else among[best]), values
@@ -109,7 +109,7 @@ class ClusteredIndex(Index):
         self,
         queries: np.ndarray,
         count: int,
-        banned: Sequence[np.ndarray],
+        banned: Iterable[np.ndarray],
         among: np.ndarray | None = None,
     ) -> Iterator[Found]:
         selector = None if among is None else self._faiss.IDSelectorBatch(among)

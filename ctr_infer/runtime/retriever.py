@@ -89,9 +89,9 @@ class Retriever(Served):
         histories = [self._history(each) for each in requests]
         vectors = self._vectors(requests, histories)
         seen = self._seen(histories) if own or not keep_seen else []
-        banned = [excluded] * len(requests) if keep_seen else seen
+        banned: Iterable[np.ndarray] = [excluded] * len(requests) if keep_seen else seen
         if len(excluded) and not keep_seen:
-            banned = [np.append(each, excluded) for each in seen]
+            banned = (np.append(each, excluded) for each in seen)  # in turn, as it may be long
         found = list(self._index.search_many(vectors, int(k), banned, among))
         for user, past in enumerate(seen if keep_seen else ()):
             past = past[~np.isin(past, excluded) if among is None else np.isin(past, among)]

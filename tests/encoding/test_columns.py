@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -80,7 +81,9 @@ def in_two_chunks(columns):
     return pa.concat_tables([table[:1], table[1:]])
 
 
-@pytest.mark.parametrize("form", [pa.table, pa.record_batch, in_two_chunks, pd.DataFrame])
+@pytest.mark.parametrize(
+    "form", [pa.table, pa.record_batch, in_two_chunks, pd.DataFrame, pl.DataFrame]
+)
 @pytest.mark.parametrize("copies", [1, 1500])
 def test_a_request_may_hold_tables(stored_bundle, form, copies):
     ranker, user = Ranker(stored_bundle("dien")), {"age": 31.5, "tastes": ["a"], "city": "y"}

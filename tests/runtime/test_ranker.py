@@ -153,6 +153,12 @@ def test_an_empty_history_and_no_candidates_are_requests_like_any_other(ranker):
     assert ranker.score(**changed(candidates={"Item": []})).shape == (0,)
 
 
+def test_outcomes_that_a_history_leaves_out_are_missing(ranker):
+    left_out = ranker.score(**changed(history={"Item": [1, 2]}))
+    missing = ranker.score(**changed(history={"Item": [1, 2], "rating": [None, None]}))
+    np.testing.assert_array_equal(left_out, missing)
+
+
 def test_known_columns_that_the_model_does_not_use_are_ignored(ranker):
     history = REQUEST["history"] | {"position": [1, 2, 3], "click": [1, 1, 1]}
     scores = ranker.score(**changed(history=history, context={"device": "phone", "comment": "x"}))
@@ -166,7 +172,7 @@ def test_known_columns_that_the_model_does_not_use_are_ignored(ranker):
         ({"user": {"age": 23, "device": "desk"}}, "user has no column 'device'"),
         ({"context": None}, "context needs the key 'device'"),
         ({"history": None}, "needs a history"),
-        ({"history": {"Item": [1]}}, "history: .*'rating' is missing"),
+        ({"history": {"rating": [1]}}, "history: .*'Item' is missing"),
         ({"history": {"Item": [], "rating": [1]}}, "history: .*'rating' has 1 values"),
         ({"history": {"Item": ""}}, "history: .*expected a list"),
         ({"history": ["7", "2"]}, "history must be a dict"),
