@@ -11,6 +11,8 @@ FIRST_ID = 2
 NO_TIME = -(2**63)
 HISTORY_LENGTH = "history_length"
 SCORE, USER_VECTOR, ITEM_VECTOR = "score", "user_vector", "item_vector"  # outputs of graphs
+POPULARITY_HALF_LIVES = (1 / 64, 1 / 16, 1 / 4)  # as shares of `Schema.trend_span`
+POPULARITY_CODES = 1024  # an item's decayed count `n` is stored as `round(that * log(1 + n))`
 QUANTILE_STEPS = 16  # a multiple of 4, so that the quartiles are among them
 
 
@@ -181,6 +183,9 @@ class Schema:
     labels: tuple[Label, ...] = ()  # an event log has none
     weight: str | None = None
     max_history: int = 100
+    window: int | None = None  # if the history grew for counting's sake, the rest read so much
+    repeats: bool = False  # whether users come back to items that they have had
+    trend_span: int = 0  # seconds that the first log covered, if it was split by its clock
     ignored: tuple[str, ...] = ()  # columns of the files that no model is given
     decimal: str | None = None  # "." or ",": settles what 1.382 means in a file
     day_first: bool | None = None  # settles what 01/02/2024 means
@@ -221,6 +226,11 @@ class Schema:
     def past_times(self) -> Input | None:
         """When each event of a history happened, which only a log with a clock knows."""
         return Input(Group.HISTORY, self.clock) if self.clock and self.layout.is_log else None
+
+    @property
+    def has_trends(self) -> bool:
+        """Whether an item's recent popularity can be known, with no held-out row before it."""
+        return self.trend_span > 0
 
     @property
     def has_history(self) -> bool:

@@ -66,7 +66,7 @@ def run_of(small_log, shared):
     @functools.cache
     def run_of(model):
         data = ctr_infer.DataOptions(data=small_log, max_history=20)
-        options = ctr_infer.TrainingOptions(epochs=2, threads=1)
+        options = ctr_infer.TrainingOptions(epochs=2, threads=1, refit=False)
         train = functools.partial(ctr_infer.train, model, data=data, options=options)
         return ctr_infer.load_run(shared(f"run-{model}", train))
 

@@ -27,6 +27,7 @@ SCHEMA = Schema(
     item="item",
     user="user",
     time="time",
+    trend_span=10**6,
 )
 
 SEQUENCE_MODELS = [name for name, model in MODELS.items() if issubclass(model, SequenceModel)]
@@ -63,10 +64,16 @@ VARIANTS = {name: (name, {}) for name in SEQUENCE_MODELS + TABLE_MODELS} | {
 def make(variant, schema=SCHEMA, **overrides):
     """With weights large enough that every input moves the score."""
     name, settings = VARIANTS[variant]
+    narrow = {"retrieval_dim": 4} if name in SEQUENCE_MODELS else {}
     torch.manual_seed(0)
     model = MODELS[name](
-        schema, MODELS[name].Settings.parse({"embedding_dim": 4} | settings | overrides)
+        schema, MODELS[name].Settings.parse({"embedding_dim": 4} | narrow | settings | overrides)
     )
     for parameter in model.parameters():
         parameter.data.normal_(0, 0.2)
+    for name, buffer in model.named_buffers():
+        if name.endswith("popularity.codes"):
+            buffer.random_(4000)
+        elif name == "blend.weight":
+            buffer.normal_(0, 0.3).add_(model.blend.plain(len(buffer)))
     return model

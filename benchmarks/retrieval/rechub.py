@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 import torch
+from ctr_infer.training.objectives.ranks import Ranks, best_unseen
 from torch import Tensor
 from torch.nn import functional
 from torch_rechub.basic.features import SequenceFeature, SparseFeature
@@ -12,7 +13,6 @@ from torch_rechub.models.matching import DSSM, YoutubeDNN
 from ctr_infer.data import Dataset, NextItems, Rows
 from ctr_infer.evaluation.metrics import Metrics
 from ctr_infer.schema import FIRST_ID, Role
-from ctr_infer.training.objectives.ranks import Ranks, best_unseen
 
 WIDTH, BATCH, EPOCHS, PATIENCE = 64, 1024, 20, 2
 LAYERS = {"dims": [256, 128, WIDTH], "activation": "prelu"}

@@ -20,6 +20,11 @@ from ctr_infer.training.options import DEMO_EPOCHS, TrainingOptions
 
 Options = TypeVar("Options", DataOptions, TrainingOptions)
 
+_REFIT = (
+    "After validating, train afresh on all rows, or ship the model that was validated. "
+    "By default, training goes on for a while with the held-out rows."
+)
+
 
 def _flag(metavar: str, description: str, *names: str) -> Any:
     return Option(*names, metavar=metavar, help=description)
@@ -68,7 +73,7 @@ class TrainingFlags:
     batch_size: Annotated[int | None, _flag("N", "Labelled rows in a step.")] = None
     learning_rate: Annotated[float | None, _flag("RATE", "For AdamW.")] = None
     seed: Annotated[int, _flag("N", "For splits, weights and batches.")] = TrainingOptions.seed
-    refit: Annotated[bool, Option("--refit", help="Then train afresh on all rows.")] = False
+    refit: Annotated[bool | None, Option("--refit/--no-refit", help=_REFIT)] = None
     resume: Annotated[bool, Option("--resume", help="Continue after an interruption.")] = False
     init_from: Annotated[str | None, _flag("RUN", "Start from its model and weights.")] = None
     threads: Annotated[int | None, _flag("N", "By default, one per core.")] = None

@@ -30,11 +30,16 @@ def print_summary(manifest: Manifest) -> None:
         )
     if not best:
         print(f"The weights are {manifest['training']['init_from']}'s, with room for new ids.")
+    elif best == trained == manifest["training"]["epochs"]:
+        print("That was the last epoch allowed, so a higher --epochs may give a better model.")
     if manifest["training"]["refit"]:
         print("The model was then refitted on all rows; the figures are from before that.")
-    if (repeats := metrics["valid"].get("repeats", 0)) >= 0.005:
+    elif "refit" in metrics:
+        print("It then went on to learn the held-out rows too; the figures are from before that.")
+    if manifest["schema"]["repeats"] and "repeats" in metrics["valid"]:
+        share = metrics["valid"]["repeats"]
         print(
-            f"{repeats:.0%} of validation rows repeat an item, and are left out. See --keep-seen."
+            f"{share:.0%} of validation rows repeat an item, so lists include a user's own items."
         )
     if manifest["scores"] == "ranking":
         print("Negatives were sampled, so scores rank items but are not click probabilities.")

@@ -14,7 +14,7 @@ UNLIMITED = 10_000  # a line width: text for a pipe or a narrow window is never 
 
 
 class Terminal(Reporter):
-    """Findings always; progress, on stderr, only if someone is watching."""
+    """Findings and a line for each epoch always; a progress bar only if someone is watching."""
 
     def __init__(self) -> None:
         self._watched = sys.stderr.isatty()
@@ -61,8 +61,7 @@ class Terminal(Reporter):
         self._progress.advance(self._task, rows)
 
     def milestone(self, text: str) -> None:
-        if self._watched:
-            self.note(text)
+        self.note(text)
 
 
 def print_table(header: list[str], rows: list[list[str]], *, text_columns: int = 1) -> None:

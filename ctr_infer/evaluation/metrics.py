@@ -105,6 +105,8 @@ class Predictions:
 class Outcomes(dict[str, Predictions]):
     """The predictions of each label, by its name."""
 
+    of_lists: Metrics | None = None  # what the model's lists scored, on a log without labels
+
     @property
     def first(self) -> Predictions:
         return next(iter(self.values()))
@@ -112,4 +114,5 @@ class Outcomes(dict[str, Predictions]):
     def metrics(self) -> Metrics:
         """The first label's. Where there are several, `labels` has each one's."""
         each = {label: predictions.metrics() for label, predictions in self.items()}
-        return next(iter(each.values())) | ({"labels": each} if len(each) > 1 else {})
+        first = next(iter(each.values())) | (self.of_lists or {})
+        return first | ({"labels": each} if len(each) > 1 else {})

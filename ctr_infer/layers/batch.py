@@ -1,7 +1,7 @@
 """What a model is given: the tensors of `U` users, each with `N` candidates."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import torch
@@ -31,18 +31,32 @@ class Batch:
     history: Columns  # [U, T]
     history_length: Tensor  # [U], or empty for a model that reads no history
     candidate: Columns  # [U, N]
+    # What training knows of the candidates, [U, N, ...], and a graph works out for itself.
+    known: Columns = field(default_factory=dict)
 
     @property
     def profile(self) -> Columns:
         """The user's and the request's columns as `[U, 1]`, which broadcasts over candidates."""
         return {name: each.unsqueeze(1) for name, each in {**self.user, **self.context}.items()}
 
+    def newest(self, count: int | None) -> Self:
+        """With only so many of each history's events, or all of them for `None`."""
+        if count is None:
+            return self
+        users, steps = next(iter(self.history.values())).shape[:2]
+        length = self.history_length.clamp(0, steps)
+        kept, device = length.clamp(max=count), length.device
+        places = (length - kept)[:, None] + torch.arange(torch.sym_min(steps, count), device=device)
+        owners = torch.arange(users, device=device)[:, None]
+        history = {name: each[owners, places] for name, each in self.history.items()}
+        return replace(self, history=history, history_length=kept)
+
     @classmethod
     def from_inputs(cls, inputs: Mapping[str, Any], device: torch.device | None = None) -> Self:
         """Groups arrays or tensors that are named like a graph's inputs."""
         tensors = {name: torch.as_tensor(value, device=device) for name, value in inputs.items()}
         length = tensors.pop(HISTORY_LENGTH, _NO_LENGTHS)
-        groups: dict[str, dict[str, Tensor]] = {group.value: {} for group in Group}
+        groups: dict[str, Any] = {group.value: {} for group in Group}
         for name, tensor in tensors.items():
             group, column = name.split(".", 1)
             groups[group][column] = tensor

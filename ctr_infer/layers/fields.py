@@ -8,9 +8,11 @@ from torch import Tensor, nn
 from ctr_infer.layers.batch import Batch, Columns
 from ctr_infer.layers.dropout import Dropout
 from ctr_infer.layers.embedding import FieldEmbedding
+from ctr_infer.layers.inputs.counts import Counts
 from ctr_infer.layers.inputs.groups import Groups, total
 from ctr_infer.layers.inputs.numbers import Scaling
 from ctr_infer.layers.inputs.steps import steps_of
+from ctr_infer.layers.table import random_vectors
 from ctr_infer.schema import Group, Input, Kind, Role
 
 
@@ -18,11 +20,16 @@ class Fields(nn.Module):
     """Embeds a batch as `Groups`, with `counts` fields in each.
 
     Each column of a history is one of the user's fields: its mean over the events, in the table
-    that the candidate's column uses.
+    that the candidate's column uses. Any `history_counts` are one more of the candidate's fields.
     """
 
     def __init__(
-        self, inputs: Sequence[Input], width: int, scaling: Scaling = "log", dropout: float = 0
+        self,
+        inputs: Sequence[Input],
+        width: int,
+        scaling: Scaling = "log",
+        dropout: float = 0,
+        history_counts: Counts | None = None,
     ) -> None:
         super().__init__()
         columns = sorted(  # categories, numbers, and then the rest
@@ -35,9 +42,13 @@ class Fields(nn.Module):
         self.dropout = Dropout(dropout)
         self.has_history = any(each.group == Group.HISTORY for each in inputs)
         members = [(Group.USER, Group.HISTORY), (Group.CONTEXT,), (Group.CANDIDATE,)]
-        counts = (sum(each.group in groups for each in inputs) for groups in members)
+        counts = [sum(each.group in groups for each in inputs) for groups in members]
+        self.history_counts = history_counts
+        if history_counts:
+            self.counted = random_vectors(history_counts.width, width)
+            counts[-1] += 1
         self.counts = [count for count in counts if count]
-        self.count, self.width = len(inputs), width
+        self.count, self.width = sum(counts), width
         self.flat_widths = [count * width for count in self.counts]
 
     def forward(self, batch: Batch) -> Groups:
@@ -46,6 +57,8 @@ class Fields(nn.Module):
             self._embed(batch.profile, Role.CONTEXT),
             self._embed(batch.candidate, Role.ITEM, Role.CANDIDATE),
         ]
+        if self.history_counts:
+            groups[-1].append((self.history_counts(batch) @ self.counted).unsqueeze(2))
         return [self.dropout(torch.cat(parts, 2)) for parts in groups if parts]
 
     def _embed(self, values: Columns, *roles: Role) -> list[Tensor]:
@@ -63,9 +76,11 @@ class Fields(nn.Module):
 class LinearTerm(nn.Module):
     """`w . x` over one-hot categories and the features of numbers, `[U, N]`."""
 
-    def __init__(self, inputs: Sequence[Input], scaling: Scaling) -> None:
+    def __init__(
+        self, inputs: Sequence[Input], scaling: Scaling, counts: Counts | None = None
+    ) -> None:
         super().__init__()
-        self.weights = Fields(inputs, 1, scaling)
+        self.weights = Fields(inputs, 1, scaling, history_counts=counts)
 
     def forward(self, batch: Batch) -> Tensor:
         return total(group.squeeze(3).sum(2) for group in self.weights(batch))

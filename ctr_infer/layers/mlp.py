@@ -30,15 +30,17 @@ ACTIVATIONS: dict[str, Callable[[int], nn.Module]] = {
 class SplitLinear(nn.Linear):
     """A dense layer on parts `[U, 1 or N, ...]` as if side by side, with no part repeated.
 
-    With `normalize`, batch norm comes first. Outside training it is folded into the weights.
+    Batch norm comes before the first `normalized` parts. Outside training it is folded in.
     """
 
     def __init__(
-        self, parts: Sequence[int], outputs: int, *, bias: bool = True, normalize: bool = False
+        self, parts: Sequence[int], outputs: int, *, bias: bool = True, normalized: int = 0
     ) -> None:
         super().__init__(sum(parts), outputs, bias)
         self.spans = list(pairwise([0, *accumulate(parts)]))
-        self.norms = nn.ModuleList(BatchNorm(width) for width in parts if normalize)
+        self.norms = nn.ModuleList(BatchNorm(width) for width in parts[:normalized])
+        for start, stop in self.spans[:normalized]:  # as a layer of its own would start
+            nn.init.kaiming_uniform_(self.weight[:, start:stop], a=5**0.5)
 
     def forward(self, parts: Sequence[Tensor]) -> Tensor:  # type: ignore[override]
         flat = [part.flatten(2) if part.dim() > 3 else part for part in parts]
@@ -57,7 +59,7 @@ class SplitLinear(nn.Linear):
 class MLP(nn.Module):
     """From parts with `parts` values each, through `widths`, to `[U, N, widths[-1]]`.
 
-    `normalize` is the first layer's, and `bias` the last's.
+    `normalized` is the first layer's, and `bias` the last's.
     """
 
     def __init__(
@@ -67,11 +69,11 @@ class MLP(nn.Module):
         activation: str = "relu",
         *,
         dropout: float = 0,
-        normalize: bool = False,
+        normalized: int = 0,
         bias: bool = True,
     ) -> None:
         super().__init__()
-        self.layers = nn.Sequential(SplitLinear(parts, widths[0], normalize=normalize))
+        self.layers = nn.Sequential(SplitLinear(parts, widths[0], normalized=normalized))
         for number, (inputs, outputs) in enumerate(pairwise(widths), 2):
             dense = nn.Linear(inputs, outputs, bias or number < len(widths))
             self.layers.extend([ACTIVATIONS[activation](inputs), Dropout(dropout), dense])

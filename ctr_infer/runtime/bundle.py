@@ -49,7 +49,7 @@ class Bundle:
     @property
     def repeats(self) -> bool:
         """Whether the users of the training log came back to items that they already had."""
-        return bool(self.manifest.get("repeats"))
+        return self.schema.repeats
 
     def require(self, task: Task) -> None:
         if self.task != task:

@@ -15,9 +15,20 @@ def _model_1(manifest: Manifest) -> Manifest:
     """What runs and bundles have in common."""
     schema = manifest["schema"] | {"quantity": None, "findings": [], "hourly": False}
     schema["plain_cells"] = True
+    schema |= {"window": None, "repeats": False, "trend_span": 0}
     label = schema.pop("label")
     schema["labels"] = [{"name": label, "column": label, "test": ""}] if label else []
-    return manifest | {"schema": schema}
+    settings = manifest["settings"] | _added_settings_1(manifest)
+    return manifest | {"schema": schema, "settings": settings}
+
+
+def _added_settings_1(manifest: Manifest) -> dict[str, Any]:
+    """Each family is known by a setting that only it has. A model of one's own gains none."""
+    settings = manifest["settings"].keys()
+    if {"activation", "user_id", "clock", "dropout"} <= settings:
+        return {"counts": False, "retrieval_dim": 0}
+    is_table = {"numbers", "history", "user_id", "clock"} <= settings
+    return {"counts": False} if is_table or {"side_fields", "residual"} <= settings else {}
 
 
 def _run_1(manifest: Manifest) -> Manifest:

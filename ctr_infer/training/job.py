@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from shutil import copyfile
@@ -11,9 +11,12 @@ from tempfile import TemporaryDirectory
 from ctr_infer.data import DataOptions, Dataset, load_dataset
 from ctr_infer.data.prepare.job import without_pipes
 from ctr_infer.errors import InputError
+from ctr_infer.layers.inputs.counts import Popularity
+from ctr_infer.layers.sequence.blend import Blend
 from ctr_infer.models import model_class
 from ctr_infer.models.model import Model
 from ctr_infer.reporter import SILENT, Reporter
+from ctr_infer.schema import Schema
 from ctr_infer.storage.manifest import MANIFEST, RUN
 from ctr_infer.storage.staging import Stage, check_replaceable, staged
 from ctr_infer.training import process_group, report, run
@@ -22,7 +25,8 @@ from ctr_infer.training.checkpoints.identity import Identity, differences, ident
 from ctr_infer.training.device import find_device, repeatable
 from ctr_infer.training.loop import Trainer
 from ctr_infer.training.options import TrainingOptions
-from ctr_infer.training.warm_start import EarlierRun
+from ctr_infer.training.warm_start import EarlierRun, grow_into
+from ctr_infer.training.weights import state_of
 
 
 def train(
@@ -153,9 +157,7 @@ class Job:
                 trainer = self._fit(dataset, stage.scratch, checkpoints)
             if process_group.is_rank_zero():
                 copyfile(folder / run.PLOT, stage.folder / run.PLOT)
-                report.save(
-                    stage.folder, trainer, self.model, checkpoints.notes["metrics"], identity
-                )
+                report.save(stage.folder, trainer, self.model, checkpoints.notes, identity)
 
     def _is_done(self, identity: Identity) -> bool:
         if (self.out / MANIFEST).exists() and RUN.read(self.out).get("identity") == identity:
@@ -175,20 +177,55 @@ class Job:
                 best_epochs.append(trainer.fit()[0].number)
             seconds, plot = checkpoints.seconds, checkpoints.folder / run.PLOT
             notes["metrics"] = report.measure(trainer, self.model, plot) | {"seconds": seconds}
-            if not self.options.refit:
+            notes |= {"work": trainer.work_done(), "recipe": asdict(trainer.recipe)}
+            refit, has_trained = self.options.refit, trainer.epochs[-1].number > 0
+            if not (has_trained and dataset.has_carved_rows if refit is None else refit):
                 return trainer
             del trainer  # its tables, before there are new ones
-        self.reporter.begin("Reading the data to refit")
-        everything = process_group.local_rank_zero_first(partial(dataset.refit, scratch / "refit"))
-        for trainer in self._trainers(everything, checkpoints, len(refitted)):
-            trainer.refit(best_epochs[len(refitted)])
-            refitted.append(len(trainer.epochs))
+        self.reporter.begin("Adding the held-out rows")
+        prepare = dataset.refit if self.options.refit else dataset.with_carved_rows
+        everything = process_group.local_rank_zero_first(partial(prepare, scratch / "refit"))
+        if self.options.refit:
+            for trainer in self._trainers(everything, checkpoints, len(refitted)):
+                trainer.refit(best_epochs[len(refitted)])
+                refitted.append(len(trainer.epochs))
+            if process_group.is_rank_zero():  # what only validation rows can teach
+                for name in _names_within(trainer.model, Blend):
+                    state_of(trainer.model)[name].copy_(checkpoints.best()[name])
+        else:
+            model = self._validated_model(everything, dataset.schema, checkpoints)
+            trainer = Trainer(
+                model, everything, self.options, self.reporter, checkpoints, validated=notes["work"]
+            )
+            trainer.refit(trainer.recipe.epochs)
+        seconds = sum(each.seconds for each in trainer.epochs)
+        notes["metrics"]["refit"] = {"epochs": len(trainer.epochs), "seconds": seconds}
         return trainer
+
+    def _validated_model(
+        self, dataset: Dataset, before: Schema, checkpoints: DiskCheckpointer
+    ) -> Model:
+        """With room for new ids. Items' popularity starts again from where this run began."""
+        model = self._new_model(dataset)
+        if process_group.is_rank_zero():
+            kept = {name: state_of(model)[name] for name in _names_within(model, Popularity)}
+            grow_into(model, checkpoints.best() | kept, before)
+        return model
+
+    def _new_model(self, dataset: Dataset) -> Model:
+        model = model_class(self.model)(dataset.schema, self.settings)
+        if self.earlier:
+            self.earlier.copy_into(model)
+        return model
 
     def _trainers(
         self, dataset: Dataset, checkpointer: Checkpointer, finished: int
     ) -> Iterator[Trainer]:
-        model = model_class(self.model)(dataset.schema, self.settings)
-        if self.earlier:
-            self.earlier.copy_into(model)
+        model = self._new_model(dataset)
         return trainers(model, dataset, self.options, self.reporter, checkpointer, finished)
+
+
+def _names_within(model: Model, layer: type) -> list[str]:
+    """Of the model's tensors that belong to layers of that type."""
+    owners = {name: model.get_submodule(name.rpartition(".")[0]) for name in state_of(model)}
+    return [name for name, owner in owners.items() if isinstance(owner, layer)]

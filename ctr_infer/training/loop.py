@@ -1,7 +1,8 @@
 """The training loop, and when to stop it."""
 
 import time
-from dataclasses import asdict, dataclass, field
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -13,10 +14,11 @@ from ctr_infer.evaluation.metrics import METRIC_TITLES, Metrics
 from ctr_infer.models.model import Model
 from ctr_infer.reporter import Reporter
 from ctr_infer.training import process_group
+from ctr_infer.training.catch_up import SLOWDOWN, CatchUp
 from ctr_infer.training.checkpoints.checkpointer import Checkpointer, Progress
 from ctr_infer.training.device import find_device, random_state, set_random_state
 from ctr_infer.training.objectives import Objective, objective_of
-from ctr_infer.training.objectives.objective import check_finite
+from ctr_infer.training.objectives.objective import Outcome, check_finite
 from ctr_infer.training.optim.optimiser import Optimiser
 from ctr_infer.training.options import TrainingOptions
 from ctr_infer.training.weights import Tensors, state_of
@@ -45,7 +47,8 @@ class _EpochProgress:
 class Trainer:
     """One model, one optimiser and one stream of batches, which the processes share out.
 
-    Where `model` only pre-trains a part of `whole`, checkpoints hold both.
+    Where `model` only pre-trains a part of `whole`, checkpoints hold both. A model that has been
+    `validated`, as `work_done` describes, catches up with the rows that were held out.
     """
 
     def __init__(
@@ -56,19 +59,24 @@ class Trainer:
         reporter: Reporter,
         checkpointer: Checkpointer | None = None,
         whole: Model | None = None,
+        validated: Sequence[int] = (),
     ) -> None:
         self.device = find_device(options.device)
         self.model, self._whole = model.to(self.device), (whole or model).to(self.device)
         self.dataset, self.options, self.reporter = dataset, options, reporter
-        self.objective = objective_of(model, dataset, self.device)
-        (self.objective.adapt if options.init_from else self.objective.initialise)(model)
         process_group.broadcast_from_rank_zero(state_of(model).values())
-        usual = model.recipe.scaled_to(len(self.objective.train))
+        self.objective = objective = objective_of(model, dataset, self.device)
+        continues = bool(options.init_from or validated)
+        (objective.adapt if continues else objective.initialise)(model)
+        usual = objective.recipe.scaled_to(len(objective.train))
         self.recipe = options.overrule(usual, demo=dataset.synthetic)
-        self._steps_per_epoch = len(self.objective.train) / self.recipe.batch_size
-        self.optimiser = Optimiser(
-            model, self.recipe, self._steps_per_epoch, bool(options.init_from)
-        )
+        if validated:
+            new = len(objective.train.catching_up(0))
+            plan = CatchUp.plan(validated, new, len(objective.train))
+            objective.train = objective.train.catching_up(plan.old_share)
+            self.recipe = replace(self.recipe.slowed(SLOWDOWN), epochs=plan.epochs)
+        self._steps_per_epoch = len(objective.train) / self.recipe.batch_size
+        self.optimiser = Optimiser(model, self.recipe, self._steps_per_epoch, continues)
         self._losses = process_group.averaging_gradients(
             partial(_losses, self.objective, model), self.optimiser.dense
         )
@@ -87,12 +95,17 @@ class Trainer:
         Returns that epoch, and all of them.
         """
         if self.options.init_from and not self.epochs:
-            self._record(Epoch(0, None, 0, self._validate("As it was:")))
+            outcome = self.objective.evaluate(self.optimiser.kept, self.objective.held_out["valid"])
+            self._record(Epoch(0, None, 0, self._report("As it was:", outcome)))
         while self._trained < self.recipe.epochs and not self._has_stalled():
             self._record(self._validated_epoch(self._trained + 1))
             self._checkpoint_if_due()
         self._checkpointer.load_best(state_of(self.model))
         return self.best, self.epochs
+
+    def work_done(self) -> list[int]:
+        """The best epoch, the last, and the rows of each."""
+        return [self.best.number, self._trained, len(self.objective.train)]
 
     def refit(self, epochs: int) -> None:
         """Trains for that many epochs, with nothing held out."""
@@ -113,7 +126,8 @@ class Trainer:
         own, steps = process_group.share(batches), -(-len(batches) // processes)
         self.reporter.begin(title, rows)
         self.reporter.advance(rows * place.steps // steps)
-        self.model.train()
+        for model in (self.model.train(), self.optimiser.kept):
+            self.objective.freeze_trends(model)
         with self.optimiser.epoch():
             while place.steps < steps:
                 # A process that has run out of batches must still take part in the step.
@@ -166,10 +180,11 @@ class Trainer:
 
     def _validated_epoch(self, number: int) -> Epoch:
         loss, seconds = self.train_epoch(f"Epoch {number}")
-        return Epoch(number, loss, seconds, self._validate(f"Epoch {number}: log loss {loss:.4f},"))
+        outcome = self.objective.validate(self.optimiser.kept)
+        valid = self._report(f"Epoch {number}: log loss {loss:.4f},", outcome)
+        return Epoch(number, loss, seconds, valid)
 
-    def _validate(self, lead: str) -> Metrics:
-        outcome = self.objective.evaluate(self.optimiser.kept, self.objective.held_out["valid"])
+    def _report(self, lead: str, outcome: Outcome) -> Metrics:
         # Rank zero's figures, so that all agree on when to stop.
         valid = process_group.from_rank_zero(
             outcome.metrics() if process_group.is_rank_zero() else {}

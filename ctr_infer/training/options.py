@@ -20,7 +20,8 @@ class TrainingOptions:
     batch_size: int | None = None
     learning_rate: float | None = None
     seed: int = 0
-    refit: bool = False  # afterwards, train afresh on all rows for the best number of epochs
+    # After validating, go on with the held-out rows; or if true start afresh; or if false stop.
+    refit: bool | None = None
     threads: int | None = None  # by default, as many as torch is set to use
     device: str = "auto"  # a GPU if there is one; or cpu, cuda or cuda:N
     resume: bool = False  # carry on from the checkpoint that an interrupted run left

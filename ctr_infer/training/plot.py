@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ctr_infer.evaluation.metrics import METRIC_TITLES, Outcomes
+from ctr_infer.evaluation.ranks import DEPTH, Ranks
 from ctr_infer.training.loop import Trainer
 from ctr_infer.training.objectives.objective import Outcome
-from ctr_infer.training.objectives.ranks import DEPTH, Ranks
 
 TRAINING, VALIDATION, GUIDE = "tab:orange", "tab:blue", "grey"
 

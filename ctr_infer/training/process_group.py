@@ -111,7 +111,7 @@ def broadcast_from_rank_zero(tensors: Iterable[Tensor]) -> None:
     """Overwrites the other processes' tensors with rank zero's."""
     if _size > 1:
         for each in tensors:
-            distributed.broadcast(each.detach(), 0)
+            distributed.broadcast(each.detach().view(-1).view(torch.uint8), 0)  # gloo lacks int16
 
 
 def averaging_gradients(loss: Callable[..., T], parameters: Sequence[Tensor]) -> Callable[..., T]:

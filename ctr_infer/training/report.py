@@ -25,7 +25,7 @@ def measure(trainer: Trainer, name: str, plot: Path) -> dict[str, Any]:
     splits, headline = objective.held_out, objective.headline
     popularity = {key: objective.popularity(splits[key]) for key in splits if dataset.schema.item}
     title = f"{name}, on a synthetic log" if dataset.synthetic else name
-    baseline = popularity["valid"][headline] if popularity else None
+    baseline = popularity["valid"].get(headline) if popularity else None
 
     def metrics_of(key: str) -> dict[str, Any]:
         outcome = objective.evaluate(trainer.model, splits[key])
@@ -45,8 +45,10 @@ def measure(trainer: Trainer, name: str, plot: Path) -> dict[str, Any]:
 
 
 def save(
-    folder: Path, trainer: Trainer, name: str, metrics: dict[str, Any], identity: Identity
+    folder: Path, trainer: Trainer, name: str, notes: dict[str, Any], identity: Identity
 ) -> None:
+    """`notes` have the `metrics`, and the `recipe` that they came from."""
+    metrics, recipe = notes["metrics"], notes["recipe"]
     model, dataset, options = trainer.model, trainer.dataset, trainer.options
     save_tensors(folder / run.WEIGHTS, state_of(model))
     dataset.encoding.save(folder)
@@ -61,10 +63,7 @@ def save(
         "model": name,
         "task": model.task,
         "settings": asdict(model.settings),
-        "training": asdict(options)
-        | asdict(trainer.recipe)
-        | origin
-        | {"processes": process_group.size()},
+        "training": asdict(options) | recipe | origin | {"processes": process_group.size()},
         "identity": identity,
         "synthetic": dataset.synthetic,
         "scores": trainer.objective.scores,
@@ -77,7 +76,7 @@ def save(
 def _validation_sample(trainer: Trainer) -> dict[str, Arrays]:
     """Real rows on which to check an export, long after the data has gone."""
     names, objective = input_names(trainer.model.inputs), trainer.objective
-    split = objective.held_out["valid"] or objective.train  # a refit holds nothing out
+    split = objective.held_out["valid"] or trainer.dataset.train  # a refit holds nothing out
     batches = split.batches(SAMPLE_ROWS, trainer.options.seed)[:SAMPLE_BATCHES]
     return {
         f"{index:02}": {name: rows.inputs[name] for name in names}

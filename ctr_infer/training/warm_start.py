@@ -16,7 +16,7 @@ from ctr_infer.models import Model, Settings, model_class
 from ctr_infer.schema import UNKNOWN, Schema
 from ctr_infer.storage.manifest import RUN
 from ctr_infer.training.run import TRAINED_ROWS, misfit, stored_weights
-from ctr_infer.training.weights import state_of
+from ctr_infer.training.weights import Tensors, state_of
 
 
 class EarlierRun:
@@ -59,22 +59,29 @@ class EarlierRun:
         return settings
 
     def copy_into(self, model: Model) -> None:
-        stored, state = stored_weights(self.folder, self.manifest, model), state_of(model)
-        if stored.keys() != state.keys():
-            raise misfit(self.folder, self.manifest)
-        sizes = {column.name: column.size for column in self.schema.columns}
-        for name, new in state.items():
-            old = stored[name]
-            if old.shape == new.shape:
-                new.copy_(old)
-                continue
-            # A layer says which columns share its rows. One that does not has a single column.
-            columns = getattr(model.get_submodule(name.rpartition(".")[0]), "columns", None)
-            before = [sizes[each.name] for each in columns] if columns else [len(old)]
-            after = [each.size for each in columns] if columns else [len(new)]
-            if old.shape[1:] != new.shape[1:] or (sum(before), sum(after)) != (len(old), len(new)):
-                raise misfit(self.folder, self.manifest)
-            _grow(old.split(before), new.split(after))
+        try:
+            grow_into(model, stored_weights(self.folder, self.manifest, model), self.schema)
+        except ValueError:
+            raise misfit(self.folder, self.manifest) from None
+
+
+def grow_into(model: Model, stored: Tensors, schema: Schema) -> None:
+    """Copies the weights of a model of `schema`. A `ValueError` says that they do not fit."""
+    state, sizes = state_of(model), {column.name: column.size for column in schema.columns}
+    if stored.keys() != state.keys():
+        raise ValueError("the tensors have other names")
+    for name, new in state.items():
+        old = stored[name]
+        if old.shape == new.shape:
+            new.copy_(old)
+            continue
+        # A layer says which columns share its rows. One that does not has a single column.
+        columns = getattr(model.get_submodule(name.rpartition(".")[0]), "columns", None)
+        before = [sizes[each.name] for each in columns] if columns else [len(old)]
+        after = [each.size for each in columns] if columns else [len(new)]
+        if old.shape[1:] != new.shape[1:] or (sum(before), sum(after)) != (len(old), len(new)):
+            raise ValueError(f"{name} has another shape")
+        _grow(old.split(before), new.split(after))
 
 
 def _grow(before: Sequence[Tensor], after: Sequence[Tensor]) -> None:

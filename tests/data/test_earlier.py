@@ -59,7 +59,8 @@ def brands(encoding, items):
 
 def test_only_the_sizes_of_the_schema_change(earlier, grown):
     def sizeless(schema):
-        return replace(schema, columns=tuple(replace(each, size=0) for each in schema.columns))
+        columns = tuple(replace(each, size=0) for each in schema.columns)
+        return replace(schema, columns=columns, repeats=None)  # which each log shows anew
 
     assert sizeless(grown.schema) == sizeless(earlier.schema)
     assert "Ids new since the earlier run: user_id 4, item_id 15, brand 3." in grown.notes

@@ -5,8 +5,6 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from ctr_infer.data.arrays import ArrayFile
-from ctr_infer.data.batches.samplers import NewToUser
 from ctr_infer.errors import InputError
 
 EPOCH = 1_700_000_000
@@ -126,32 +124,10 @@ def test_refit_trains_on_every_row_and_learns_every_id(load, rows_of, tmp_path):
     assert rows_of(dataset) == before
 
 
-def test_training_negatives_are_training_items_that_the_user_lacks(load, rows_of):
-    dataset = load_log(load, random_log(1), negatives=5)
-    rows = rows_of(dataset, "train")
-    assert [row["label"] for row in rows[:6]] == [1, 0, 0, 0, 0, 0]
-    pairs = [{(r["user"], r["candidate.item_id"]) for r in rows if r["label"] == y} for y in (0, 1)]
-    assert not pairs[0] & pairs[1]
-    assert {item for _, item in pairs[0]} <= {item for _, item in pairs[1]}
-    assert {row["weight"] for row in rows if not row["label"]} == {1}
-
-
 def test_held_out_negatives_may_be_unknown_as_positives_may(load, rows_of):
     log = [(f"u{n % 40}", f"i{n if n >= 320 else n % 50}", EPOCH + n, n) for n in range(400)]
     negatives = rows_of(load_log(load, log), "test")[1::2]
     assert 0.3 < np.mean([row["candidate.item_id"] == "?" for row in negatives]) < 0.9
-
-
-def test_negatives_are_uniform_over_the_items_a_user_lacks(tmp_path):
-    owned = {0: [2, 3, 7, 7, 50], 1: [], 2: [9], 3: range(2, 10)}
-    pairs = np.array([(user, item) for user, items in owned.items() for item in items])
-    chunks = (chunk.T for chunk in np.array_split(pairs, 5))
-    sampler = NewToUser.of(ArrayFile(tmp_path / "arrays"), "", np.arange(2, 10), 4, chunks)
-    drawn = sampler.draw(np.arange(4), np.array([2, 2, 9, 5]), 4000, np.random.default_rng(0))
-    for user, excluded in {**owned, 3: [5]}.items():
-        counts = Counter(drawn[user].tolist())
-        assert set(counts) == set(range(2, 10)) - set(excluded)
-        assert max(counts.values()) < 1.25 * min(counts.values())
 
 
 def test_popularity_counts_training_positives(load, rows_of):

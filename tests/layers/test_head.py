@@ -23,7 +23,7 @@ def test_prelu_has_a_slope_for_each_unit():
 
 @pytest.mark.parametrize("activation", ["dice", "prelu"])
 def test_the_split_and_folded_head_is_a_plain_mlp_on_repeated_users(activation):
-    head = Head([3, 4], [8, 5, 1], activation, normalize=True)
+    head = Head([3, 4], [8, 5, 1], activation, normalized=2)
     user, candidate = torch.randn(5, 1, 3) + 2, torch.randn(5, 6, 4) * 3
     head([user, candidate])  # moves the running statistics
     head.eval()

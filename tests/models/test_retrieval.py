@@ -66,7 +66,7 @@ def test_every_parameter_receives_a_gradient(variant):
         make(variant, dropout=0).train(),
         Batch.from_inputs(inputs_for([0, 3, 12] * 40, 12)),
     )
-    (model(batch).unsqueeze(1) * model.item_vectors(batch.candidate)).sum(2).sin().sum().backward()
+    model.logits(batch).sin().sum().backward()
     learnt = {name: each for name, each in model.named_parameters() if each.requires_grad}
     assert [name for name, each in learnt.items() if each.grad is None or not each.grad.any()] == []
 

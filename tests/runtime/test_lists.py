@@ -1,5 +1,7 @@
 """Which items may be in a list: filters, repeats and the user's own. And many lists at once."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -57,7 +59,7 @@ def test_the_bundle_says_whether_seen_items_are_kept_unless_the_caller_does(sour
         return "7" in source.top(**asking("7"), k=999, **options)[0]
 
     assert (has_seen(), has_seen(keep_seen=True)) == (False, True)
-    source.bundle.manifest["repeats"] = True
+    source.bundle.schema = replace(source.bundle.schema, repeats=True)
     assert (has_seen(), has_seen(keep_seen=False)) == (True, False)
 
 

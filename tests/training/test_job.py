@@ -18,7 +18,7 @@ from ctr_infer.models import MODELS, RankingModel, Settings, setting
 from ctr_infer.schema import Role
 from ctr_infer.training import loop
 
-ONE_EPOCH = TrainingOptions(epochs=1, threads=1)
+ONE_EPOCH = TrainingOptions(epochs=1, threads=1, refit=False)
 
 
 class Tiny(RankingModel):
@@ -78,7 +78,9 @@ def test_the_loaded_model_earns_the_reported_metrics(model, run_of, data, tmp_pa
         baseline = reported["popularity"][name]["auc"]
         assert baseline == pytest.approx(roc_auc_score(labels, popularity))
     seconds = [epoch["seconds"] for epoch in reported["epochs"]]
-    assert reported["samples_per_second"] == pytest.approx(len(dataset.train) / np.mean(seconds))
+    assert reported["samples_per_second"] == pytest.approx(
+        len(dataset.next_items()[0]) / np.mean(seconds)
+    )
 
 
 def test_a_seed_fixes_the_weights_even_on_several_threads(data, tmp_path):

@@ -87,6 +87,7 @@ def test_torchrun_writes_one_run_with_the_metrics_of_all_rows(few_rows, tmp_path
         f"torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
     )
     flags = f"--model base --data {few_rows.data} --max-history 8 --epochs 1 --device cpu"
+    flags += " --no-refit"
     command = [sys.executable, "-m", *f"{torchrun} -m ctr_infer.cli.train {flags}".split()]
     done = subprocess.run(
         command,
@@ -102,14 +103,16 @@ def test_torchrun_writes_one_run_with_the_metrics_of_all_rows(few_rows, tmp_path
     run = load_run(tmp_path / "base-run")
     assert run.manifest["training"]["processes"] == 2
     test = load_dataset(few_rows, tmp_path, seed=0).test
-    assert run.metrics["test"] == pytest.approx(predict(run.model, test, CPU).metrics())
+    assert run.metrics["test"] == pytest.approx(
+        run.metrics["test"] | predict(run.model, test, CPU).metrics()
+    )
 
 
 @pytest.mark.usefixtures("large_tables")
 def test_three_processes_take_the_steps_of_one(launch, few_rows, tmp_path):
     """The last step has fewer batches than processes."""
     dataset = load_dataset(few_rows, tmp_path / "data", seed=0)
-    statuses, said = launch("--model lr --batch-size 200 --epochs 1", size=3)
+    statuses, said = launch("--model lr --batch-size 200 --epochs 1 --no-refit", size=3)
     assert statuses == [0, 0, 0], said
     assert "Warning" not in said
 
@@ -118,6 +121,7 @@ def test_three_processes_take_the_steps_of_one(launch, few_rows, tmp_path):
         trainer = Trainer(model, dataset, TrainingOptions(batch_size=200, device="cpu"), SILENT)
     batches = list(dataset.train.batches(math.ceil(200 / 3), int(trainer.rng.integers(2**63))))
     assert len(batches) % 3
+    trainer.objective.freeze_trends(trainer.optimiser.kept)
     with trainer.optimiser.epoch():
         for start in range(0, len(batches), 3):
             for rows in batches[start : start + 3]:
@@ -128,7 +132,7 @@ def test_three_processes_take_the_steps_of_one(launch, few_rows, tmp_path):
 
 
 def test_killing_a_worker_leaves_a_checkpoint_that_leads_to_the_same_weights(launch, tmp_path):
-    flags, weights = "--model dien --batch-size 300", tmp_path / "run/weights.safetensors"
+    flags, weights = "--model dien --batch-size 150", tmp_path / "run/weights.safetensors"
     assert launch(flags)[0] == [0, 0]
     expected = weights.read_bytes()
     kill = "at_step(9, lambda _: os.kill(os.getpid(), signal.SIGKILL))"

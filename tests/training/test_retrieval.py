@@ -7,52 +7,20 @@ from torch.nn import functional
 
 from ctr_infer import DataOptions, InputError, TrainingOptions, compare, train
 from ctr_infer.data import load_dataset
+from ctr_infer.evaluation.ranks import DEPTH, NOTHING, Ranks
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models import MODELS
 from ctr_infer.schema import FIRST_ID
-from ctr_infer.training.objectives import objective_of, ranks
-from ctr_infer.training.objectives.ranks import DEPTH, NOTHING, Ranks, best_unseen
-from ctr_infer.training.objectives.retrieval import catalogue_vectors
-from ctr_infer.training.objectives.sampled_softmax import places_of, sampled_softmax
-
-LOGITS = torch.randn(3, 20, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
-TARGETS = np.array([0, 7, 19])
-FULL = functional.cross_entropy(LOGITS, torch.as_tensor(TARGETS), reduction="none")
-SKEWED = (1 / np.arange(1, 21)) / (1 / np.arange(1, 21)).sum()
-
-
-def loss_of(sample, weights, left_out=None):
-    left_out = left_out or places_of(TARGETS[:, None], sample)
-    positives = LOGITS[range(3), TARGETS]
-    return sampled_softmax(positives, LOGITS[:, sample], torch.as_tensor(weights), left_out)
-
-
-def test_a_sample_of_everything_gives_the_full_softmax_only_if_the_target_is_left_out_of_it():
-    everything, nowhere = np.arange(20), (np.zeros(0, int),) * 2
-    torch.testing.assert_close(loss_of(everything, np.ones(20)), FULL)
-    assert (loss_of(everything, np.ones(20), nowhere) > FULL + 1e-3).all()
-
-
-def test_the_correction_makes_a_skewed_samples_denominator_unbiased():
-    rng, corrected, plain = np.random.default_rng(0), [], []
-    for _ in range(3000):
-        sample, counts = np.unique(rng.choice(20, 16, p=SKEWED), return_counts=True)
-        corrected.append(loss_of(sample, counts / (16 * SKEWED[sample])).exp())
-        plain.append(loss_of(sample, counts * 20 / 16).exp())
-    torch.testing.assert_close(torch.stack(corrected).mean(0), FULL.exp(), rtol=0.03, atol=0)
-    assert not torch.allclose(torch.stack(plain).mean(0), FULL.exp(), rtol=0.1)
-
-
-def test_a_sample_of_only_the_target_costs_nothing_and_has_a_finite_gradient():
-    logits = torch.ones(1, 1, requires_grad=True)
-    loss = sampled_softmax(logits[0], logits, torch.ones(1), (np.zeros(1, int),) * 2)
-    assert (loss.item(), torch.autograd.grad(loss, logits)[0].item()) == (0, 0)
+from ctr_infer.training.objectives import catalogue, objective_of, sampled_softmax
+from ctr_infer.training.objectives.catalogue import best_unseen, catalogue_vectors
 
 
 @pytest.fixture(scope="module")
 def dataset(small_log, tmp_path_factory):
     return load_dataset(
-        DataOptions(small_log, max_history=5), tmp_path_factory.mktemp("data"), seed=0
+        DataOptions(small_log, max_history=5, split="random"),
+        tmp_path_factory.mktemp("data"),
+        seed=0,
     )
 
 
@@ -70,6 +38,30 @@ def test_sampled_and_in_batch_losses_are_near_the_full_softmaxs(dataset, name):
     full = functional.cross_entropy(logits, torch.as_tensor(rows.items[:, 0] - FIRST_ID))
     (estimate,) = objective.losses(model, rows, np.random.default_rng(0)).values()
     assert estimate.item() == pytest.approx(full.item(), abs=0.06)
+
+
+@pytest.mark.parametrize("only_new", [False, True])
+def test_a_small_skewed_samples_denominator_is_unbiased(small_log, only_new, monkeypatch, tmp_path):
+    """Against a loop over the items that existed at each row's time, with their trends then."""
+    monkeypatch.setattr(sampled_softmax, "NEGATIVES", 64)
+    dataset, rng = load_dataset(DataOptions(small_log), tmp_path, seed=0), np.random.default_rng(0)
+    torch.manual_seed(0)
+    model = MODELS["youtube-dnn"](dataset.schema, MODELS["youtube-dnn"].Settings(4)).eval()
+    for parameter in model.requires_grad_(False).parameters():
+        parameter.normal_(0, 0.5)
+    positives, trends = dataset.next_items()[0], dataset.trends()
+    softmax = sampled_softmax.SampledSoftmax(model, dataset, positives, trends, only_new=only_new)
+    rows = positives.batches(12, 0)[0]
+    batch, items = Batch.from_inputs(rows.inputs), np.asarray(softmax.items)
+    totals = [softmax.estimate(model, batch, rows, rng).log_total.exp() for _ in range(500)]
+
+    vectors = model.item_vectors(catalogue.item_columns(dataset.encoding, items, None))
+    for row, (user, found) in enumerate(zip(model(batch), sum(totals) / 500, strict=True)):
+        codes = torch.as_tensor(trends.codes[trends.periods(rows.times[row]), items])
+        logits = (vectors + model.item_popularity.features(codes) @ model.trend) @ user
+        seen = np.isin(items, rows.inputs["history.item_id"][row]) & only_new
+        full = logits[(dataset.births[items] < rows.times[row]) & ~seen].exp().sum()
+        assert found.item() == pytest.approx(full.item(), rel=0.04)
 
 
 def test_a_horizon_draws_among_the_users_own_later_training_events(tmp_path):
@@ -95,12 +87,16 @@ def test_metrics_are_those_worked_out_by_hand():
 
 
 def test_lists_are_a_full_sorts_however_the_catalogue_is_cut(monkeypatch):
-    monkeypatch.setattr(ranks, "ITEMS_AT_ONCE", 17)
+    monkeypatch.setattr(catalogue, "ITEMS_AT_ONCE", 17)
     users, items = torch.randn(3, 4), torch.randn(70, 4)
     seen = [np.array([-1, 70]), np.array([3, 3, 40]), np.arange(68)]
-    for user, own, found in zip(users, seen, best_unseen(users, items, seen), strict=True):
+    for user, own, found in zip(
+        users, seen, best_unseen(users, items, [each + FIRST_ID for each in seen]), strict=True
+    ):
         order = [
-            each for each in (items @ user).argsort(descending=True).tolist() if each not in own
+            each + FIRST_ID
+            for each in (items @ user).argsort(descending=True).tolist()
+            if each not in own
         ]
         assert found.tolist() == (order + [NOTHING] * DEPTH)[:DEPTH]
 

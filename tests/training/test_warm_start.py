@@ -32,7 +32,7 @@ def outputs(model, inputs):
 def new_day(tmp_path_factory):
     """Other events, in which some users and items have new names."""
     path = tmp_path_factory.mktemp("log") / "tuesday.csv"
-    write_synthetic_log(path, users=40, seed=1)
+    write_synthetic_log(path, users=150, seed=1)
     path.write_text(path.read_text().replace("7,", "7new,"))
     return DataOptions(path)
 
@@ -55,7 +55,11 @@ def test_known_ids_score_as_they_did_and_new_ones_as_unknown(name, tmp_path):
     known, mixed = (random_inputs(m.inputs, 20, 5, 6, np.random.default_rng(0)) for m in (old, new))
     assert outputs(old, known).std() > 0
     assert torch.equal(outputs(new, known), outputs(old, known))
-    assert torch.equal(outputs(new, mixed), outputs(old, mixed)) == (name != "wide-deep")
+    # A new id that is in the history too is counted, which an unknown one cannot be.
+    for group in "history", "candidate":
+        apart = mixed | {key: each for key, each in known.items() if key.startswith(group)}
+        is_same = torch.equal(outputs(new, apart), outputs(old, apart))
+        assert is_same == (name != "wide-deep")
 
 
 @pytest.mark.parametrize("name", ["dien", "fnn", "youtube-dnn"])
@@ -71,8 +75,8 @@ def test_it_beats_both_the_old_model_and_the_new_day_alone(run_of, new_day, tmp_
     run = train("dien", tmp_path / "both", new_day, options=continuing(run_of("dien"), epochs=2))
     alone = train("dien", tmp_path / "alone", new_day, options=TrainingOptions(epochs=2, threads=1))
     assert [each["number"] for each in run.metrics["epochs"]] == [0, 1, 2]
-    before = run.metrics["epochs"][0]["valid"]["auc"]
-    assert run.metrics["valid"]["auc"] > max(before, alone.metrics["valid"]["auc"])
+    before = run.metrics["epochs"][0]["valid"]["ndcg@50"]
+    assert run.metrics["valid"]["ndcg@50"] > max(before, alone.metrics["valid"]["ndcg@50"])
 
 
 def test_plms_penalties_spare_the_ids_that_the_new_day_lacks(run_of, new_day, tmp_path):

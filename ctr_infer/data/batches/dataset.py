@@ -1,18 +1,21 @@
 """A prepared data set: what training needs to know of the user's files."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from ctr_infer.data.arrays import chunks, places
+from ctr_infer.data.arrays import chunks, places, span
+from ctr_infer.data.batches.habits import with_habits
 from ctr_infer.data.batches.next_items import NextItems
 from ctr_infer.data.batches.ragged import Requests
 from ctr_infer.data.batches.recency import RecentEvents
-from ctr_infer.data.batches.samplers import NewToUser
+from ctr_infer.data.batches.samplers import AnyOther, NewToUser, Sampler
 from ctr_infer.data.batches.samples import Samples
 from ctr_infer.data.batches.split import Split
+from ctr_infer.data.batches.trends import Trends, time_span
 from ctr_infer.data.options import DataOptions
 from ctr_infer.data.prepare.ingest import Prepared
 from ctr_infer.data.prepare.job import PreparationJob
@@ -22,7 +25,7 @@ from ctr_infer.data.read.relation import Part
 from ctr_infer.data.read.schema_file import to_toml
 from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
-from ctr_infer.schema import FIRST_ID, Layout
+from ctr_infer.schema import FIRST_ID, Layout, Schema
 
 
 def load_dataset(
@@ -56,13 +59,17 @@ class Dataset:
         self.encoding = self._store.encoding
         self.schema = self.encoding.schema
         self.sampled_negatives = self.schema.layout == Layout.EVENTS
+        self._positives = {part: self._samples(part, only_positives=True) for part in Part}
+        self.schema = self.encoding.schema = self._with_what_rows_show(self.schema)
 
         keep, size = self._store.arrays.keep, len(self.encoding.item_vocabulary)
         self._first_parts = keep("first parts", self._find_first_parts(), np.int8)
         self._trained = FIRST_ID + np.flatnonzero(self._first_parts[FIRST_ID:size] == Part.TRAIN)
-        self._positives = {part: self._samples(part, only_positives=True) for part in Part}
         self._popularity = keep("popularity", self._count_positives())[:size]
+        self.births = keep("births", self._find_births()) if self.schema.has_trends else None
         self._recent = self._recent_events()
+        positives = self._positives[Part.TRAIN]
+        self._baskets = Requests.of(positives, "baskets", self.schema.inputs())
         if self.sampled_negatives and len(self._trained) < 2:
             raise InputError(
                 f"{self._options.data} has one item to train on, so no negative to draw."
@@ -74,6 +81,31 @@ class Dataset:
                 f"In {self._options.data}, {self.schema.label!r} is the same in every training "
                 "row. Include both classes, or remove the column to have negatives sampled."
             )
+
+    def _with_what_rows_show(self, schema: Schema) -> Schema:
+        """An earlier run's model keeps its shape, but learns anew whether users repeat."""
+        is_new = self._job.earlier is None
+        may_grow = is_new and self._options.max_history is None
+        is_by_time = schema.clock is not None and self._split_method() == "time"
+        positives = self._positives[Part.TRAIN]
+        if is_new and is_by_time and schema.layout.is_log and len(positives):
+            schema = replace(schema, trend_span=time_span(positives))
+        return with_habits(schema, positives, may_grow=may_grow)
+
+    def _split_method(self) -> str:
+        return split_method(self.schema, self._options, self.schema.clock is not None)
+
+    def _find_births(self) -> Iterator[np.ndarray]:
+        """When each item of the catalogue first appeared, here or in an earlier run's log."""
+        store, births = self._store, np.full(len(self._first_parts), np.iinfo(np.int64).max)
+        for chunk in chunks(len(store)):
+            times = store.gather(str(self.schema.time), span(chunk))
+            np.minimum.at(births, store.item_rows[chunk], times)
+        earlier, trained = self._job.earlier, self._job.trained
+        if earlier and trained and trained.until is not None:
+            known = births[: len(earlier.item_vocabulary)]
+            np.minimum(known, int(trained.until), out=known)
+        yield births
 
     def _find_first_parts(self) -> Iterator[np.ndarray]:
         """The first part that has each item of the catalogue, which may list many that none has."""
@@ -114,24 +146,27 @@ class Dataset:
             Requests(samples), self._sampler(part), self._options.negatives or 1, seed, self._recent
         )
 
-    def _sampler(self, part: Part) -> NewToUser:
+    def _sampler(self, part: Part) -> Sampler:
         """Negatives come from the items that this log has had so far, as positives do, so that
         being unknown or retired says nothing of the label. Training is not told which items its
         users go on to have.
         """
-        store, users = self._store, self._store.facts["user"]
+        store, births = self._store, self.births if part == Part.TRAIN else None
+
+        def in_order_of_birth() -> Iterator[np.ndarray]:
+            rows = np.flatnonzero(self._first_parts <= part)
+            yield rows if births is None else rows[births[rows].argsort(kind="stable")]
+
+        pool = store.arrays.keep(f"{part.name}/pool", in_order_of_birth())
+        if self.schema.repeats:
+            return AnyOther(pool, births)
         last_part = part if part == Part.TRAIN else Part.TEST
         told = places(len(store), lambda c: store.facts["part"][c] <= last_part)
-        owned = ((users[rows], store.item_rows[rows]) for rows in told)
-        pool = store.arrays.keep(
-            f"{part.name}/pool",
-            places(len(self._first_parts), lambda c: self._first_parts[c] <= part),
-        )
-        return NewToUser.of(store.arrays, part.name, pool, users[-1] + 1, owned)
+        owned = ((store.facts["user"][rows], store.item_rows[rows]) for rows in told)
+        return NewToUser.of(store.arrays, part.name, pool, births, owned)
 
     def _recent_events(self) -> RecentEvents | None:
-        how = split_method(self.schema, self._options, self.schema.clock is not None)
-        if how != "last" or not self.sampled_negatives:
+        if self._split_method() != "last" or not self.sampled_negatives:
             return None
         facts, rows = self._store.facts, self._positives[Part.TRAIN].rows
         recent = RecentEvents.of(self._store.arrays, facts["user"], facts["moment"], rows)
@@ -140,14 +175,22 @@ class Dataset:
         )
         return recent
 
-    def next_items(self, horizon: int = 1) -> tuple[NextItems, NextItems, NextItems | None]:
-        """The positives of training, validation and test. Only training looks to the `horizon`."""
-        train, valid, test = self._positives.values()
+    def next_items(
+        self, horizon: int = 1, longest: int | None = None
+    ) -> tuple[NextItems, NextItems, NextItems | None]:
+        """The positives of training, validation and test, with histories of `longest` at most.
+
+        Only training looks to the `horizon`. With none, the items of one basket share a request.
+        """
+        train, valid, test = map(Requests, self._positives.values())
         return (
-            NextItems(train, horizon),
-            NextItems(valid),
-            None if self.test is None else NextItems(test),
+            NextItems(self._baskets if horizon == 1 else train, horizon, longest),
+            NextItems(valid, longest=longest),
+            None if self.test is None else NextItems(test, longest=longest),
         )
+
+    def trends(self, earlier: Trends | None = None) -> Trends:
+        return Trends.of(self._positives[Part.TRAIN], earlier)
 
     def schema_toml(self) -> str:
         """The schema as a file that can be edited and passed back as `DataOptions.schema`."""
@@ -165,3 +208,12 @@ class Dataset:
     def refit(self, folder: Path) -> Self:
         """The same files and columns, with every row a training row."""
         return self._job.of_everything(self.schema).run(Path(folder), type(self))
+
+    @property
+    def has_carved_rows(self) -> bool:
+        """Whether rows of the training file were held out."""
+        return self._options.valid is None
+
+    def with_carved_rows(self, folder: Path) -> Self:
+        """With those as training rows too, marked by the fact `carved`. Ids keep their indices."""
+        return self._job.with_carved_rows(self.encoding).run(Path(folder), type(self))

@@ -1,14 +1,53 @@
-"""Which events an epoch trains on, when the task is to predict each user's next one."""
+"""Epochs that favour the newest rows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 
 from ctr_infer.data.arrays import ArrayFile, chunks, search
 
 LEAST_SHARE = 0.2  # of all events, or long histories would hardly be learnt from
+
+
+class Epoch(Protocol):
+    """Which requests an epoch trains on."""
+
+    def __len__(self) -> int: ...
+
+    def at(self, marks: np.ndarray) -> np.ndarray:
+        """The requests at marks that lie one apart, from a random start below 1 up to `len`."""
+
+
+@dataclass(frozen=True)
+class Everything:
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
+
+    def at(self, marks: np.ndarray) -> np.ndarray:
+        return marks.astype(np.int64).clip(max=self.count - 1)
+
+
+@dataclass(frozen=True)
+class CatchingUp:
+    """Every one of the `new` requests, and a `share` of a `usual` epoch, lest that be forgotten."""
+
+    new: np.ndarray
+    usual: Epoch
+    share: float
+
+    def __len__(self) -> int:
+        return len(self.new) + int(self.share * len(self.usual))
+
+    def at(self, marks: np.ndarray) -> np.ndarray:
+        is_new = marks < len(self.new)
+        chosen = np.empty(len(marks), np.int64)
+        chosen[is_new] = self.new[marks[is_new].astype(np.int64)]
+        chosen[~is_new] = self.usual.at((marks[~is_new] - len(self.new)) / self.share)
+        return chosen
 
 
 @dataclass(frozen=True)

@@ -72,18 +72,39 @@ class Samples:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def times(self, chosen: slice) -> np.ndarray:
+        """In a data set with a clock."""
+        return self.store.gather(str(self.store.encoding.schema.time), self.rows[chosen])
+
+    def period(self) -> tuple[int, int]:
+        """The oldest and the newest time."""
+        times = map(self.times, chunks(len(self)))
+        oldest, newest = zip(*((each.min(), each.max()) for each in times), strict=True)
+        return int(min(oldest)), int(max(newest))
+
+    def past_items(self, sample: int) -> np.ndarray:
+        """Catalogue rows: all that the data set has of a history, however little a model reads."""
+        events = np.arange(self.start[sample], self.stop[sample])
+        return self.past.item_rows[self.past_rows(events)]
+
     def past_rows(self, events: np.ndarray) -> np.ndarray:
         return events if self.events is None else self.events.take(events)
 
     def inputs(
-        self, wanted: Sequence[Input], chosen: np.ndarray, candidates: np.ndarray | None = None
+        self,
+        wanted: Sequence[Input],
+        chosen: np.ndarray,
+        candidates: np.ndarray | None = None,
+        longest: int | None = None,
     ) -> dict[str, np.ndarray]:
         """Graph inputs for the requests of samples `[U, N]`.
 
-        `candidates`, as catalogue rows, take the place of the samples' own.
+        `candidates`, as catalogue rows, take the place of the samples' own. A history has
+        its `longest` events at most, and by default the schema's `max_history`.
         """
         rows, stop = self.rows[chosen], self.stop[chosen[:, 0]]
-        start = np.maximum(self.start[chosen[:, 0]], stop - self.store.encoding.schema.max_history)
+        longest = longest or self.store.encoding.schema.max_history
+        start = np.maximum(self.start[chosen[:, 0]], stop - longest)
         length = stop - start
         steps = np.arange(length.max(initial=1))
         events = self.past_rows(np.where(steps < length[:, None], start[:, None] + steps, PAD))

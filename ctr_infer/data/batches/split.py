@@ -1,21 +1,26 @@
 """Batches of labelled rows."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from ctr_infer.data.arrays import chunks, span
+from ctr_infer.data.arrays import chunks, places, span
 from ctr_infer.data.batches.ragged import Requests
-from ctr_infer.data.batches.recency import RecentEvents
-from ctr_infer.data.batches.samplers import Sampler
+from ctr_infer.data.batches.recency import CatchingUp, Epoch, Everything
+from ctr_infer.data.batches.samplers import Positives, Sampler
 from ctr_infer.data.batches.shuffle import Shuffle
-from ctr_infer.schema import UNKNOWN
+from ctr_infer.encoding.values import FILLER
+from ctr_infer.schema import UNKNOWN, Group, Kind
 
 HIDE_EVERY = 101
 """One id in this many of a training batch is hidden, so that "unknown" has a trained row."""
+
+BARE_EVERY = 8
+"""One history in this many is without its outcomes."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,7 @@ class Rows:
     mask: np.ndarray  # [U, N]; false where a candidate only fills a short request
     users: np.ndarray  # int64 [U]; tells apart users outside the vocabulary too
     items: np.ndarray  # int64 [U, N]: the candidates' rows in the catalogue
+    times: np.ndarray | None  # [U], where items have trends
 
     @property
     def labels(self) -> np.ndarray:
@@ -38,6 +44,17 @@ class Rows:
     def size(self) -> int:
         return int(self.mask.sum())
 
+    def first(self, count: int) -> Self:
+        """So many of the requests."""
+        inputs, targets = (
+            {n: x[:count] for n, x in d.items()} for d in (self.inputs, self.targets)
+        )
+        weights, mask, users, items = (
+            each[:count] for each in (self.weights, self.mask, self.users, self.items)
+        )
+        times = None if self.times is None else self.times[:count]
+        return type(self)(inputs, targets, weights, mask, users, items, times)
+
 
 @dataclass
 class Split:
@@ -47,19 +64,36 @@ class Split:
     sampler: Sampler | None = None
     negatives: int = 0
     seed: int = 0
-    recent: RecentEvents | None = None
+    recent: Epoch | None = None  # by default, an epoch has every request
     weighs_negatives: bool = True
+    longest: int | None = None  # of a history, if less than the schema's will be read
 
     def __post_init__(self) -> None:
         self.samples = self.requests.samples
         self.schema = self.samples.store.encoding.schema
+        self._epoch = self.recent or Everything(len(self.requests))
         self._inputs = self.schema.inputs()
         self._ids = [each for each in self._inputs if each.column.kind.has_vocabulary]
         self._rows_per_request = len(self.samples) / max(1, len(self.requests)) + self.negatives
 
     def __len__(self) -> int:
         """Labelled rows in an epoch."""
-        return round(len(self.recent or self.requests) * self._rows_per_request)
+        return round(len(self._epoch) * self._rows_per_request)
+
+    def carved_requests(self) -> np.ndarray:
+        """Those that were held out for validation and test, before they joined this split."""
+        carved, rows = self.samples.store.facts["carved"], self.samples.rows
+
+        def is_carved(chunk: slice) -> np.ndarray:
+            return carved[rows[self.requests.members(span(chunk))[0][:, 0]]]
+
+        return np.concatenate(list(places(len(self.requests), is_carved)))
+
+    def catching_up(self, share: float) -> Self:
+        """Its epochs have the carved requests, and that share of a usual epoch."""
+        other = copy.copy(self)
+        other._epoch = CatchingUp(self.carved_requests(), self._epoch, share)
+        return other
 
     def mean_weight(self) -> float:
         return sum(self._total_weights()) / (len(self.requests) * self._rows_per_request)
@@ -87,13 +121,13 @@ class Split:
         step = max(1, int(rows / max(1, self._rows_per_request)))
         if seed is None:
             return _Lazily(partial(self._fixed, step=step), range(0, len(self.requests), step))
-        count = len(self.recent or self.requests)
+        count = len(self._epoch)
         order, offset = Shuffle(count, seed), np.random.default_rng([seed, 3]).random()
 
         def batch(start: int) -> Rows:
             chosen = order.between(start, min(start + step, count))
             rng = np.random.default_rng([seed, 1, start])
-            shuffled = self._rows(self.recent.at(chosen + offset) if self.recent else chosen, rng)
+            shuffled = self._rows(self._epoch.at(chosen + offset), rng)
             self._hide_ids(shuffled.inputs, rng)
             return shuffled
 
@@ -108,10 +142,13 @@ class Split:
         store, (members, mask) = self.samples.store, self.requests.members(chosen)
         own = self.samples.rows[members]
         users, items = store.facts["user"][own[:, 0]], store.item_rows[own]
+        times = store.gather(str(self.schema.time), own[:, 0]) if self.schema.has_trends else None
         if self.sampler:
-            items = np.hstack([items, self.sampler.draw(users, items[:, 0], self.negatives, rng)])
-        inputs = self.samples.inputs(self._inputs, members, items if self.sampler else None)
-        return Rows(inputs, *self._targets(members, mask), users, items)
+            drawn = self.sampler.draw(Positives(users, items, times), self.negatives, rng)
+            items = np.hstack([items, drawn])
+        candidates = items if self.sampler else None
+        inputs = self.samples.inputs(self._inputs, members, candidates, self.longest)
+        return Rows(inputs, *self._targets(members, mask), users, items, times)
 
     def _targets(
         self, members: np.ndarray, mask: np.ndarray
@@ -138,6 +175,12 @@ class Split:
             members = inputs[each.name].reshape(-1, *each.column.shape(1)[1:])
             hidden = each.column.indices(members)[start::HIDE_EVERY]
             np.minimum(hidden, UNKNOWN, out=hidden)  # PADDING is lower, and stays
+        # A request may leave out what became of its past impressions.
+        bare = slice(rng.integers(BARE_EVERY), None, BARE_EVERY)
+        for column in self.schema.outcomes:
+            values = inputs[f"{Group.HISTORY}.{column.name}"][bare]
+            is_id = column.kind == Kind.CATEGORY
+            values[:] = np.minimum(values, UNKNOWN) if is_id else FILLER[column.kind]
 
 
 class _Lazily(Sequence[Rows]):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from ctr_infer.data.arrays import chunks
 from ctr_infer.data.infer.keys import USUAL_NAMES, stated, stated_labels, unused_columns
 from ctr_infer.data.options import DataOptions
+from ctr_infer.data.read.ids import refuse_respelt_ids
 from ctr_infer.data.read.labels import read_labels
 from ctr_infer.data.read.relation import Relation, fold
 from ctr_infer.data.read.schema_file import KEYS, SchemaFile
@@ -95,3 +96,10 @@ def describe_growth(grown: Encoding, earlier: Encoding) -> str:
         for name, vocabulary in grown.vocabularies.items()
     )
     return f"Ids new since the earlier run: {', '.join(counts) or 'none'}."
+
+
+def refuse_respelt_vocabularies(grown: Encoding, earlier: Encoding) -> None:
+    for name, vocabulary in grown.vocabularies.items():
+        known = earlier.vocabularies[name].ids
+        new = vocabulary.ids[len(known) : len(known) + 1000]
+        refuse_respelt_ids(name, new, known, most=max(2, len(new) / 2))

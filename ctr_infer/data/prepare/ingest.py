@@ -23,7 +23,7 @@ from ctr_infer.data.options import TABLE_MIN_COUNT, DataOptions
 from ctr_infer.data.prepare.earlier_events import add_earlier_events
 from ctr_infer.data.prepare.further_histories import refuse_answers, with_further_histories
 from ctr_infer.data.prepare.learn import Rarity, learn_encoding
-from ctr_infer.data.prepare.partition import partition
+from ctr_infer.data.prepare.partition import HeldOut, partition, return_carved_rows
 from ctr_infer.data.prepare.store import LIST_FACTS, LOG_COUNTERS, LOG_ORDER, Store
 from ctr_infer.data.prepare.trained_rows import TrainedRows
 from ctr_infer.data.read.ids import settle_ids
@@ -61,7 +61,7 @@ def ingest(
     arrays: ArrayFile,
     seed: int,
     *,
-    hold_out: bool,
+    holds_out: HeldOut,
 ) -> Prepared:
     notes: list[str] = []
     with connect(scratch, options.memory) as db:
@@ -115,10 +115,12 @@ def ingest(
         rows = _typed_rows(log, schema, times)
         if schema.layout != Layout.SAMPLES:
             log.discard()
-        if hold_out:
+        if holds_out != HeldOut.NOTHING:
             after = before.until if before else None
             partition(log, rows, schema, options, seed, is_clock, after, scratch)
-            if before:
+            if holds_out == HeldOut.GIVEN:
+                return_carved_rows(rows, options)
+            elif before:
                 before.refuse_held_out(rows, schema)
         else:
             db.execute(f"UPDATE {rows.name} SET part = {Part.TRAIN:d} WHERE part > 0")
@@ -223,6 +225,7 @@ def _typed_rows(log: Relation, schema: Schema, times: Times | None) -> Relation:
         "user_key": log[schema.user] if schema.user else "row",  # or else each row is its own
         "t": times.sql if times else "row",
         **dict(zip(_label_cells(schema), positives or ["true"], strict=True)),
+        "carved": "false",
         "weight": parse_weights(log, schema.weight, schema.decimal) if schema.weight else "1",
     }
     if schema.layout == Layout.TABLE and schema.markers(schema.user):  # nobody is no one user
@@ -255,7 +258,7 @@ def _label_cells(schema: Schema) -> list[str]:
 
 def _facts(schema: Schema) -> dict[str, str]:
     labels = dict(zip(schema.label_facts.values(), _label_cells(schema), strict=True))
-    return {"part": "part", **labels, "weight": "weight::FLOAT"}
+    return {"part": "part", "carved": "carved", **labels, "weight": "weight::FLOAT"}
 
 
 def _store_log(rows: Relation, encoding: Encoding, arrays: ArrayFile) -> Store:

@@ -10,9 +10,11 @@ from typing import Any, Protocol, Self, TypeVar
 import numpy as np
 
 from ctr_infer.data.arrays import ArrayFile
+from ctr_infer.data.infer.earlier import refuse_respelt_vocabularies
 from ctr_infer.data.options import FILES, MEMORY, DataOptions
 from ctr_infer.data.prepare.cache import reuse_or_write
 from ctr_infer.data.prepare.ingest import PAST, ROWS, Prepared, ingest
+from ctr_infer.data.prepare.partition import HeldOut
 from ctr_infer.data.prepare.store import Store
 from ctr_infer.data.prepare.synthetic import write_synthetic_log
 from ctr_infer.data.prepare.trained_rows import TrainedRows
@@ -51,7 +53,7 @@ class PreparationJob:
     seed: int
     earlier: Encoding | None
     trained: TrainedRows | None
-    hold_out: bool = True
+    holds_out: HeldOut = HeldOut.CARVED_AND_GIVEN
 
     @classmethod
     def of(
@@ -67,7 +69,10 @@ class PreparationJob:
         return cls(options, declared, seed, earlier, trained)
 
     def of_everything(self, schema: Schema) -> Self:
-        return replace(self, declared=self.declared.settled_by(schema), hold_out=False)
+        return replace(self, declared=self.declared.settled_by(schema), holds_out=HeldOut.NOTHING)
+
+    def with_carved_rows(self, encoding: Encoding) -> Self:
+        return replace(self, earlier=encoding, holds_out=HeldOut.GIVEN)
 
     def run(self, folder: Path, make: Callable[[Self, Prepared], T]) -> T:
         """`make` may add to the arrays when they are new, and then finds its additions there."""
@@ -76,6 +81,8 @@ class PreparationJob:
             folder.mkdir(parents=True, exist_ok=True)
             work = Path(mkdtemp(dir=folder))  # several processes may have been given one folder
             prepared = self._ingest(work)
+            if self.earlier and self.holds_out == HeldOut.CARVED_AND_GIVEN:
+                refuse_respelt_vocabularies(prepared.store.encoding, self.earlier)
             make(self, prepared)
             return _save(prepared)
 
@@ -103,7 +110,7 @@ class PreparationJob:
             work,
             arrays,
             self.seed,
-            hold_out=self.hold_out,
+            holds_out=self.holds_out,
         )
 
     def _files(self) -> list[Origin]:
@@ -115,7 +122,7 @@ class PreparationJob:
             name: str(x) for name in FILES if (x := getattr(self.options, name))
         }
         options = replace(self.options, **same, cache=None, memory=MEMORY)
-        yield ascii((options, self.declared, self.seed, self.trained, self.hold_out)).encode()
+        yield ascii((options, self.declared, self.seed, self.trained, self.holds_out)).encode()
         if self.earlier:
             catalogue = self.earlier.catalogue
             yield ascii(self.earlier.schema).encode()

@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from ctr_infer.data.infer.earlier import describe_growth, with_earlier_items
 from ctr_infer.data.prepare.statistics import with_statistics
-from ctr_infer.data.read.ids import refuse_respelt_ids
 from ctr_infer.data.read.relation import Part, Relation
 from ctr_infer.data.read.sql import Database, fill, stream, stream_values
 from ctr_infer.encoding import Encoding, Vocabulary
@@ -72,9 +71,6 @@ def learn_encoding(
             sharing = [column, *schema.further_histories * (column.name == schema.item)]
             common = _common_ids(tables[0].db, {c: values_of(c) for c in sharing}, rarity.min_count)
             vocabularies[column.name] = known.extended(common, rarity.most(column))
-            if earlier:
-                new = vocabularies[column.name].ids[len(known.ids) : len(known.ids) + 1000]
-                refuse_respelt_ids(column.name, new, known.ids, most=max(2, len(new) / 2))
             column = replace(column, size=len(vocabularies[column.name]))
         if not earlier:
             column = with_statistics(column, replace(tables[0], name=values_of(column)))

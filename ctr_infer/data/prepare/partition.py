@@ -1,5 +1,6 @@
 """Divides rows among training, validation and test. Rows of one user and time stay together."""
 
+from enum import Enum, auto
 from math import ceil
 from pathlib import Path
 
@@ -14,6 +15,20 @@ FEWEST_VALIDATION_USERS = 2000
 
 _SAMPLE = 64
 _HOW = {"time": "by time", "last": "by each user's last events", "random": "at random"}
+
+
+class HeldOut(Enum):
+    """Rows are carved out of the training file, or given as --valid and --test."""
+
+    CARVED_AND_GIVEN = auto()
+    GIVEN = auto()
+    NOTHING = auto()
+
+
+def return_carved_rows(rows: Relation, options: DataOptions) -> None:
+    """After `partition`, makes them training rows again, with `carved` true."""
+    carved = f"part = {Part.VALID:d}" if options.test else "part > 0"
+    rows.db.execute(f"UPDATE {rows.name} SET carved = true, part = 0 WHERE {carved}")
 
 
 def partition(

@@ -16,7 +16,7 @@ from ctr_infer.runtime.bundle import ITEM_MODEL, ITEM_TEST_VECTORS
 from ctr_infer.schema import ITEM_VECTOR, Group, Input, Role
 from ctr_infer.storage.arrays import save_arrays
 from ctr_infer.storage.staging import Stage
-from ctr_infer.training.objectives.retrieval import catalogue_vectors, retrievable
+from ctr_infer.training.objectives.catalogue import catalogue_vectors, retrievable
 from ctr_infer.training.run import Run
 
 REAL_ITEMS = 1024  # on which the item tower is checked, besides synthetic ones
@@ -38,7 +38,7 @@ class ItemTower(Model):
         return tuple(Input(Group.CANDIDATE, column) for column in columns if column in read)
 
     def forward(self, batch: Batch) -> Tensor:
-        return self.model.item_vectors(batch.candidate)
+        return self.model.served_item_vectors(batch.candidate)
 
 
 def write_items(run: Run, stage: Stage) -> dict[str, Any]:

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 
 from ctr_infer.evaluation.metrics import Predictions
+from ctr_infer.evaluation.ranks import NOTHING
 from ctr_infer.export.verify.compare import first_outputs
 from ctr_infer.models import Model, RetrievalModel
 from ctr_infer.models.probe import evaluating
 from ctr_infer.storage.arrays import Arrays
-from ctr_infer.training.objectives.ranks import NOTHING, best_unseen
-from ctr_infer.training.objectives.retrieval import catalogue_vectors
+from ctr_infer.training.objectives.catalogue import best_unseen, catalogue_vectors
 from ctr_infer.training.run import Run
 
 TOP = 10

@@ -17,6 +17,7 @@ from ctr_infer.schema import Column, Role, Schema
 class Behaviour:
     """A batch, embedded. `D` is the width of an item."""
 
+    batch: Batch  # with the whole of each history, of which the rest may have only the newest
     profile: list[Tensor]  # [U, 1, *], if there are user or context fields
     steps: Steps
     events: Tensor  # in the layout of `steps`
@@ -44,20 +45,22 @@ class BehaviourEmbedding(nn.Module):
         self.event = FieldEmbedding(schema.with_role(Role.HISTORY), self.item.width)
         self.profile = FieldEmbedding(profile, field_width)
         self.candidate = FieldEmbedding(schema.with_role(Role.CANDIDATE), field_width)
-        self.dropout = Dropout(dropout)
+        self.dropout, self.window = Dropout(dropout), schema.window
 
     def forward(self, batch: Batch) -> Behaviour:
-        steps = steps_of(batch, training=self.training)
+        recent = batch.newest(self.window)
+        steps = steps_of(recent, training=self.training)
         events = self.item(steps.columns)
         for fields in self.event.parts(steps.columns):
             events = events + sum_of_fields(fields, self.item.width)
         events = self.dropout(events)
         return Behaviour(
+            batch=batch,
             profile=list(map(self.dropout, self.profile.parts(batch.profile))),
             steps=steps,
             events=events,
             history=steps.padded(events),
-            length=batch.history_length,
+            length=recent.history_length,
             candidates=self.dropout(self.item(batch.candidate)),
             extras=list(map(self.dropout, self.candidate.parts(batch.candidate))),
         )

@@ -16,9 +16,14 @@ class Steps:
     """The padded layout."""
 
     def __init__(self, history: Columns, lengths: Tensor) -> None:
-        self.columns = history
+        self.history = self.columns = history
         self.mask = real_steps(lengths, next(iter(history.values())).shape[1])  # [U, T]
         self.lengths = self.mask.long().sum(1)
+
+    def ages(self) -> Tensor:
+        """How many steps came after each, in the layout of `columns`."""
+        steps = torch.arange(1, self.mask.shape[1] + 1, device=self.mask.device)
+        return (self.lengths.unsqueeze(1) - steps).clamp(min=0)
 
     def padded(self, x: Tensor) -> Tensor:
         """`[U, T, D]`, finite but otherwise arbitrary past a user's length."""
@@ -55,6 +60,9 @@ class PackedSteps(Steps):
         self._users, steps = self.mask.nonzero().unbind(1)
         self._places = self._users * self.mask.shape[1] + steps
         self.columns = at_places(history, self._places)
+
+    def ages(self) -> Tensor:
+        return super().ages().flatten()[self._places]
 
     def padded(self, x: Tensor) -> Tensor:
         rows = x.new_zeros(self.mask.numel(), x.shape[1]).index_copy_(0, self._places, x)

@@ -46,7 +46,7 @@ class NetworkLoss(NextItemLoss):
 
     def __init__(self, state_width: int, item_width: int) -> None:
         super().__init__()
-        self.net = Head([state_width + item_width], [100, 50, 1], "sigmoid", normalize=True)
+        self.net = Head([state_width + item_width], [100, 50, 1], "sigmoid", normalized=1)
 
     def forward(self, states: Tensor, items: Tensor, noise: Tensor) -> Tensor:
         pairs = torch.cat([states.expand(2, -1, -1), torch.stack([items, noise])], 2)

@@ -24,6 +24,7 @@ class EmbeddingSettings(Settings):
     dropout: float = setting(0.5, "share of embedding values dropped in training", below=1)
     user_id: bool = setting(False, "embed the user's id as well as their history")
     side_fields: bool = setting(True, "embed the attributes of items and events, not only ids")
+    counts: bool = setting(True, "in a log with a clock, follow each item's recent popularity")
     residual: bool = setting(True, "add embeddings to the output of the layers that read them")
 
 
@@ -50,6 +51,8 @@ class EmbeddingModel(RetrievalModel):
         self.event = fields(Role.HISTORY, wanted=lambda _: settings.side_fields)
         self.past_width = self.item.width + self.event.width if schema.has_history else 0
         self.dropout = Dropout(settings.dropout)
+        if settings.counts:
+            self.follow_trends(width)
 
     def embed_profile(self, batch: Batch) -> list[Tensor]:
         """`[U, *]`, if there are such fields."""
@@ -57,7 +60,7 @@ class EmbeddingModel(RetrievalModel):
 
     def embed_history(self, batch: Batch) -> tuple[Steps, Tensor]:
         """The steps, and their fields side by side, the item's first."""
-        steps = steps_of(batch, training=self.training)
+        steps = steps_of(batch.newest(self.schema.window), training=self.training)
         parts = self.item.parts(steps.columns) + self.event.parts(steps.columns)
         return steps, self.dropout(torch.cat(parts, parts[0].dim() - 1))
 

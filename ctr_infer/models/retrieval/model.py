@@ -2,10 +2,12 @@
 
 from typing import ClassVar, Literal
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 from ctr_infer.errors import InputError
 from ctr_infer.layers.batch import Batch, Columns
+from ctr_infer.layers.inputs.counts import Popularity
 from ctr_infer.models.model import Model
 from ctr_infer.models.recipe import Recipe
 from ctr_infer.models.settings import Settings
@@ -41,6 +43,13 @@ class RetrievalModel(Model):
                 f"{type(self).__name__} retrieves items, and the data has no item column. "
                 "Name it with --item."
             )
+        self.item_popularity: Popularity | None = None
+
+    def follow_trends(self, width: int) -> None:
+        """Lets an item's recent popularity move its vector, where the log has a clock."""
+        if self.schema.has_trends:
+            self.item_popularity = Popularity(self.schema)
+            self.trend = nn.Parameter(torch.zeros(Popularity.width, width))
 
     @property
     def inputs(self) -> tuple[Input, ...]:
@@ -56,3 +65,16 @@ class RetrievalModel(Model):
     def item_vectors(self, items: Columns) -> Tensor:
         """`[..., D]`, from every item column as `[...]`."""
         raise NotImplementedError
+
+    def served_item_vectors(self, items: Columns) -> Tensor:
+        """`item_vectors`, moved by each item's popularity where training ended."""
+        vectors = self.item_vectors(items)
+        if self.item_popularity is None:
+            return vectors
+        return (
+            vectors + self.item_popularity(items[self.schema.item]).to(vectors.dtype) @ self.trend
+        )
+
+    def logits(self, batch: Batch) -> Tensor:
+        """Of the batch's candidates, `[U, N]`."""
+        return (self.served_item_vectors(batch.candidate) @ self(batch).unsqueeze(2)).squeeze(2)

@@ -59,7 +59,7 @@ class SDM(NextItemModel):
         user = self.anyone.expand(steps.lengths.shape[0], -1)
         if self.describe:
             user = user + self.describe(*self.embed_profile(batch))
-        recent = self._session_length(batch, steps)
+        recent = self._session_length(steps)
         short = self._short_term(steps.newest(events, self.settings.session_size), recent, user)
         if not self.settings.long_term:
             return short
@@ -67,11 +67,11 @@ class SDM(NextItemModel):
         gate = self.gate(torch.cat([user, short, long], 1)).sigmoid()
         return gate * short + (1 - gate) * long
 
-    def _session_length(self, batch: Batch, steps: Steps) -> Tensor:
+    def _session_length(self, steps: Steps) -> Tensor:
         """`[U]`. With no clock, the last few events are the session."""
         within = steps.mask
         if times := self.schema.past_times:
-            starts = starts_after_pauses(batch.history[times.column.name], self.settings.pause)
+            starts = starts_after_pauses(steps.history[times.column.name], self.settings.pause)
             starts = (starts & steps.mask).long()
             within = within & (starts.cumsum(1) == starts.sum(1, keepdim=True))
         return within.long().sum(1).clamp(max=self.settings.session_size)

@@ -61,7 +61,7 @@ class DIEN(SequenceModel):
     def training_step(self, batch: Batch, sample_items: ItemSampler) -> tuple[Tensor, Losses]:
         x = self.embed(batch)
         interests = self.extract(x.history, x.length)
-        loss = self._next_item_loss(batch, x, interests, sample_items)
+        loss = self._next_item_loss(x, interests, sample_items)
         return self._rank(x, interests), {"next item": self.settings.alpha * loss}
 
     def _rank(self, x: Behaviour, interests: Tensor) -> Tensor:
@@ -69,9 +69,7 @@ class DIEN(SequenceModel):
         h = self.evolve(interests, x.length, q)
         return self.logits(x, [pooled], [q, q * pooled, h, h * self.as_interest(q)])
 
-    def _next_item_loss(
-        self, batch: Batch, x: Behaviour, interests: Tensor, sample_items: ItemSampler
-    ) -> Tensor:
+    def _next_item_loss(self, x: Behaviour, interests: Tensor, sample_items: ItemSampler) -> Tensor:
         users, steps = x.steps.mask[:, 1:].nonzero().unbind(1)
         if self.auxiliary is None or len(steps) == 0:
             return interests.new_zeros(())
@@ -80,6 +78,6 @@ class DIEN(SequenceModel):
         if len(places) > (most := _AUXILIARY_STEPS * len(interests)):
             places = places[torch.randperm(len(places), device=places.device)[:most]]
         states = interests.flatten(0, 1).index_select(0, places)
-        following = self.embed.item(at_places(batch.history, places + 1))
+        following = self.embed.item(at_places(x.steps.history, places + 1))
         noise = self.embed.item(sample_items(self.auxiliary.noise_count(len(places))))
         return self.auxiliary(states, following, noise)

@@ -49,7 +49,7 @@ class DSIN(SequenceModel):
     def forward(self, batch: Batch) -> Tensor:
         x, settings = self.embed(batch), self.settings
         if self.schema.past_times:
-            times = batch.history[self.schema.past_times.column.name]
+            times = x.steps.history[self.schema.past_times.column.name]
             starts = starts_after_pauses(times, 60 * settings.pause_minutes)
         else:
             starts = starts_of_equal_runs(x.length, x.history.shape[1], settings.session_size)

@@ -7,11 +7,14 @@ import torch
 from torch import Tensor
 
 from ctr_infer.layers.inputs.behaviour import Behaviour, BehaviourEmbedding
+from ctr_infer.layers.inputs.counts import Counts
 from ctr_infer.layers.mlp import Head
+from ctr_infer.layers.sequence.blend import Blend
 from ctr_infer.models.ranking import RankingModel
 from ctr_infer.models.recipe import Recipe
+from ctr_infer.models.retrieval.recent_items import RecentItems
 from ctr_infer.models.settings import Settings, setting
-from ctr_infer.schema import Role, Schema
+from ctr_infer.schema import Layout, Role, Schema
 
 
 @dataclass(frozen=True)
@@ -20,10 +23,18 @@ class SequenceSettings(Settings):
     activation: Literal["dice", "prelu"] = setting("dice", "the head's activation")
     user_id: bool = setting(False, "embed the user's id as well as their history")
     clock: bool = setting(False, "embed the hour and weekday of the request")
+    counts: bool = setting(True, "add how often the user had the item, and its recent popularity")
+    retrieval_dim: int = setting(
+        64, "with no labels, width of the retrieval logit; 0 for random negatives", below=4097
+    )
 
 
 class SequenceModel(RankingModel):
-    """Starts from `self.embed(batch)`, and ends in `self.logits(...)`."""
+    """Starts from `self.embed(batch)`, and ends in `self.logits(...)`.
+
+    On a log without labels the head corrects the logit of a small `retriever`, and so can learn
+    from the wrong items that the retriever likes best, which are what a shortlist is made of.
+    """
 
     embeds_everything = True
     recipe = Recipe(
@@ -44,14 +55,30 @@ class SequenceModel(RankingModel):
         profile = [column for column in columns if optional.get(column.name, True)]
         self.embed = BehaviourEmbedding(schema, profile, settings.embedding_dim, settings.dropout)
         self.item_width = self.embed.item.width
+        self.retriever: RecentItems | None = None
+        if settings.retrieval_dim and schema.layout == Layout.EVENTS:
+            self.retriever = RecentItems(schema, Settings(settings.retrieval_dim))
+        self.counts = Counts(schema) if settings.counts or self.retriever else None
+        if self.retriever and self.counts:
+            self.blend = Blend(self.counts.width)
 
     def add_head(self, user_width: int, candidate_width: int) -> None:
         """The widths are those of the parts that the model will pass to `logits`."""
         sides = self.embed.profile.width + user_width, self.embed.candidate.width + candidate_width
         parts = [width for width in sides if width]
-        self.head = Head(parts, [200, 80, 1], self.settings.activation, normalize=True)
+        # Counts stay out of batch norm, which would blow up one that is nearly always zero.
+        counts = [self.counts.width] if self.counts else []
+        activation = self.settings.activation
+        self.head = Head(parts + counts, [200, 80, 1], activation, normalized=len(parts))
 
     def logits(self, x: Behaviour, user: list[Tensor], candidate: list[Tensor]) -> Tensor:
         """The head, on a model's own parts and every field that is no part of an item."""
         sides = [*x.profile, *user], [*x.extras, *candidate]
-        return self.head([torch.cat(parts, 2) for parts in sides if parts])
+        counts = [self.counts(x.batch)] if self.counts else []
+        logits = self.head([torch.cat(parts, 2) for parts in sides if parts] + counts)
+        if self.retriever is None:
+            return logits
+        retrieved = x.batch.known.get("retrieval")
+        if retrieved is None:
+            retrieved = self.retriever.logits(x.batch)
+        return self.blend(logits, retrieved, *counts)

@@ -8,6 +8,7 @@ from torch import nn
 
 from ctr_infer.errors import InputError
 from ctr_infer.layers.fields import Fields, LinearTerm
+from ctr_infer.layers.inputs.counts import Counts
 from ctr_infer.layers.inputs.numbers import Scaling
 from ctr_infer.layers.mlp import Head
 from ctr_infer.models.ranking import RankingModel
@@ -31,6 +32,7 @@ class TabularSettings(Settings):
     embedding_dim: int = setting(16, "width of each field's embedding", least=1, below=4097)
     numbers: Scaling = setting("log", "how a number becomes features")
     history: bool = setting(True, "in a log, pool each column of the history into a field")
+    counts: bool = setting(True, "with a history, add how often it had the item, and its trend")
     user_id: bool = setting(True, "embed the user's id")
     clock: bool = setting(False, "embed the hour and weekday of the request")
 
@@ -65,6 +67,8 @@ class TabularModel(RankingModel):
     def __init__(self, schema: Schema, settings: TabularSettings) -> None:
         super().__init__(schema, settings)
         self.bias = nn.Parameter(torch.zeros(()))
+        is_counted = schema.has_history and settings.history and settings.counts
+        self.counts = Counts(schema) if is_counted else None
 
     @property
     def inputs(self) -> tuple[Input, ...]:
@@ -83,10 +87,10 @@ class TabularModel(RankingModel):
 
     def make_fields(self, vectors_per_field: int = 1) -> Fields:
         width = self.settings.embedding_dim * vectors_per_field
-        return Fields(self.inputs, width, self.settings.numbers, self.settings.dropout)
+        return Fields(self.inputs, width, self.settings.numbers, self.settings.dropout, self.counts)
 
     def make_linear(self) -> LinearTerm:
-        return LinearTerm(self.inputs, self.settings.numbers)
+        return LinearTerm(self.inputs, self.settings.numbers, self.counts)
 
     def make_mlp(self, *widths: int) -> Head:
         hidden = sizes("hidden", self.settings.hidden)

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError
+from safetensors.torch import load_file
 
 from ctr_infer.errors import InputError
 from ctr_infer.reporter import Reporter
@@ -91,6 +92,10 @@ class DiskCheckpointer(Checkpointer):
             if outdated != self._named:
                 self._best_file(outdated).unlink()
             save_tensors(self._best_file(self._newest), tensors)
+
+    def best(self) -> Tensors:
+        """The best epoch's weights, mapped into memory. Only rank zero has them."""
+        return load_file(self._best_file(self._newest))
 
     def load_best(self, tensors: Tensors) -> None:
         if process_group.is_rank_zero():

@@ -3,16 +3,20 @@
 import torch
 
 from ctr_infer.data import Dataset
-from ctr_infer.models import Model
-from ctr_infer.schema import Task
+from ctr_infer.models import Model, RankingModel, RetrievalModel
+from ctr_infer.models.sequence.model import SequenceModel
 from ctr_infer.training.objectives.objective import Objective
 from ctr_infer.training.objectives.ranking import Ranking
 from ctr_infer.training.objectives.retrieval import Retrieval
+from ctr_infer.training.objectives.shortlist import Shortlist
 
 __all__ = ["Objective", "objective_of"]
 
-_OBJECTIVES: dict[Task, type[Objective]] = {Task.RANKING: Ranking, Task.RETRIEVAL: Retrieval}
-
 
 def objective_of(model: Model, dataset: Dataset, device: torch.device) -> Objective:
-    return _OBJECTIVES[model.task](model, dataset, device)
+    if isinstance(model, RetrievalModel):
+        return Retrieval(model, dataset, device)
+    if isinstance(model, SequenceModel) and model.retriever:
+        return Shortlist(model, dataset, device)
+    assert isinstance(model, RankingModel)
+    return Ranking(model, dataset, device)

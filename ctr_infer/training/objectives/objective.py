@@ -2,6 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -10,9 +12,15 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ctr_infer.data import Dataset, Rows, Split
+from ctr_infer.data.batches.trends import Trends
 from ctr_infer.errors import InputError
 from ctr_infer.evaluation.metrics import Metrics
+from ctr_infer.layers.batch import Batch
+from ctr_infer.layers.inputs.counts import Popularity
+from ctr_infer.models import Model
 from ctr_infer.models.ranking import Losses
+from ctr_infer.models.recipe import Recipe
+from ctr_infer.schema import NO_TIME
 
 
 class Outcome(Protocol):
@@ -31,6 +39,25 @@ class Objective(ABC):
 
     def __init__(self, model: Any, dataset: Dataset, device: torch.device) -> None:
         self.dataset, self.device = dataset, device
+        self.recipe: Recipe = model.recipe
+        self.trends = None
+        if stored := _popularities(model)[:1]:
+            until, codes = (x.numpy(force=True)[None] for x in (stored[0].until, stored[0].codes))
+            self.trends = dataset.trends(None if until == NO_TIME else Trends(until, codes))
+
+    def freeze_trends(self, model: Model) -> None:
+        """Held-out rows, and then a bundle, see each item as it was where training ends."""
+        for each in _popularities(model):
+            assert self.trends
+            each.codes.copy_(torch.as_tensor(self.trends.codes[-1]))
+            each.until.fill_(self.trends.edges[-1])
+
+    def with_trends(self, batch: Batch, times: np.ndarray | None, items: np.ndarray) -> Batch:
+        """A training row sees its candidates, of item indices `[U, N]`, as they were then."""
+        if not self.trends or times is None:
+            return batch
+        popularity = Popularity.features(self._tensor(self.trends.at(times, items)))
+        return replace(batch, known={**batch.known, "popularity": popularity})
 
     @abstractmethod
     def check_held_out(self) -> None:
@@ -51,12 +78,31 @@ class Objective(ABC):
     @abstractmethod
     def evaluate(self, model: Any, split: Any) -> Outcome: ...
 
+    def validate(self, model: Any) -> Outcome:
+        """After an epoch. A task may first tune on the validation rows what training cannot."""
+        return self.evaluate(model, self.held_out["valid"])
+
     @abstractmethod
     def popularity(self, split: Any) -> Metrics:
         """What ranking by an item's training positives achieves, with no model at all."""
 
+    def _weights(self, rows: Rows) -> Tensor:
+        """They make a sum over rows a mean, in balance with a model's own loss in any unit.
+
+        A batch's own mean weight would discount its heaviest rows.
+        """
+        return self._tensor(rows.weights / np.float32(self._mean_weight * rows.size))
+
+    @cached_property
+    def _mean_weight(self) -> float:
+        return self.train.mean_weight() or 1
+
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.device)
+
+
+def _popularities(model: Model) -> list[Popularity]:
+    return [each for each in model.modules() if isinstance(each, Popularity)]
 
 
 def log_loss(logits: Tensor, labels: Tensor, weights: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -36,9 +37,6 @@ class Ranking(Objective):
         if dataset.sampled_negatives:
             self.scores = "ranking"
         self.train, self.held_out = splits.pop("train"), splits
-        # Keeps the balance with a model's own loss, whatever the weights' unit. A batch's own mean
-        # would discount its heaviest rows.
-        self._mean_weight = self.train.mean_weight() or 1
 
     def check_held_out(self) -> None:
         for name, split in self.held_out.items():
@@ -51,17 +49,20 @@ class Ranking(Objective):
         """It has learnt the click rate."""
 
     def losses(self, model: RankingModel, rows: Rows, rng: np.random.Generator) -> Losses:
-        def sample_items(count: int) -> Columns:
-            items = self.dataset.sample_items(count, rng)
-            return {column: self._tensor(values) for column, values in items.items()}
-
         batch = Batch.from_inputs(rows.inputs, self.device)
-        logits, own = model.training_step(batch, sample_items)
-        weights = self._tensor(rows.weights / np.float32(self._mean_weight * rows.size))
+        if self.trends:
+            items = rows.inputs[f"{Group.CANDIDATE}.{self.dataset.schema.item}"]
+            batch = self.with_trends(batch, rows.times, items)
+        logits, own = model.training_step(batch, partial(self._sample_items, rng=rng))
+        weights = self._weights(rows)
         return {
             f"log loss of {label}": log_loss(each, self._tensor(rows.targets[label]), weights)
             for label, each in model.by_label(logits).items()
         } | own
+
+    def _sample_items(self, count: int, rng: np.random.Generator) -> Columns:
+        items = self.dataset.sample_items(count, rng)
+        return {column: self._tensor(values) for column, values in items.items()}
 
     def evaluate(self, model: RankingModel, split: Split) -> Outcomes:
         outcomes = predict(model, split, self.device)

@@ -15,7 +15,7 @@ class FNN(TabularModel):
     def __init__(self, schema: Schema, settings: DeepSettings) -> None:
         super().__init__(schema, settings)
         self.fm = FM(schema, settings)
-        self.bias = self.fm.bias
+        self.bias, self.counts = self.fm.bias, self.fm.counts
         self.mlp = self.make_mlp(*(n * (1 + settings.embedding_dim) for n in self.fm.embed.counts))
 
     def pretraining(self) -> FM:

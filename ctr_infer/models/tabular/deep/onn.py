@@ -21,7 +21,7 @@ class ONN(TabularModel):
 
     def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)
-        count = len(self.inputs)
+        count = len(self.inputs) + bool(self.counts)
         self.operate = OperationProducts(count)
         self.embed = self.make_fields(vectors_per_field=count)
         self.mlp = self.make_mlp(count * settings.embedding_dim, self.operate.count)

@@ -28,7 +28,7 @@ class PLM(TabularModel):
 
     def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)
-        self.weights = Fields(self.inputs, 2 * settings.regions, settings.numbers)
+        self.weights = Fields(self.inputs, 2 * settings.regions, settings.numbers, 0, self.counts)
         for table in tables_of(self):
             table.l1, table.l21 = settings.l1, settings.l21
 

@@ -1,0 +1,30 @@
+"""Whether users come back to their items, and how much history it takes to count that."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ctr_infer.data.batches.samples import Samples
+from ctr_infer.schema import FIRST_ID, Schema
+
+LEAST_REPEATS = 0.02  # of positives; fewer are taken for slips
+LONGEST_COUNTED = 1000
+_SAMPLE = 2000
+
+
+def with_habits(schema: Schema, positives: Samples, *, may_grow: bool) -> Schema:
+    """Sets `repeats` from the training positives. If `may_grow`, `max_history` may follow."""
+    if not schema.has_history or not len(positives):
+        return schema
+    chosen = np.linspace(0, len(positives) - 1, min(len(positives), _SAMPLE)).astype(int)
+    items = positives.store.item_rows[positives.rows[chosen]]
+    are_repeats = [
+        item >= FIRST_ID and item in positives.past_items(sample)
+        for sample, item in zip(chosen, items, strict=True)
+    ]
+    schema = replace(schema, repeats=bool(np.mean(are_repeats) >= LEAST_REPEATS))
+    usual, long = np.quantile(positives.stop[chosen] - positives.start[chosen], [0.75, 0.9])
+    if not (may_grow and schema.repeats and schema.layout.is_log and usual > schema.max_history):
+        return schema
+    grown = min(LONGEST_COUNTED, 100 * int(np.ceil(long / 100)))
+    return replace(schema, max_history=grown, window=schema.max_history)

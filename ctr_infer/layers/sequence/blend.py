@@ -1,0 +1,35 @@
+"""The last step of a ranker of shortlists: a weighted sum of what its parts say."""
+
+import torch
+from torch import Tensor, nn
+
+
+class Blend(nn.Module):
+    """Training adds the head's logit and, for an item that is new to the user, the retriever's.
+
+    Both have partly memorised the training rows, so those rows cannot tell how far to trust them.
+    Outside training, each term and each count has a `weight` that was fitted on validation rows.
+    """
+
+    weight: Tensor
+
+    def __init__(self, counts: int) -> None:
+        super().__init__()
+        self.register_buffer("weight", self.plain(counts + 5))
+
+    @staticmethod
+    def plain(terms: int) -> Tensor:
+        """The weights that give what training computes."""
+        return (torch.arange(terms) < 2).float()
+
+    @staticmethod
+    def terms(head: Tensor, retrieved: Tensor, counts: Tensor) -> Tensor:
+        """From logits `[U, N]` and `Counts`' features, `[U, N, *]`."""
+        is_new = (counts[:, :, 0] == 0).to(head.dtype)
+        logits = head, retrieved * is_new, retrieved, is_new, torch.ones_like(head)
+        return torch.cat([torch.stack(logits, 2), counts], 2)
+
+    def forward(self, head: Tensor, retrieved: Tensor, counts: Tensor) -> Tensor:
+        if self.training:
+            return head + retrieved.where(counts[:, :, 0] == 0, 0)
+        return (self.terms(head, retrieved, counts) @ self.weight.unsqueeze(1)).squeeze(2)

@@ -1,0 +1,45 @@
+"""The small retrieval model inside a ranker of shortlists."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from ctr_infer.layers.batch import Batch, Columns
+from ctr_infer.layers.dropout import Dropout
+from ctr_infer.layers.embedding import FieldEmbedding
+from ctr_infer.layers.inputs.groups import sum_of_fields
+from ctr_infer.layers.inputs.steps import steps_of
+from ctr_infer.layers.mlp import MLP
+from ctr_infer.models.retrieval.model import RetrievalModel
+from ctr_infer.models.settings import Settings
+from ctr_infer.schema import Role, Schema
+
+STEPS = 50
+
+
+class RecentItems(RetrievalModel):
+    """A user is the sum of their newest items, each of whose values is weighed by its age."""
+
+    recipe = replace(RetrievalModel.recipe, epochs=20, batch_size=1024, averaging=3)
+
+    def __init__(self, schema: Schema, settings: Settings) -> None:
+        super().__init__(schema, settings)
+        self.width = width = settings.embedding_dim
+        self.item = FieldEmbedding(schema.with_role(Role.ITEM), width)
+        self.by_age = nn.Parameter(torch.zeros(STEPS, width))  # logarithms, beside a fixed decline
+        self.dropout = Dropout(0.5)
+        self.norm, self.finish = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.mix = MLP([width], [2 * width, width], dropout=0.2)
+        self.follow_trends(width)
+
+    def forward(self, batch: Batch) -> Tensor:
+        steps = steps_of(batch.newest(STEPS), training=self.training)
+        decline = torch.arange(1, STEPS + 1, device=self.by_age.device).rsqrt().unsqueeze(1)
+        weights = nn.functional.embedding(steps.ages(), self.by_age.exp() * decline)
+        events = self.item_vectors(steps.columns)
+        user = self.norm(steps.sum(self.dropout(events) * weights).squeeze(1))
+        return self.finish(user + self.mix([user]))
+
+    def item_vectors(self, items: Columns) -> Tensor:
+        return sum_of_fields(self.item(items), self.width)

@@ -1,0 +1,128 @@
+"""Ranking on a log without labels: telling the next item from others that look as likely.
+
+The model's logit is its retriever's plus its head's. The retriever learns a softmax over the items
+that are new to a user. The head learns a softmax over the positive and a few hard negatives: new
+items drawn by the retriever's own chances and, where users repeat, items of the history. Each
+logit is lowered by the logarithm of how often its item is expected among those negatives, so the
+whole estimates the chance that an item is the next, out of the entire catalogue.
+"""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from ctr_infer.data import Dataset, Rows, Split
+from ctr_infer.evaluation.metrics import Outcomes
+from ctr_infer.layers.batch import Batch
+from ctr_infer.models.ranking import Losses, RankingModel
+from ctr_infer.models.sequence.model import SequenceModel
+from ctr_infer.schema import HISTORY_LENGTH, Group
+from ctr_infer.training.objectives.blending import Shortlists
+from ctr_infer.training.objectives.catalogue import item_columns
+from ctr_infer.training.objectives.ranking import Ranking
+from ctr_infer.training.objectives.sampled_softmax import NEVER, Estimate, SampledSoftmax
+
+HARD_NEGATIVES = 7
+HEAD_SHARE = 8  # the head, which costs far more, sees one request in so many
+# Softmaxes leave a user's logits free to shift. These terms tie them to the odds against one
+# item drawn at random, so that scores can be compared between users.
+SCALE_WEIGHT, ODDS_WEIGHT = 0.01, 0.25
+
+
+class Shortlist(Ranking):
+    headline = "hr@10"
+
+    def __init__(self, model: SequenceModel, dataset: Dataset, device: torch.device) -> None:
+        super().__init__(model, dataset, device)
+        assert model.retriever
+        self.recipe, self.train = model.retriever.recipe, dataset.next_items()[0]
+        self._retriever = model.retriever
+        self._softmax = SampledSoftmax(
+            model.retriever, dataset, self.train, self.trends, only_new=True
+        )
+        self._log_items = math.log(len(self._softmax.items))
+        # A basket's items share their negatives, and so get a few more.
+        self._count = max(HARD_NEGATIVES, dataset.train.negatives) + self.train.requests.width - 1
+        self._own_count = self._count // 2 * dataset.schema.repeats
+
+    def losses(self, model: RankingModel, rows: Rows, rng: np.random.Generator) -> Losses:
+        batch, weights = Batch.from_inputs(rows.inputs, self.device), self._weights(rows)
+        estimate = self._softmax.estimate(self._retriever, batch, rows, rng)
+        drift = (estimate.log_total - self._log_items).square() * estimate.counted
+        few = rows.first(-(-len(rows.users) // HEAD_SHARE))
+        return {
+            "retrieval": (estimate.losses * weights).sum(),
+            "scale": SCALE_WEIGHT * (drift * weights).sum(),
+        } | self._head_losses(model, few, estimate, rng)
+
+    def _head_losses(
+        self, model: RankingModel, rows: Rows, estimate: Estimate, rng: np.random.Generator
+    ) -> Losses:
+        items = self._with_negatives(rows, estimate, rng)
+        offsets = self._offsets(rows, items, estimate)
+        is_usable = self._tensor(self._softmax.existed(rows, items)) & offsets.isfinite()
+        batch = replace(
+            Batch.from_inputs(rows.inputs, self.device),
+            candidate=item_columns(self.dataset.encoding, items, self.device),
+            known={"retrieval": torch.zeros_like(offsets)},
+        )
+        indices = self.dataset.encoding.catalogue.columns[self.dataset.schema.item][items]
+        logits, own = model.training_step(
+            self.with_trends(batch, rows.times, indices), partial(self._sample_items, rng=rng)
+        )
+        (head,) = model.by_label(logits).values()
+        width = rows.items.shape[1]
+        positives, negatives = (head + offsets).where(is_usable, NEVER).tensor_split([width], 1)
+        weights = self._weights(rows) * is_usable[:, :width]
+        as_list = softplus(negatives.logsumexp(1, keepdim=True) - positives)
+        as_odds = softplus(-positives) + softplus(negatives).sum(1, keepdim=True)
+        return own | {
+            "list": (as_list * weights).sum(),
+            "odds": ODDS_WEIGHT * (as_odds * weights).sum(),
+        }
+
+    def _with_negatives(
+        self, rows: Rows, estimate: Estimate, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Catalogue rows `[U, *]`: the positives, then new items, then any of the user's own."""
+        users = len(rows.users)
+        pool = np.hstack([np.tile(estimate.sample, (users, 1)), rows.items])
+        logits = estimate.shares[:users], estimate.logits.where(estimate.counted, NEVER)[:users]
+        chances = torch.cat(logits, 1).detach().softmax(1).nan_to_num(1)
+        picks = chances.multinomial(self._count - self._own_count, replacement=True)
+        steps = rng.random((users, self._own_count)) * rows.inputs[HISTORY_LENGTH][:, None]
+        new = np.take_along_axis(pool, picks.numpy(force=True), 1)
+        own = np.take_along_axis(self._history(rows), steps.astype(int), 1)
+        return np.hstack([rows.items, new, own])
+
+    def _offsets(self, rows: Rows, items: np.ndarray, estimate: Estimate) -> Tensor:
+        """What is added to the head's logits. It is infinite for an item that cannot be drawn.
+
+        A new item was drawn by the retriever's logit, which so cancels but for its denominator.
+        """
+        had = self._tensor((items[:, :, None] == self._history(rows)[:, None]).sum(2))
+        lengths = self._tensor(rows.inputs[HISTORY_LENGTH][:, None])
+        as_new = estimate.log_total[: len(had)].detach() - math.log(self._count - self._own_count)
+        return as_new.where(had == 0, (lengths / (self._own_count * had)).log()) - self._log_items
+
+    def _history(self, rows: Rows) -> np.ndarray:
+        return rows.inputs[f"{Group.HISTORY}.{self.dataset.schema.item}"]
+
+    def evaluate(self, model: RankingModel, split: Split) -> Outcomes:
+        return self._judged(model, split, Shortlists.of(model, split, self.device))
+
+    def validate(self, model: RankingModel) -> Outcomes:
+        split = self.held_out["valid"]
+        shortlists = Shortlists.of(model, split, self.device)
+        shortlists.tune(model, self._log_items)
+        return self._judged(model, split, shortlists)
+
+    def _judged(self, model: RankingModel, split: Split, shortlists: Shortlists) -> Outcomes:
+        outcomes = super().evaluate(model, split)
+        outcomes.of_lists = shortlists.ranks(model).metrics()
+        return outcomes
