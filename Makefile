@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+SOURCES := pyproject.toml constraints.txt CMakeLists.txt $(shell find csrc -type f)
 CPP := $(shell find csrc tests benchmarks tools -name node_modules -prune -o -type f \( -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh' \) -print)
 COMPARE := PYTHONPATH=build/peers $(BIN)/python -m
 export PATH := $(abspath $(BIN)):$(PATH)
@@ -9,7 +10,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 .PHONY: demo test lint native pytest gpu-check bench bench-kernel bench-training bench-quality
 .PHONY: bench-retrieval bench-serving bench-scale format install peers wheel
 
-demo: install
+demo: $(if $(wildcard $(INSTALLED)),install,$(VENV)/.demo)
 	$(BIN)/ctr-export --model dien
 	$(BIN)/ctr-bench dien
 
@@ -79,7 +80,14 @@ build/peers: benchmarks/peers.txt | install
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml constraints.txt CMakeLists.txt $(shell find csrc -type f)
-	test -d $(VENV) || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+$(INSTALLED): $(SOURCES) | $(VENV)
+	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
 	touch $@
+
+# The demo needs neither the developers' tools nor the CUDA kernels.
+$(VENV)/.demo: $(SOURCES) | $(VENV)
+	$(BIN)/pip install --constraint constraints.txt --editable . --config-settings cmake.define.CTR_CUDA=OFF
+	touch $@
+
+$(VENV):
+	$(PYTHON) -m venv $@

@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 # onnxruntime reads this once, as it loads. Every module of ours loads after this line.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+# Torch's idle threads would spin for milliseconds, on cores that a busy machine's others need.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 if TYPE_CHECKING:
     from ctr_infer.data import DataOptions as DataOptions

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
+from ctr_infer.cores import available_cores
 from ctr_infer.errors import InputError
 from ctr_infer.runtime.gpu import CUDA, open_on_gpu
 from ctr_infer.runtime.library import ort_library
@@ -34,7 +35,7 @@ def open_session(
     if threads is not None and threads < 1:
         raise InputError(f"threads must be 1 or more, not {threads}")
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads or 0
+    options.intra_op_num_threads = threads or available_cores()
     options.log_severity_level = ERRORS_ONLY
     if fused:
         options.register_custom_ops_library(ort_library())

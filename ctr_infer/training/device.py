@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from ctr_infer.cores import available_cores
 from ctr_infer.errors import InputError
 from ctr_infer.training import process_group
 
@@ -58,7 +59,7 @@ def repeatable(seed: int, threads: int | None, device: torch.device) -> Iterator
     previous_fill = deterministic.fill_uninitialized_memory
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         torch.manual_seed(seed)
-        torch.set_num_threads(threads or previous_threads)
+        torch.set_num_threads(threads or min(previous_threads, available_cores()))
         torch.set_deterministic_debug_mode(previous_mode or "warn")
         # That mode would also fill every new tensor with NaN, only for it to be overwritten.
         deterministic.fill_uninitialized_memory = False

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from ctr_infer import InputError, Ranker, Recommender, Retriever, reindex
-from ctr_infer.training.objectives.retrieval import item_vectors
+from ctr_infer.training.objectives.catalogue import item_columns
 
 
 def rows_of(path):
@@ -186,9 +186,8 @@ def test_a_new_catalogue_adds_and_removes_items_with_no_training(
 
     encoding = after.bundle.encoding
     with torch.no_grad():
-        expected = item_vectors(
-            run_of("two-tower").model, encoding, np.load("towers/item_rows.npy")
-        )
+        items = item_columns(encoding, np.load("towers/item_rows.npy"), None)
+        expected = run_of("two-tower").model.served_item_vectors(items)
     np.testing.assert_allclose(np.load("towers/item_vectors.npy"), expected, atol=1e-5)
 
 
