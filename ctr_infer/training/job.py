@@ -183,8 +183,11 @@ class Job:
                 return trainer
             del trainer  # its tables, before there are new ones
         self.reporter.begin("Adding the held-out rows")
-        prepare = dataset.refit if self.options.refit else dataset.with_carved_rows
-        everything = process_group.local_rank_zero_first(partial(prepare, scratch / "refit"))
+        everything = process_group.local_rank_zero_first(
+            lambda: (
+                dataset.refit(scratch / "refit") if self.options.refit else dataset.with_carved_rows
+            )
+        )
         if self.options.refit:
             for trainer in self._trainers(everything, checkpoints, len(refitted)):
                 trainer.refit(best_epochs[len(refitted)])

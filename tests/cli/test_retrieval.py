@@ -51,7 +51,7 @@ def test_the_bundle_has_the_hit_rate_that_training_reported(bundle_of, logs, mod
         item in retriever.top(history=as_history([e for e in events if e[0] < time]))[0]
         for events in logs.values()
         for time, item in events
-        if time >= start and item not in {e[1] for e in events if e[0] < time}
+        if time >= start
     ]
     metrics = retriever.bundle.manifest["metrics"]
     assert np.mean(hits) == pytest.approx(metrics["test"]["hr@10"], abs=1e-9)
@@ -62,12 +62,12 @@ def test_seen_items_are_left_out_however_long_ago_and_k_still_come_back(sdm):
     everything = sdm.top(history={}, k=10**9)[0]
     assert sorted(everything) == sorted(sdm.bundle.encoding.item_vocabulary.ids)
     history = {"ITEM_ID": everything[:-12]}
-    ids, scores = sdm.top(history=history)
+    ids, scores = sdm.top(history=history, keep_seen=False)
     assert (len(ids), set(ids) < set(everything[-12:])) == (10, True)
     assert (np.diff(scores) <= 0).all()
-    assert len(sdm.top(history=history, k=50)[0]) == 12
-    assert len(sdm.top(history=history, k=50, keep_seen=True)[0]) == 50
-    assert sdm.top(history={"item_id": everything})[0] == []
+    assert len(sdm.top(history=history, k=50, keep_seen=False)[0]) == 12
+    assert len(sdm.top(history=history, k=50)[0]) == 50  # this log's users repeat
+    assert sdm.top(history={"item_id": everything}, keep_seen=False)[0] == []
 
 
 @pytest.mark.parametrize("items", [[], ["nobody's", None]])
@@ -104,7 +104,8 @@ def test_a_ranker_reorders_what_was_retrieved(shell, sdm, bundle_of):
 
 def test_filters_come_as_lists_or_files(shell, sdm, small_log, logs):
     Path("stock.csv").write_text("Item ID;left\n3;1\n5;2\n8;1\n11;4\n;1\nnew;9\n")
-    outcome = shell(f"ctr-retrieve {sdm.bundle.folder} --history 3 --only stock.csv --exclude 5,x")
+    flags = "--history 3 --no-keep-seen --only stock.csv --exclude 5,x"
+    outcome = shell(f"ctr-retrieve {sdm.bundle.folder} {flags}")
     assert set(outcome.out.split()[2::2]) == {"8", "11"}
     assert "--only, passed over: new" in outcome.err
     shell(f"ctr-retrieve {sdm.bundle.folder} {small_log} --only 3,5,8 --exclude 5 --keep-seen")

@@ -128,7 +128,7 @@ def test_a_damaged_bundle_is_named(shell, bundle_of):
 def test_scoring_real_test_rows_gives_the_auc_that_training_reported(shell, real_data):
     valid, test = (real_data / "amazon-beauty" / name for name in ("valid.tsv", "test.tsv"))
     data = f"--data {valid} --test {test}"  # the smallest file, as only agreement matters here
-    assert shell(f"ctr-export --model dien {data} --epochs 1 --threads 1").status == 0
+    assert shell(f"ctr-export --model dien {data} --epochs 1 --threads 1 --no-refit").status == 0
     assert shell(f"ctr-score dien {test} --threads 1").status == 0
     labels = [int(line[0]) for line in test.read_text().splitlines()]
     auc = roc_auc_score(labels, np.loadtxt("scores.csv", skiprows=1))

@@ -32,8 +32,8 @@ def test_list_describes_every_model_and_setting(shell):
 
 
 def test_several_models_share_one_reading_and_end_in_one_table(shell, table, monkeypatch):
-    readings, prepare = [], job.prepare
-    monkeypatch.setattr(job, "prepare", lambda *a, **k: readings.append(a) or prepare(*a, **k))
+    readings, prepare = [], job.load_dataset
+    monkeypatch.setattr(job, "load_dataset", lambda *a, **k: readings.append(a) or prepare(*a, **k))
     status, out, _ = shell(f"ctr-train --model lr,fnn {QUICK} --set hidden=8 --refit")
     assert (status, len(readings)) == (0, 1)
     header, *lines = out.strip().splitlines()[-3:]
@@ -74,13 +74,13 @@ def test_porto_seguro_needs_one_flag(shell, real_data):
     assert Bundle("wide-deep").manifest["metrics"]["valid"]["auc"] > 0.55
 
 
-def test_youtube_ranker_learns_from_spend_and_refuses_returns(shell, real_data):
+def test_youtube_ranker_learns_from_spend_and_leaves_out_returns(shell, real_data):
     lines = duckdb.read_parquet(str(real_data / "online-retail" / "events.parquet"))
     lines = lines.limit(20_000).select("*, Quantity * UnitPrice AS spend")
     lines.write_parquet("all.parquet")
-    lines.filter("Quantity > 0").write_parquet("sales.parquet")
+    lines.select("* EXCLUDE Quantity").write_parquet("refunds.parquet")
     line = "ctr-train --model youtube-ranker --user CustomerID --item StockCode --time InvoiceDate"
     line += " --weight spend --epochs 1 --max-history 10 --threads 1 --out run --data"
-    assert "is not a weight" in shell(f"{line} all.parquet").err
-    assert shell(f"{line} sales.parquet").status == 0
+    assert "is not a weight" in shell(f"{line} refunds.parquet").err
+    assert "with a negative 'Quantity'" in shell(f"{line} all.parquet").err
     assert load_run("run").metrics["test"]["auc"] > 0.65

@@ -27,7 +27,7 @@ def test_the_demo_needs_only_a_models_name_and_learns_more_than_popularity(tmp_p
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "synthetic" in done.stdout
-    assert not any(noise in done.stdout + done.stderr for noise in ("\x1b", "Epoch", "Warning"))
+    assert not any(noise in done.stdout + done.stderr for noise in ("\x1b", "Warning"))
     assert list(tmp_path.iterdir()) == [tmp_path / "dien"]
     metrics = Bundle(tmp_path / "dien").manifest["metrics"]
     assert metrics["test"]["auc"] > metrics["popularity"]["test"]["auc"] + 0.1
@@ -50,8 +50,11 @@ def test_flags_reach_the_run_and_the_run_exports(shell, quick):
     assert Bundle("base").manifest["metrics"] == metrics
 
 
-def test_progress_shows_on_a_terminal_and_not_in_a_pipe(shell, quick, monkeypatch):
-    assert "Epoch 1" not in shell(f"ctr-train {quick} --out piped").err
+def test_a_log_file_gets_each_epoch_and_hears_if_the_last_was_the_best(shell, quick, monkeypatch):
+    piped = shell(f"ctr-train {quick} --out piped")
+    assert "Epoch 1" in piped.err
+    assert "\x1b" not in piped.err
+    assert "last epoch allowed" in piped.out
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     watched = shell(f"ctr-train {quick} --out watched")
     assert "Epoch 1" in watched.err
@@ -148,7 +151,7 @@ def test_ctrl_c_says_how_to_continue_and_the_run_goes_on_to_a_new_day(shell, qui
         status, _, err = shell(f"ctr-train {quick}")
     assert status == 130
     assert err.endswith("repeat the command with --resume.\nctr-train: interrupted\n")
-    monkeypatch.delattr(Trainer, "train_epoch")
+    monkeypatch.delattr(Trainer, "_validated_epoch")
     assert shell(f"ctr-train {quick} --resume").status == 0
     flags = quick.replace("--model base", "--init-from base-run")
     assert "base-run's" in shell(f"ctr-train {flags} --epochs 0 --out next").out
@@ -161,7 +164,7 @@ def test_an_export_resumes_without_training_again(shell, quick, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(report, "measure", ctrl_c_in_python)
         assert shell(command).status == 130
-    monkeypatch.delattr(Trainer, "train_epoch")
+    monkeypatch.delattr(Trainer, "_validated_epoch")
     assert shell(f"{command} --resume").status == 0
     assert Bundle("lr").manifest["model"] == "lr"
     assert list(Path().iterdir()) == [Path("lr")]

@@ -72,9 +72,9 @@ def test_a_run_of_no_epochs_only_makes_room_for_new_ids(name, run_of, new_day, t
 
 
 def test_it_beats_both_the_old_model_and_the_new_day_alone(run_of, new_day, tmp_path):
-    run = train("dien", tmp_path / "both", new_day, options=continuing(run_of("dien"), epochs=2))
-    alone = train("dien", tmp_path / "alone", new_day, options=TrainingOptions(epochs=2, threads=1))
-    assert [each["number"] for each in run.metrics["epochs"]] == [0, 1, 2]
+    run = train("dien", tmp_path / "both", new_day, options=continuing(run_of("dien"), epochs=4))
+    alone = train("dien", tmp_path / "alone", new_day, options=TrainingOptions(epochs=4, threads=1))
+    assert [each["number"] for each in run.metrics["epochs"]] == [0, 1, 2, 3, 4]
     before = run.metrics["epochs"][0]["valid"]["ndcg@50"]
     assert run.metrics["valid"]["ndcg@50"] > max(before, alone.metrics["valid"]["ndcg@50"])
 

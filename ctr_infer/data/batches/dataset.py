@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -214,6 +215,7 @@ class Dataset:
         """Whether rows of the training file were held out."""
         return self._options.valid is None
 
-    def with_carved_rows(self, folder: Path) -> Self:
+    @cached_property
+    def with_carved_rows(self) -> Self:
         """With those as training rows too, marked by the fact `carved`. Ids keep their indices."""
-        return self._job.with_carved_rows(self.encoding).run(Path(folder), type(self))
+        return self._job.with_carved_rows(self.encoding).run(self._job.scratch, type(self))

@@ -53,6 +53,7 @@ class PreparationJob:
     seed: int
     earlier: Encoding | None
     trained: TrainedRows | None
+    scratch: Path  # outlives every data set that is prepared from these files
     holds_out: HeldOut = HeldOut.CARVED_AND_GIVEN
 
     @classmethod
@@ -66,7 +67,7 @@ class PreparationJob:
     ) -> Self:
         options = without_pipes(options, folder)
         declared = SchemaFile() if options.schema is None else SchemaFile.read(Path(options.schema))
-        return cls(options, declared, seed, earlier, trained)
+        return cls(options, declared, seed, earlier, trained, folder)
 
     def of_everything(self, schema: Schema) -> Self:
         return replace(self, declared=self.declared.settled_by(schema), holds_out=HeldOut.NOTHING)
