@@ -1,27 +1,29 @@
 """What the commands print about a finished run or bundle."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ctr_infer.cli.terminal import print_table
-from ctr_infer.evaluation.metrics import METRIC_TITLES, SPLIT_TITLES
-from ctr_infer.schema import Task
+from ctr_infer.evaluation.metrics import (
+    COUNTING_TITLES,
+    LIST_METRICS,
+    METRIC_TITLES,
+    MODEL,
+    ROW_METRICS,
+    SPLIT_TITLES,
+    Metrics,
+)
 from ctr_infer.storage.manifest import Manifest
 
-COMPARED = {Task.RANKING: ("auc", "logloss"), Task.RETRIEVAL: ("hr@10", "ndcg@10")}
+BASELINE_TITLES = {"popularity": "popularity", **COUNTING_TITLES}
 
 
 def print_summary(manifest: Manifest) -> None:
     metrics = manifest["metrics"]
-    keys = [key for key in METRIC_TITLES if key in metrics["valid"]]
-    contenders = {manifest["model"]: metrics, "popularity": metrics["popularity"]}
-    rows = [
-        [title, name, *(_figure(results[split].get(key)) for key in keys)]
-        for split, title in SPLIT_TITLES.items()
-        for name, results in contenders.items()
-        if split in results
-    ]
-    titles = [METRIC_TITLES[key] for key in keys]
-    print_table(["rows", "model", *titles], rows, text_columns=2)
+    for keys in LIST_METRICS, ROW_METRICS:
+        if keys[0] in metrics["valid"]:
+            _print_figures(manifest, keys)
+    for line in _verdicts(manifest):
+        print(line)
 
     best, trained = metrics["best_epoch"], metrics["epochs"][-1]["number"]
     if trained:
@@ -51,23 +53,88 @@ def print_summary(manifest: Manifest) -> None:
 
 def print_comparison(manifests: Sequence[Manifest]) -> None:
     """In the order of their validation results, so that test rows play no part in the choice."""
-    keys = COMPARED[manifests[0]["task"]]
+    first = manifests[0]["metrics"]
+    keys = [key for key in ("hr@10", "auc", "logloss", "ndcg@10") if key in first["valid"]][:2]
     ranked = sorted(manifests, key=lambda each: -each["metrics"]["valid"][keys[0]])
-    splits = [split for split in SPLIT_TITLES if split in ranked[0]["metrics"]]
-    figures = [(split, key) for split in splits for key in keys]
-    titles = [f"{SPLIT_TITLES[split]} {METRIC_TITLES[key]}" for split, key in figures]
-    rows = [
-        [
-            each["model"],
-            *(_figure(each["metrics"][split][key]) for split, key in figures),
-            f"{each['metrics']['parameters']:,}",
-            f"{each['metrics']['seconds']:.1f}",
-        ]
-        for each in ranked
-    ]
+    splits = [split for split in SPLIT_TITLES if split in first]
+    labels = _labels(first["valid"])
+
+    def figures(results: Mapping[str, Metrics], label: str) -> list[str]:
+        return [_figure(_of(results[split], label).get(key)) for split in splits for key in keys]
+
+    rows = []
+    for label in labels:
+        lead = [label] if label else []
+        for name, title in BASELINE_TITLES.items():
+            results = {split: _baselines(first, split).get(name, {}) for split in splits}
+            if keys[0] in _of(results["valid"], label):
+                rows.append([*lead, title, *figures(results, label), "-", "-"])
+        for each in ranked:
+            own = each["metrics"]
+            costs = f"{own['parameters']:,}", f"{own['seconds']:.1f}"
+            rows.append([*lead, each["model"], *figures(own, label), *costs])
     if ranked[0]["synthetic"]:
         print("These models learnt from a synthetic log. Pass --data FILE to train on your own.")
-    print_table(["model", *titles, "parameters", "training seconds"], rows)
+    if losers := [each["model"] for each in ranked if any(_verdicts(each))]:
+        print(f"Counting does better than {', '.join(losers)}.")
+    leads = ["label", "model"] if any(labels) else ["model"]
+    titles = [f"{split} {METRIC_TITLES[key]}" for split in splits for key in keys]
+    print_table([*leads, *titles, "parameters", "seconds"], rows, text_columns=len(leads))
+
+
+def _print_figures(manifest: Manifest, keys: Sequence[str]) -> None:
+    metrics, rows = manifest["metrics"], []
+    labels = _labels(metrics["valid"]) if keys == ROW_METRICS else [""]
+    for split in filter(metrics.get, SPLIT_TITLES):
+        title, baselines = SPLIT_TITLES[split], _baselines(metrics, split)
+        # In a very large split, counting is measured on a sample, and the model on that too.
+        sample = f"{title} sample" if MODEL in baselines and keys == ROW_METRICS else title
+        contenders = [(title, manifest["model"], metrics[split])] + [
+            (sample if name != "popularity" else title, BASELINE_TITLES.get(name), figures)
+            for name, figures in baselines.items()
+        ]
+        rows += [
+            [where, *filter(None, [label]), name or manifest["model"]]
+            + [_figure(_of(figures, label).get(key)) for key in keys]
+            for label in labels
+            for where, name, figures in contenders
+            if keys[0] in _of(figures, label)
+        ]
+    leads = ["rows", "label", "model"] if any(labels) else ["rows", "model"]
+    print_table([*leads, *(METRIC_TITLES[key] for key in keys)], rows, text_columns=len(leads))
+
+
+def _verdicts(manifest: Manifest) -> Iterator[str]:
+    """A sentence for each headline figure in which counting is ahead, on the latest rows."""
+    metrics = manifest["metrics"]
+    split = "test" if "test" in metrics else "valid"
+    baselines = _baselines(metrics, split)
+    own = metrics[split] | baselines.pop(MODEL, {})
+    for key, label in [("hr@10", ""), *(("auc", label) for label in _labels(own))]:
+        figures = {name: _of(each, label).get(key) or 0 for name, each in baselines.items()}
+        mine, best = _of(own, label).get(key), max(figures, key=figures.__getitem__, default="")
+        if best and mine is not None and figures[best] > mine:
+            what = f"{SPLIT_TITLES[split]} {METRIC_TITLES[key]}" + f" of {label}" * bool(label)
+            yield (
+                f"The model loses to counting: its {what} is {mine:.4f}, against "
+                f"{figures[best]:.4f} for {BASELINE_TITLES[best]}."
+            )
+
+
+def _baselines(metrics: Metrics, split: str) -> dict[str, Metrics]:
+    popularity = {"popularity": metrics["popularity"][split]} if metrics["popularity"] else {}
+    if "labels" in metrics[split]:  # it knows only the first
+        popularity = {}
+    return popularity | metrics.get("counting", {}).get(split, {})
+
+
+def _labels(figures: Metrics) -> list[str]:
+    """Their names, or one empty name if there is nothing to tell apart."""
+    return list(figures.get("labels", [""]))
+
+
+def _of(figures: Metrics, label: str) -> Metrics:
+    return figures.get("labels", {}).get(label, {}) if label else figures
 
 
 def _figure(value: float | None) -> str:

@@ -1,10 +1,12 @@
 """How good a set of predictions is. A row of weight `w` counts as `w` rows throughout."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+
+from ctr_infer.evaluation.ranks import Ranks
 
 Metrics = dict[str, Any]
 ROWS_AT_ONCE = 1 << 18
@@ -20,6 +22,16 @@ METRIC_TITLES = {
     "ndcg@50": "NDCG@50",
     "coverage@10": "coverage@10",
 }
+ROW_METRICS, LIST_METRICS = tuple(METRIC_TITLES)[:3], tuple(METRIC_TITLES)[3:]
+
+MODEL = "model"  # among the ways of counting, what they are set beside
+POPULAR, OWN, SIMILAR, RATE = "recent_popularity", "own_items", "item_to_item", "item_rate"
+COUNTING_TITLES = {
+    POPULAR: "recent popularity",
+    OWN: "own items",
+    SIMILAR: "item-to-item",
+    RATE: "item's rate",
+}
 
 
 @dataclass(frozen=True)
@@ -34,7 +46,11 @@ class Predictions:
     DTYPES: ClassVar[tuple[Any, ...]] = np.float32, bool, np.float32, np.uint32  # the least
 
     def metrics(self) -> Metrics:
-        return {"auc": self.auc(), "gauc": self.per_user_auc(), "logloss": self.log_loss()}
+        return self.aucs() | {"logloss": self.log_loss()}
+
+    def aucs(self) -> Metrics:
+        """What can be said of scores that only give an order."""
+        return {"auc": self.auc(), "gauc": self.per_user_auc()}
 
     def auc(self) -> float | None:
         """The chance that a positive outscores a negative; `None` unless there are both."""
@@ -105,14 +121,14 @@ class Predictions:
 class Outcomes(dict[str, Predictions]):
     """The predictions of each label, by its name."""
 
-    of_lists: Metrics | None = None  # what the model's lists scored, on a log without labels
+    lists: Ranks | None = None  # the model's, on a log without labels
 
     @property
     def first(self) -> Predictions:
         return next(iter(self.values()))
 
-    def metrics(self) -> Metrics:
+    def metrics(self, measure: Callable[[Predictions], Metrics] = Predictions.metrics) -> Metrics:
         """The first label's. Where there are several, `labels` has each one's."""
-        each = {label: predictions.metrics() for label, predictions in self.items()}
-        first = next(iter(each.values())) | (self.of_lists or {})
+        each = {label: measure(predictions) for label, predictions in self.items()}
+        first = next(iter(each.values())) | (self.lists.metrics() if self.lists else {})
         return first | ({"labels": each} if len(each) > 1 else {})

@@ -4,11 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ctr_infer.evaluation.metrics import Metrics
-
 CUTOFFS = (10, 50)
 DEPTH = max(CUTOFFS)
 NOTHING = -1  # ends the list of a user who has nearly every item
+
+
+def best_first(items: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The best DEPTH of each user's `items` `[U, N]`, of which some may be NOTHING."""
+    order = np.where(items == NOTHING, np.inf, -scores).argsort(1, kind="stable")
+    return np.take_along_axis(items, order[:, :DEPTH], 1)
 
 
 @dataclass(frozen=True)
@@ -22,10 +26,10 @@ class Ranks:
         """`[DEPTH]`: the share of targets among the first 1, 2, ... items."""
         return (self.lists == self.targets[:, None]).mean(0).cumsum()
 
-    def metrics(self) -> Metrics:
+    def metrics(self) -> dict[str, float]:
         hits = self.hit_rates()
         gains = (np.diff(hits, prepend=0) / np.log2(np.arange(DEPTH) + 2)).cumsum()
-        metrics: Metrics = {}
+        metrics = {}
         for k in CUTOFFS:
             metrics |= {f"hr@{k}": float(hits[k - 1]), f"ndcg@{k}": float(gains[k - 1])}
         shown = np.setdiff1d(self.lists[:, : CUTOFFS[0]], [NOTHING])

@@ -1,70 +1,63 @@
-"""One picture of a run: did it learn, did it overfit, and can its results be believed."""
+"""One picture of a run: did it learn, did it overfit, and does it beat counting."""
 
-from functools import singledispatch
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ctr_infer.evaluation.metrics import METRIC_TITLES, Outcomes
-from ctr_infer.evaluation.ranks import DEPTH, Ranks
+from ctr_infer.evaluation.charts import GUIDE, draw_calibration, draw_hit_rates, figure_of, style_of
+from ctr_infer.evaluation.metrics import COUNTING_TITLES, METRIC_TITLES, Metrics, Outcomes
+from ctr_infer.evaluation.ranks import Ranks
 from ctr_infer.training.loop import Trainer
 from ctr_infer.training.objectives.objective import Outcome
 
-TRAINING, VALIDATION, GUIDE = "tab:orange", "tab:blue", "grey"
+TRAINING, VALIDATION = "tab:orange", "tab:blue"
 
 
 def draw_training(
-    path: Path, title: str, trainer: Trainer, popularity: float | None, valid: Outcome
+    path: Path,
+    title: str,
+    trainer: Trainer,
+    valid: Outcome,
+    counting: Mapping[str, Metrics],
+    lists: Mapping[str, Ranks],
 ) -> None:
-    epochs, best, headline = trainer.epochs, trainer.best, trainer.objective.headline
-    chosen = f"best by {METRIC_TITLES[trainer.recipe.best_by]}"
-    figure = Figure(figsize=(12, 3.8), layout="constrained")
-    figure.suptitle(title)
-    loss, merit, detail = figure.subplots(1, 3)
+    """`counting` has its figures on the validation rows, and `lists` everyone's lists for them."""
+    with figure_of(path, title, 3) as (loss, merit, detail):
+        _draw_losses(loss, trainer)
+        _draw_merits(merit, trainer, counting)
+        chosen = f"best by {METRIC_TITLES[trainer.recipe.best_by]}"
+        for axes in (loss, merit):
+            axes.axvline(trainer.best.number, c=GUIDE, linestyle=":", label=chosen)
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+            axes.set_xlabel("epoch")
+        if lists:
+            draw_hit_rates(detail, {name: each.hit_rates() for name, each in lists.items()})
+        elif isinstance(valid, Outcomes):
+            draw_calibration(detail, {label: each.calibration() for label, each in valid.items()})
+
+
+def _draw_losses(axes: Any, trainer: Trainer) -> None:
+    """A model of lists minimises a softmax, which validation's log loss is not to be set beside."""
+    epochs, is_logistic = trainer.epochs, trainer.objective.headline == "auc"
     numbers = [epoch.number for epoch in epochs]
-
-    loss.set_title("Log loss")
-    loss.plot(numbers, [each.train_logloss for each in epochs], "o-", c=TRAINING, label="training")
-    if "logloss" in best.valid:
+    axes.set_title("Log loss" if is_logistic else "Retrieval loss")
+    axes.plot(numbers, [each.train_logloss for each in epochs], "o-", c=TRAINING, label="training")
+    if is_logistic:
         losses = [each.valid["logloss"] for each in epochs]
-        loss.plot(numbers, losses, "o-", c=VALIDATION, label="validation")
-
-    merit.set_title(f"Validation {METRIC_TITLES[headline]}")
-    merit.plot(
-        numbers, [each.valid[headline] for each in epochs], "o-", c=VALIDATION, label="model"
-    )
-    if popularity is not None:
-        merit.axhline(popularity, c=GUIDE, linestyle="--", label="popularity")
-
-    for axes in (loss, merit):
-        axes.axvline(best.number, c=GUIDE, linestyle=":", label=chosen)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        axes.set_xlabel("epoch")
-
-    _draw_outcome(valid, detail)
-    for axes in figure.axes:
-        axes.grid(alpha=0.25)
-        axes.legend()
-    figure.savefig(path, dpi=120)
+        axes.plot(numbers, losses, "o-", c=VALIDATION, label="validation")
 
 
-@singledispatch
-def _draw_outcome(valid: Outcome, axes: Any) -> None:
-    raise NotImplementedError
-
-
-@_draw_outcome.register
-def _calibration(valid: Outcomes, axes: Any) -> None:
-    predicted, observed = valid.first.calibration()
-    top = max(predicted.max(), observed.max())
-    axes.set(title="Calibration", xlabel="mean score", ylabel="share of positives")
-    axes.plot(predicted, observed, "o-", c=VALIDATION, label="tenths of validation rows")
-    axes.plot([0, top], [0, top], c=GUIDE, linestyle="--", label="ideal")
-
-
-@_draw_outcome.register
-def _hit_rates(valid: Ranks, axes: Any) -> None:
-    axes.set(title="Hit rate", xlabel="items retrieved", ylabel="share of next items found")
-    axes.plot(range(1, DEPTH + 1), valid.hit_rates(), c=VALIDATION, label="validation")
+def _draw_merits(axes: Any, trainer: Trainer, counting: Mapping[str, Metrics]) -> None:
+    epochs, headline = trainer.epochs, trainer.objective.headline
+    numbers = [epoch.number for epoch in epochs]
+    axes.set_title(f"Validation {METRIC_TITLES[headline]}")
+    labels = list(trainer.best.valid.get("labels", ()))
+    for label in labels or ["model"]:
+        figures = (each.valid["labels"][label] if labels else each.valid for each in epochs)
+        axes.plot(numbers, [each[headline] for each in figures], "o-", label=label)
+    for name, title in COUNTING_TITLES.items():
+        if (figure := counting.get(name, {}).get(headline)) is not None:
+            whose = f"{title}, for {labels[0]}" if labels else title
+            axes.axhline(figure, **style_of(name) | {"label": whose})

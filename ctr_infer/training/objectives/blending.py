@@ -7,13 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ctr_infer.data import NextItems, Split
+from ctr_infer.data import NextItems, Rows, Split
 from ctr_infer.data.batches.ragged import Requests
-from ctr_infer.evaluation.ranks import DEPTH, NOTHING, Ranks
+from ctr_infer.evaluation.counting import commonest
+from ctr_infer.evaluation.ranks import NOTHING, Ranks, best_first
 from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.sequence.blend import Blend
 from ctr_infer.training.objectives.catalogue import best_unseen, catalogue_vectors, item_columns
-from ctr_infer.training.objectives.lists import BATCH_ROWS
+from ctr_infer.training.objectives.lists import ask
 
 SHORTLIST = 100  # of the retriever's best new items, and where users repeat as many of their own
 MAX_QUERIES = 3000
@@ -34,23 +35,20 @@ class Shortlists:
     def of(cls, model: Any, split: Split, device: torch.device) -> Self:
         queries, encoding = NextItems(Requests(split.samples)), split.samples.store.encoding
         vectors = catalogue_vectors(model.eval().retriever, encoding, device)
-        items, targets, repeats, asked, terms = [], [], [], [], list[Tensor]()
-        with model.blend.register_forward_pre_hook(
-            lambda _, x: terms.append(Blend.terms(*x).cpu())
-        ):
-            for rows, seen in queries.queries(BATCH_ROWS, MAX_QUERIES):
-                batch = Batch.from_inputs(rows.inputs, device)
-                best = best_unseen(model.retriever(batch), vectors, seen, SHORTLIST)
-                if split.schema.repeats:
-                    best = np.hstack([best, list(map(_commonest, seen))])
-                model(replace(batch, candidate=item_columns(encoding, best.clip(min=0), device)))
-                items.append(best)
-                targets.append(rows.items[:, 0])
-                repeats.append(queries.are_repeats(rows, seen))
-                asked.append(queries.are_asked(rows, seen))
-        kept, share = np.concatenate(asked), float(np.concatenate(repeats).mean())
-        lists = np.concatenate(items)[kept], torch.cat(terms)[kept], np.concatenate(targets)[kept]
-        return cls(*lists, len(vectors), share)
+        terms: list[Tensor] = []
+
+        def shortlists(rows: Rows, seen: list[np.ndarray]) -> dict[str, np.ndarray]:
+            batch = Batch.from_inputs(rows.inputs, device)
+            best = best_unseen(model.retriever(batch), vectors, seen, SHORTLIST)
+            if split.schema.repeats:
+                best = np.hstack([best, list(map(_commonest, seen))])
+            model(replace(batch, candidate=item_columns(encoding, best.clip(min=0), device)))
+            return {"items": best, "terms": terms.pop().numpy(force=True)}
+
+        with model.blend.register_forward_pre_hook(lambda _, x: terms.append(Blend.terms(*x))):
+            found = ask(queries, shortlists, MAX_QUERIES)
+        items, weighed = found.arrays["items"], torch.as_tensor(found.arrays["terms"])
+        return cls(items, weighed, found.targets, len(vectors), found.repeats)
 
     def tune(self, model: Any, log_items: float) -> None:
         """A logistic regression on whether each item is the next, held near the plain weights."""
@@ -76,13 +74,9 @@ class Shortlists:
 
     def ranks(self, model: Any) -> Ranks:
         logits = (self.terms @ model.blend.weight.cpu()).numpy()
-        order = np.where(self.items == NOTHING, np.inf, -logits).argsort(1)[:, :DEPTH]
-        lists = np.take_along_axis(self.items, order, 1)
-        return Ranks(lists, self.targets, self.catalogue, self.repeats)
+        return Ranks(best_first(self.items, logits), self.targets, self.catalogue, self.repeats)
 
 
 def _commonest(past: np.ndarray) -> np.ndarray:
-    """`[SHORTLIST]` of a user's items, the latest first among equally common ones."""
-    items, latest, counts = np.unique(past[::-1], return_index=True, return_counts=True)
-    items = items[np.lexsort((latest, -counts))][:SHORTLIST]
+    items = commonest(past)[:SHORTLIST]
     return np.pad(items, (0, SHORTLIST - len(items)), constant_values=NOTHING)

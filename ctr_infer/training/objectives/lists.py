@@ -1,6 +1,7 @@
 """Asks for a list before each held-out event, and sees where its item stands."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,17 +10,28 @@ from ctr_infer.evaluation.ranks import Ranks
 
 BATCH_ROWS = 256
 
-Lister = Callable[[Rows, list[np.ndarray]], np.ndarray]
-"""From some rows and all their users' past items to catalogue rows `[U, DEPTH]`, best first."""
+Lister = Callable[[Rows, list[np.ndarray]], Mapping[str, np.ndarray]]
+"""From some rows and all their users' past items to arrays `[U, ...]`, such as lists, by name."""
 
 
-def judge_lists(split: NextItems, best: Lister, catalogue: int, most: int) -> Ranks:
-    """Of `most` rows at most. A target that the model does not know is a miss."""
-    lists, targets, repeats = [], [], []
+@dataclass(frozen=True)
+class Answers:
+    arrays: dict[str, np.ndarray]  # [Q, ...], what a `Lister` gave
+    targets: np.ndarray  # [Q]
+    repeats: float  # the share of rows whose user had the item already
+
+    def ranks(self, name: str, catalogue: int) -> Ranks:
+        """A target that the model does not know is a miss."""
+        return Ranks(self.arrays[name], self.targets, catalogue, self.repeats)
+
+
+def ask(split: NextItems, lister: Lister, most: int) -> Answers:
+    """For `most` rows at most, which are the same for every lister."""
+    parts, targets, repeats = [], [], []
     for rows, seen in split.queries(BATCH_ROWS, most):
         asked = split.are_asked(rows, seen)
-        lists.append(best(rows, seen)[asked])
+        parts.append({name: each[asked] for name, each in lister(rows, seen).items()})
         targets.append(rows.items[asked, 0])
         repeats.append(split.are_repeats(rows, seen))
-    share = float(np.concatenate(repeats).mean())
-    return Ranks(np.concatenate(lists), np.concatenate(targets), catalogue, share)
+    arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return Answers(arrays, np.concatenate(targets), float(np.concatenate(repeats).mean()))

@@ -14,7 +14,7 @@ from ctr_infer.models import RetrievalModel
 from ctr_infer.models.ranking import Losses
 from ctr_infer.schema import FIRST_ID
 from ctr_infer.training.objectives.catalogue import best_unseen, catalogue_vectors
-from ctr_infer.training.objectives.lists import judge_lists
+from ctr_infer.training.objectives.lists import ask
 from ctr_infer.training.objectives.objective import Objective, check_finite, log_loss
 from ctr_infer.training.objectives.sampled_softmax import SampledSoftmax
 
@@ -76,8 +76,8 @@ class Retrieval(Objective):
     def _ranks(
         self, split: NextItems, items: torch.Tensor, users: Callable[[Rows], torch.Tensor]
     ) -> Ranks:
-        def best(rows: Rows, seen: list[np.ndarray]) -> np.ndarray:
+        def best(rows: Rows, seen: list[np.ndarray]) -> dict[str, np.ndarray]:
             barred = [each[:0] if split.schema.repeats else each for each in seen]
-            return best_unseen(users(rows), items, barred)
+            return {"best": best_unseen(users(rows), items, barred)}
 
-        return judge_lists(split, best, len(self._softmax.items), MAX_QUERIES)
+        return ask(split, best, MAX_QUERIES).ranks("best", len(self._softmax.items))

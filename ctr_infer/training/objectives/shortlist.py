@@ -124,5 +124,5 @@ class Shortlist(Ranking):
 
     def _judged(self, model: RankingModel, split: Split, shortlists: Shortlists) -> Outcomes:
         outcomes = super().evaluate(model, split)
-        outcomes.of_lists = shortlists.ranks(model).metrics()
+        outcomes.lists = shortlists.ranks(model)
         return outcomes
