@@ -96,6 +96,7 @@ class Column:
     separator: str = "|"  # between the members of a list that is written as text
     history: str | None = None  # the list column of a sample file that holds its past values
     codes: tuple[int, ...] = ()  # a number's values, if they are few and so may be only codes
+    ids_of: str = ""  # a further history's: the item column, whose vocabulary and table it shares
     length: int = 0  # a vector's, or the most events that a further history keeps
     means: tuple[float, ...] = ()  # of a vector's numbers
     spreads: tuple[float, ...] = ()  # and their standard deviations

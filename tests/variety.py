@@ -14,7 +14,7 @@ SCHEMA = Schema(
         Column("age", Role.USER, Kind.NUMBER, center=40, scale=10),
         Column("tastes", Role.USER, Kind.LIST, 6),
         Column("interests", Role.USER, Kind.WEIGHTED, 7, scale=2),
-        Column("bought", Role.USER, Kind.HISTORY, 50, length=5),
+        Column("bought", Role.USER, Kind.HISTORY, 50, ids_of="item", length=5),
         Column("item", Role.ITEM, Kind.CATEGORY, 50),
         Column("genres", Role.ITEM, Kind.LIST, 9),
         Column("price.eur", Role.ITEM, Kind.NUMBER, center=5, scale=2),

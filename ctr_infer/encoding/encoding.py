@@ -59,7 +59,7 @@ class Encoding:
         if column not in self._columns:
             raise InputError(f"There is no column {column!r}. Use {', '.join(self._columns)}.")
         described = self._columns[column]
-        if described.kind.has_vocabulary and self._owner(described) not in self.vocabularies:
+        if described.kind.has_vocabulary and (described.ids_of or column) not in self.vocabularies:
             raise InputError(f"The model does not read {column!r}, so its ids were not kept.")
         try:
             values = as_column(values)
@@ -86,10 +86,7 @@ class Encoding:
             raise InputError(f"Column {column!r}: {error}.") from None
 
     def vocabulary(self, column: Column) -> Vocabulary:
-        return self.vocabularies[self._owner(column)]
-
-    def _owner(self, column: Column) -> str:
-        return self.schema.item if column.kind == Kind.HISTORY else column.name
+        return self.vocabularies[column.ids_of or column.name]
 
     def item_rows(self, ids: Values) -> np.ndarray:
         """The catalogue's row for each item id."""
@@ -149,7 +146,7 @@ class Encoding:
     def for_inputs(self, inputs: Iterable[Input]) -> Self:
         """A copy without the ids that neither these inputs nor the catalogue need."""
         columns = [*(each.column for each in inputs), *self.schema.with_role(Role.ITEM)]
-        kept = {self._owner(c): self.vocabulary(c) for c in columns if c.kind.has_vocabulary}
+        kept = {c.ids_of or c.name: self.vocabulary(c) for c in columns if c.kind.has_vocabulary}
         return type(self)(self.schema, kept, self.catalogue)
 
     def with_items(self, values: Mapping[str, Values]) -> Self:

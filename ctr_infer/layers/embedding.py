@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ctr_infer.layers.batch import Columns
-from ctr_infer.layers.inputs.histories import HistoryEmbedding, Lookup
+from ctr_infer.layers.inputs.groups import sum_of_fields
+from ctr_infer.layers.inputs.histories import HistoryEmbedding
 from ctr_infer.layers.inputs.ids import CategoryEmbedding, ListEmbedding
 from ctr_infer.layers.inputs.numbers import NumberEmbedding, Scaling
 from ctr_infer.layers.inputs.times import TimeEmbedding
@@ -21,7 +21,7 @@ class FieldEmbedding(nn.Module):
     """Embeds columns of shape `[...]`, and puts them side by side, in order, as `[..., width]`.
 
     Each column's vector has `field_width` values. `scaling` says how a number becomes features.
-    Further histories share the table of `items`, which `lookup` of another embedding gives.
+    Further histories read the item's table in `items`, an embedding of the same width.
     """
 
     def __init__(
@@ -29,9 +29,10 @@ class FieldEmbedding(nn.Module):
         columns: Sequence[Column],
         field_width: int,
         scaling: Scaling = "log",
-        items: Lookup | None = None,
+        items: nn.Module | None = None,
     ) -> None:
         super().__init__()
+        self.field_width = field_width
         self.columns, self.width = tuple(columns), len(columns) * field_width
         # One layer takes all the columns of its kind, and gives [..., C, field_width].
         layers: dict[Kind, Callable[[list[Column], int], nn.Module]] = {
@@ -41,7 +42,7 @@ class FieldEmbedding(nn.Module):
             Kind.TIME: TimeEmbedding,
             Kind.VECTOR: VectorEmbedding,
             Kind.WEIGHTED: WeightedEmbedding,
-            Kind.HISTORY: partial(HistoryEmbedding, items=items),
+            Kind.HISTORY: partial(HistoryEmbedding, shared=items),
         }
         self.kinds, by_kind = nn.ModuleDict(), []
         for kind, layer in layers.items():
@@ -50,13 +51,10 @@ class FieldEmbedding(nn.Module):
                 by_kind += own
         self._order = [by_kind.index(each) for each in columns]
 
-    def lookup(self, name: str) -> Lookup | None:
-        """What gives the vectors of one category, if it is here, for indices within its size."""
-        categories = [each for each in self.columns if each.kind == Kind.CATEGORY]
-        if name not in (names := [each.name for each in categories]):
-            return None
-        first = sum(each.size for each in categories[: names.index(name)])
-        return partial(_rows_from, self.kinds[Kind.CATEGORY], first)
+    def matches(self, user: Columns, candidates: Tensor) -> list[Tensor]:
+        """Of any further histories with candidates, whose fields `[U, N, *]` are added up."""
+        layers = (each for each in self.kinds.values() if isinstance(each, HistoryEmbedding))
+        return [each.matches(user, sum_of_fields(candidates, self.field_width)) for each in layers]
 
     def fields(self, values: Columns) -> Tensor:
         """`[..., F, field_width]`."""
@@ -70,7 +68,3 @@ class FieldEmbedding(nn.Module):
     def parts(self, values: Columns) -> list[Tensor]:
         """What `forward` gives, in a list that is empty if there are no columns."""
         return [self(values)] if self.columns else []
-
-
-def _rows_from(table: Any, first: int, indices: Tensor) -> Tensor:
-    return table.lookup(indices + first)

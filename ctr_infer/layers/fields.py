@@ -36,9 +36,10 @@ class Fields(nn.Module):
             dict.fromkeys(each.column for each in inputs),
             key=lambda column: (column.kind != Kind.CATEGORY, column.kind != Kind.NUMBER),
         )
-        self.roles = nn.ModuleDict(
-            {r: FieldEmbedding([c for c in columns if c.role == r], width, scaling) for r in Role}
-        )
+        self.roles = nn.ModuleDict()
+        for role in sorted(Role, key=lambda role: role != Role.ITEM):  # whose table others share
+            own = [each for each in columns if each.role == role]
+            self.roles[role] = FieldEmbedding(own, width, scaling, items=self.roles)
         self.dropout = Dropout(dropout)
         self.has_history = any(each.group == Group.HISTORY for each in inputs)
         members = [(Group.USER, Group.HISTORY), (Group.CONTEXT,), (Group.CANDIDATE,)]

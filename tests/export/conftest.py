@@ -46,8 +46,7 @@ def untrained_run(model, folder):
     """A column's ids are "True", "1.0", "é2" and so on. Its last ten items are not trained."""
     schema, rng = model.schema, np.random.default_rng(0)
     ids = ["True", "1.0", *(f"é{n}" for n in range(2, 3000))]
-    named = [each for each in schema.columns if each.kind.has_vocabulary]
-    named = [each for each in named if each.kind != Kind.HISTORY]
+    named = [each for each in schema.columns if each.kind.has_vocabulary and not each.ids_of]
     encoding = Encoding(schema, {c.name: Vocabulary(ids[: c.size - FIRST_ID]) for c in named})
     if schema.item:
         genres = [ids[n % 5 : n % 7] for n in range(58)]

@@ -71,6 +71,12 @@ def test_counts_are_those_of_a_plain_loop():
                 for column in ("item", "genres")
                 for life in HALF_LIVES
             ]
+            bought = [each for each in inputs["user.bought"][user] if each][::-1]
+            wanted = inputs["candidate.item"][user, place]
+            expected += [
+                sum(0.5 ** (age / life) for age, had in enumerate(bought) if had == wanted > 1)
+                for life in HALF_LIVES
+            ]
             features = [math.log1p(each) / 2 for each in [*expected, length]]
             assert found[user, place].tolist() == pytest.approx(features, abs=1e-5)
 

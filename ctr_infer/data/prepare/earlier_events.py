@@ -50,7 +50,7 @@ def add_earlier_events(rows: Relation, schema: Schema, data: Data, scratch: Path
     cells = {rows[name]: cell for name, cell in events.columns.items() if name in stored}
     cells |= {"part": f"{EARLIER:d}", "label": "true", "weight": "0", "user_key": "user_key"}
     cells |= {"t": f"coalesce(t, {NO_TIME})", "row": "-row_number() OVER (ORDER BY step DESC)"}
-    cells |= {f"label{i}": "false" for i in range(1, len(schema.labels))}
+    cells |= {f"label{i}": "false" for i in range(1, len(schema.labels))} | {"carved": "false"}
     selected = ", ".join(f"{sql} AS {name}" for name, sql in cells.items())
     rows.db.execute(f"INSERT INTO {rows.name} BY NAME SELECT {selected} FROM {events.name}")
 

@@ -47,8 +47,7 @@ def learn_encoding(
     summaries = [_summary(schema, table) for table in tables if schema.item]
     listed = _items_of(schema, summaries, items) if schema.item else None
     if not earlier:
-        further = {c: replace(c, length=schema.max_history) for c in schema.further_histories}
-        schema = replace(schema, columns=tuple(further.get(c, c) for c in schema.columns))
+        schema = _with_histories(schema)
 
     def values_of(column: Column) -> str:
         """SQL for the training values `v`, each with a count `n`."""
@@ -66,19 +65,16 @@ def learn_encoding(
 
     vocabularies, columns = {}, []
     for column in schema.columns:
-        if column.kind.has_vocabulary and column.kind != Kind.HISTORY:
+        if column.kind.has_vocabulary and not column.ids_of:
             known = earlier.vocabularies[column.name] if earlier else Vocabulary([])
-            sharing = [column, *schema.further_histories * (column.name == schema.item)]
+            sharing = [column, *(each for each in schema.columns if each.ids_of == column.name)]
             common = _common_ids(tables[0].db, {c: values_of(c) for c in sharing}, rarity.min_count)
             vocabularies[column.name] = known.extended(common, rarity.most(column))
             column = replace(column, size=len(vocabularies[column.name]))
         if not earlier:
             column = with_statistics(column, replace(tables[0], name=values_of(column)))
         columns.append(column)
-    columns = [
-        replace(c, size=len(vocabularies[schema.item])) if c.kind == Kind.HISTORY else c
-        for c in columns
-    ]
+    columns = [replace(c, size=len(vocabularies[c.ids_of])) if c.ids_of else c for c in columns]
     encoding = Encoding(replace(schema, columns=tuple(columns)), vocabularies)
     if earlier:
         tables[0].notes.append(describe_growth(encoding, earlier))
@@ -88,6 +84,13 @@ def learn_encoding(
         return add_items(encoding, listed)
     encoding = add_items(with_earlier_items(encoding, earlier), listed, earlier.item_vocabulary)
     return add_items(encoding, items) if items else encoding
+
+
+def _with_histories(schema: Schema) -> Schema:
+    """Further histories hold items, and keep as many as the main one."""
+    item, longest = schema.item, schema.max_history
+    own = {c: replace(c, ids_of=item, length=longest) for c in schema.further_histories}
+    return replace(schema, columns=tuple(own.get(each, each) for each in schema.columns))
 
 
 def _with_formats(schema: Schema, tables: Sequence[Relation]) -> Schema:

@@ -9,8 +9,9 @@ from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.dropout import Dropout
 from ctr_infer.layers.embedding import FieldEmbedding
 from ctr_infer.layers.inputs.groups import sum_of_fields
+from ctr_infer.layers.inputs.histories import MATCHES
 from ctr_infer.layers.inputs.steps import Steps, steps_of
-from ctr_infer.schema import Column, Role, Schema
+from ctr_infer.schema import Column, Kind, Role, Schema
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Behaviour:
     history: Tensor  # the same as [U, T, D]
     length: Tensor  # [U]
     candidates: Tensor  # [U, N, D]
-    extras: list[Tensor]  # [U, N, *], if there are fields that only a candidate has
+    extras: list[Tensor]  # [U, N, *]: a candidate's own fields, and its further matches
 
     def pooled(self, how: str) -> Tensor:
         """The history's `sum` or `mean`, `[U, 1, D]`."""
@@ -43,8 +44,10 @@ class BehaviourEmbedding(nn.Module):
         super().__init__()
         self.item = FieldEmbedding(schema.with_role(Role.ITEM), field_width)
         self.event = FieldEmbedding(schema.with_role(Role.HISTORY), self.item.width)
-        self.profile = FieldEmbedding(profile, field_width)
+        self.profile = FieldEmbedding(profile, field_width, items=self.item)
         self.candidate = FieldEmbedding(schema.with_role(Role.CANDIDATE), field_width)
+        matches = MATCHES * sum(each.kind == Kind.HISTORY for each in profile)
+        self.extras_width = self.candidate.width + matches * field_width
         self.dropout, self.window = Dropout(dropout), schema.window
 
     def forward(self, batch: Batch) -> Behaviour:
@@ -54,6 +57,8 @@ class BehaviourEmbedding(nn.Module):
         for fields in self.event.parts(steps.columns):
             events = events + sum_of_fields(fields, self.item.width)
         events = self.dropout(events)
+        items, own = self.item(batch.candidate), self.candidate.parts(batch.candidate)
+        extras = own + self.profile.matches(batch.user, items)
         return Behaviour(
             batch=batch,
             profile=list(map(self.dropout, self.profile.parts(batch.profile))),
@@ -61,6 +66,6 @@ class BehaviourEmbedding(nn.Module):
             events=events,
             history=steps.padded(events),
             length=recent.history_length,
-            candidates=self.dropout(self.item(batch.candidate)),
-            extras=list(map(self.dropout, self.candidate.parts(batch.candidate))),
+            candidates=self.dropout(items),
+            extras=list(map(self.dropout, extras)),
         )

@@ -29,16 +29,11 @@ class CodeEmbedding(Table):
         starts = moduli.cumsum(0) - moduli
         owners = torch.tensor([i for i, each in enumerate(columns) for _ in each.codes])
         codes = torch.tensor([code for each in columns for code in each.codes])
-        slots, size = (
-            starts[owners] + (codes + EXACT_IN_FLOAT32) % moduli[owners],
-            int(moduli.sum()),
-        )
-        constants = {
-            "moduli": moduli,
-            "starts": starts,
-            "slot_codes": torch.full([size], -2.0 * EXACT_IN_FLOAT32).put(slots, codes.float()),
-            "slot_rows": codes.new_zeros([size]).put(slots, torch.arange(len(codes))),
-        }
+        slots = starts[owners] + (codes + EXACT_IN_FLOAT32) % moduli[owners]
+        held = torch.full([int(moduli.sum())], -2.0 * EXACT_IN_FLOAT32)  # no number equals this
+        rows = torch.zeros_like(held, dtype=torch.int64)
+        held[slots], rows[slots] = codes.float(), torch.arange(len(codes))
+        constants = {"moduli": moduli, "starts": starts, "slot_codes": held, "slot_rows": rows}
         for name, values in constants.items():
             self.register_buffer(name, values, persistent=False)
 

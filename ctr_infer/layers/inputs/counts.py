@@ -10,6 +10,7 @@ from ctr_infer.layers.table import or_unknown
 from ctr_infer.schema import (
     FIRST_ID,
     NO_TIME,
+    PADDING,
     POPULARITY_CODES,
     POPULARITY_HALF_LIVES,
     Kind,
@@ -47,7 +48,8 @@ class Counts(nn.Module):
     """How often and how lately the user had the candidate and each of its attributes.
 
     Gives `[U, N, width]`: for each column and half-life the logarithm of a decayed count, the
-    item's own first; that of all the events; and the item's popularity, where the log has a clock.
+    item's own first, then the item's in each further history; that of all the events; and the
+    item's popularity, where the log has a clock.
     """
 
     rates: Tensor
@@ -58,8 +60,9 @@ class Counts(nn.Module):
         columns = sorted(schema.with_role(Role.ITEM), key=lambda each: each.name != schema.item)
         self.categories = [each for each in columns if each.kind == Kind.CATEGORY]
         self.lists = [each for each in columns if each.kind == Kind.LIST]
+        self.histories = schema.further_histories
         self.popularity = Popularity(schema) if schema.has_trends else None
-        self.width = len(self.categories + self.lists) * len(HALF_LIVES) + 1
+        self.width = len([*self.categories, *self.lists, *self.histories]) * len(HALF_LIVES) + 1
         self.width += Popularity.width * schema.has_trends
         sizes = torch.tensor([each.size for each in self.categories])
         self.register_buffer("sizes", sizes[:, None, None], persistent=False)
@@ -80,6 +83,11 @@ class Counts(nn.Module):
             each_weights = weights.unsqueeze(2).expand(-1, -1, past.shape[2], -1).flatten(1, 2)
             each = _count(members.flatten(1), past.flatten(1), each_weights, column.size)
             counts.append(each.unflatten(1, members.shape[1:]).sum(2))
+        for column in self.histories:
+            events = batch.user[column.name]  # [U, L], with padding anywhere
+            ones = (events != PADDING).to(self.rates.dtype).unsqueeze(2)
+            ages = ones.sum(1, keepdim=True) - ones.cumsum(1)
+            counts.append(_count(wanted[:, 0], events, (ages * self.rates).exp(), column.size))
         counts.append(length.expand(-1, wanted.shape[2], -1))
         features = (torch.cat(counts, 2) + 1).log() / 2
         if self.popularity is None:

@@ -15,7 +15,7 @@ from ctr_infer.layers.inputs.steps import Steps, steps_of
 from ctr_infer.layers.mlp import MLP
 from ctr_infer.models.retrieval.model import RetrievalModel
 from ctr_infer.models.settings import Settings, setting
-from ctr_infer.schema import Role, Schema
+from ctr_infer.schema import Column, Role, Schema
 
 
 @dataclass(frozen=True)
@@ -37,18 +37,18 @@ class EmbeddingModel(RetrievalModel):
         super().__init__(schema, settings)
         self.width = width = settings.embedding_dim
 
-        def fields(*roles: Role, wanted: Callable[[str], bool]) -> FieldEmbedding:
-            return FieldEmbedding([c for c in schema.with_role(*roles) if wanted(c.name)], width)
+        def columns(*roles: Role, wanted: Callable[[str], bool]) -> list[Column]:
+            return [each for each in schema.with_role(*roles) if wanted(each.name)]
 
+        item = columns(Role.ITEM, wanted=lambda name: settings.side_fields or name == schema.item)
         # With no history, the id is all that tells two users of one profile apart.
         optional = {schema.user: settings.user_id or not schema.has_history, schema.time: False}
-        self.profile = fields(
+        profile = columns(
             Role.USER, Role.CONTEXT, wanted=lambda name: personal and optional.get(name, True)
         )
-        self.item = fields(
-            Role.ITEM, wanted=lambda name: settings.side_fields or name == schema.item
-        )
-        self.event = fields(Role.HISTORY, wanted=lambda _: settings.side_fields)
+        self.item = FieldEmbedding(item, width)
+        self.profile = FieldEmbedding(profile, width, items=self.item)
+        self.event = FieldEmbedding(schema.with_role(Role.HISTORY) * settings.side_fields, width)
         self.past_width = self.item.width + self.event.width if schema.has_history else 0
         self.dropout = Dropout(settings.dropout)
         if settings.counts:

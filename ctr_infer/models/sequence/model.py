@@ -64,7 +64,7 @@ class SequenceModel(RankingModel):
 
     def add_head(self, user_width: int, candidate_width: int) -> None:
         """The widths are those of the parts that the model will pass to `logits`."""
-        sides = self.embed.profile.width + user_width, self.embed.candidate.width + candidate_width
+        sides = self.embed.profile.width + user_width, self.embed.extras_width + candidate_width
         parts = [width for width in sides if width]
         # Counts stay out of batch norm, which would blow up one that is nearly always zero.
         counts = [self.counts.width] if self.counts else []
