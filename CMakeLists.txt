@@ -17,14 +17,17 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-psabi>"
   $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>)
 
 add_library(ctr_core STATIC
-  csrc/core/attention_mlp.cpp csrc/core/dispatch.cpp csrc/core/pack.cpp csrc/core/recurrence.cpp)
+  csrc/core/attention_mlp.cpp csrc/core/dense.cpp csrc/core/dispatch.cpp csrc/core/ids.cpp
+  csrc/core/pack.cpp csrc/core/recurrence.cpp)
 
 # The kernels are one source, compiled once for each instruction set that dispatch.cpp may choose.
-# They unroll what they want unrolled, so -O3 would only add to their size.
+# They unroll what they want unrolled, so -O3 would only add to their size. They also order their
+# operations to spare registers, which GCC's -ftree-ter would undo.
 function(add_instruction_set name lanes)
   add_library(ctr_${name} OBJECT ${PROJECT_SOURCE_DIR}/csrc/core/simd/table.cpp)
   target_compile_definitions(ctr_${name} PRIVATE CTR_ISA=${name} CTR_ISA_NAME="${name}" CTR_LANES=${lanes})
-  target_compile_options(ctr_${name} PRIVATE $<$<CONFIG:Release>:-O2> -ffp-contract=fast -fno-exceptions ${ARGN})
+  target_compile_options(ctr_${name} PRIVATE $<$<CONFIG:Release>:-O2> -ffp-contract=fast -fno-exceptions
+    -fno-math-errno $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter> ${ARGN})
   target_sources(ctr_core PRIVATE $<TARGET_OBJECTS:ctr_${name}>)
 endfunction()
 
@@ -34,6 +37,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_instruction_set(avx2 8 -DCTR_AVX2 -mavx2 -mfma)
   add_instruction_set(avx512 16 ${avx512})
   add_instruction_set(avx512vnni 16 ${avx512} -DCTR_VNNI -mavx512vnni)
+  add_instruction_set(avx512zen 16 ${avx512} -DCTR_VNNI -mavx512vnni -DCTR_SPARE_ADDERS)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_instruction_set(neon 4 -DCTR_NEON)
 endif()
@@ -58,7 +62,7 @@ if(SKBUILD)
   install(FILES csrc/torch/call.h csrc/torch/operators.cpp DESTINATION ctr_infer/lib/torch)
   install(FILES csrc/cuda/kernels.h DESTINATION ctr_infer/lib/cuda)
   install(FILES csrc/core/attention_mlp.h csrc/core/heap_host.h csrc/core/host.h
-    csrc/core/recurrence.h DESTINATION ctr_infer/lib/core)
+    csrc/core/matrix.h csrc/core/recurrence.h DESTINATION ctr_infer/lib/core)
 else()
   install(TARGETS ctr_infer_ort DESTINATION lib)
 endif()

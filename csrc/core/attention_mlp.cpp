@@ -27,10 +27,9 @@ MlpScores describe(const PackedMlp& weights, Floats keys, Lengths lengths, Float
 void forward(const MlpScores& call, float* output, Host& host) {
   if (call.candidates == 0 || call.steps == 0) return;
   const Kernels& kernels = host.kernels();
-  const Plan plan = kernels.plan_mlp(call);
-  TaskQueue queue(plan.tasks);
-  run_workers(plan, worker_count(plan, host), host,
-              [&](size_t, void* workspace) { kernels.mlp(call, output, queue, workspace); });
+  run_tasks(kernels.plan_mlp(call), host, [&](TaskQueue& queue, void* workspace) {
+    kernels.mlp(call, output, queue, workspace);
+  });
 }
 
 }  // namespace ctr

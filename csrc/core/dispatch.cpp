@@ -8,7 +8,7 @@
 
 namespace ctr {
 
-extern const Kernels avx512vnni, avx512, avx2, neon, portable, portable8, portable16;
+extern const Kernels avx512zen, avx512vnni, avx512, avx2, neon, portable, portable8, portable16;
 
 namespace {
 
@@ -23,7 +23,12 @@ struct Runnable {
     const bool has_avx512 = has_avx2 && __builtin_cpu_supports("avx512f") &&
                             __builtin_cpu_supports("avx512dq") &&
                             __builtin_cpu_supports("avx512bw");
-    if (has_avx512 && __builtin_cpu_supports("avx512vnni")) kernels[count++] = &avx512vnni;
+    if (has_avx512 && __builtin_cpu_supports("avx512vnni")) {
+      // Either runs on both makes, but only AMD's cores have adders to spare at this width.
+      const bool is_amd = __builtin_cpu_is("amd");
+      kernels[count++] = is_amd ? &avx512zen : &avx512vnni;
+      kernels[count++] = is_amd ? &avx512vnni : &avx512zen;
+    }
     if (has_avx512) kernels[count++] = &avx512;
     if (has_avx2) kernels[count++] = &avx2;
 #elif defined(__aarch64__)

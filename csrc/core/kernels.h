@@ -4,6 +4,8 @@
 #pragma once
 
 #include "core/attention_mlp.h"
+#include "core/dense.h"
+#include "core/ids.h"
 #include "core/recurrence.h"
 
 namespace ctr {
@@ -19,6 +21,8 @@ constexpr float kTanhScale = -2 * kLog2E;
 
 // A state, which lies in [-1, 1], times this is its 16-bit form.
 constexpr float kFixedPointOne = 16384;
+// A dense layer's inputs, which have no bound, are scaled to a vector of this length.
+constexpr float kFixedPointLength = 32760;
 
 static constexpr int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 static constexpr int64_t larger(int64_t a, int64_t b) { return a < b ? b : a; }
@@ -67,12 +71,17 @@ struct BackwardJob {
 
 struct Kernels {
   const char* name;
+  bool wants_balanced_weights;
   Plan (*plan_forward)(const Recurrence&);
   void (*forward)(const ForwardJob&, TaskQueue&, void* workspace);
   Plan (*plan_backward)(const Recurrence&);
   void (*backward)(const BackwardJob&, int64_t task, const WeightSums&, void* workspace);
   Plan (*plan_mlp)(const MlpScores&);
   void (*mlp)(const MlpScores&, float* output, TaskQueue&, void* workspace);
+  Plan (*plan_dense)(const Dense&);
+  void (*dense)(const Dense&, float* output, TaskQueue&, void* workspace);
+  void (*look_up)(const Lookup&, int64_t first, int64_t last, float* output);
+  void (*pool_by_age)(const PoolByAge&, int64_t user, float* output, float* workspace);
 };
 
 }  // namespace ctr

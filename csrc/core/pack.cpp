@@ -1,5 +1,6 @@
 // Lays weights out for the kernels.
 #include <cmath>
+#include <vector>
 
 #include "core/checks.h"
 #include "core/workers.h"
@@ -21,32 +22,106 @@ const float* transposed(Floats matrix, int64_t first, int64_t count, int64_t str
   return rows;
 }
 
-// Each unit's weights get the finest scale at which they fit 16 bits and their sum against any
-// state in [-1, 1] fits 32. Rounding adds at most 1/2 to each of the H magnitudes.
-void add_fixed_point(PackedCell& packed, Host& host) {
-  const int64_t hidden = packed.hidden, stride = packed.stride;
-  auto* pairs = allocate_zeros<uint32_t>(host, ceil_div(hidden, 2) * stride);
-  float* scales = allocate_zeros<float>(host, stride);
-  const double room = 2147483647.0 / kFixedPointOne - 0.5 * hidden - 1;
-  for (int64_t unit = 0; unit < packed.gates * hidden; ++unit) {
-    double sum = 0, largest = 0;
-    for (int64_t k = 0; k < hidden; ++k) {
-      const double magnitude = std::fabs(packed.recurrent[k * stride + unit]);
+const float* padded_copy(Floats vector, int64_t stride, float scale, Host& host) {
+  return transposed(vector, 0, 1, stride, [=](int64_t) { return scale; }, host);
+}
+
+struct Norms {
+  double sum = 0, squares = 0, largest = 0;  // of the magnitudes
+
+  Norms(const float* values, int64_t count, int64_t step) {
+    for (int64_t i = 0; i < count; ++i) {
+      const double magnitude = std::fabs(values[i * step]);
       sum += magnitude;
+      squares += magnitude * magnitude;
       largest = std::max(largest, magnitude);
     }
+  }
+};
+
+// Weights get a root mean square near 1/4, midway between a small embedding's and a full state's.
+BalancedMatrix balanced(const PackedMatrix& matrix, Host& host) {
+  if (!host.kernels().wants_balanced_weights) return {};
+  const int64_t depth = matrix.depth, stride = matrix.stride, third = depth / 3;
+  float* rows = allocate<float>(host, (depth + 2) * stride);
+  float *scales = rows + depth * stride, *offsets = scales + stride;
+  for (int64_t unit = 0; unit < stride; ++unit) {
+    const double size = 4 * std::sqrt(Norms(matrix.rows + unit, depth, stride).squares / depth);
+    // A unit of zeros gets a scale of zero, so that it gives exactly its bias.
+    const double scale = std::exp2(std::round(std::log2(size)));
+    // Rounding errors grow with the scale, however small the activations that such weights meet.
+    if (scale > 16) return {};
+    const double inverse = scale == 0 ? 0 : 1 / scale;
+    float* weights = rows + unit;
+    for (int64_t k = 0; k < depth; ++k) {
+      weights[k * stride] = static_cast<float>(matrix.rows[k * stride + unit] * inverse);
+    }
+    double own_term = 0;
+    for (int64_t k = 0; k < third; ++k) {
+      own_term += double{weights[k * stride]} * weights[(k + third) * stride];
+    }
+    scales[unit] = static_cast<float>(scale);
+    offsets[unit] = static_cast<float>((matrix.bias ? matrix.bias[unit] : 0) - own_term * scale);
+  }
+  return {rows, scales, offsets};
+}
+
+PackedMatrix matrix_of(const float* rows, int64_t depth, int64_t stride, const float* bias,
+                       Host& host) {
+  PackedMatrix matrix{depth, stride, rows, bias, {}, {}};
+  matrix.balanced = balanced(matrix, host);
+  return matrix;
+}
+
+constexpr double kLargestSum = 2147483647;
+
+// Each unit's weights get the finest step at which they fit 16 bits, and that is no finer than
+// safe_step(their norms), at which their sum fits 32. An input of 1 is `one` in fixed point.
+template <class SafeStep>
+FixedPointMatrix in_fixed_point(const float* rows, int64_t depth, int64_t stride, double one,
+                                SafeStep safe_step, Host& host) {
+  auto* pairs = allocate_zeros<uint32_t>(host, ceil_div(depth, 2) * stride);
+  float* scales = allocate<float>(host, stride);
+  for (int64_t unit = 0; unit < stride; ++unit) {
+    const Norms norms(rows + unit, depth, stride);
     // A NaN among the weights lives on in the scale.
-    const double step = std::max(sum / room, largest / 32767);
-    scales[unit] = static_cast<float>(step / kFixedPointOne);
+    const double step = std::max(safe_step(norms), norms.largest / 32767);
+    scales[unit] = static_cast<float>(step / one);
     if (!std::isfinite(step) || step == 0) continue;
-    for (int64_t k = 0; k < hidden; ++k) {
-      const auto half =
-          static_cast<uint16_t>(std::lrint(packed.recurrent[k * stride + unit] / step));
+    for (int64_t k = 0; k < depth; ++k) {
+      const auto half = static_cast<uint16_t>(std::lrint(rows[k * stride + unit] / step));
       pairs[k / 2 * stride + unit] |= static_cast<uint32_t>(half) << (k % 2 * 16);
     }
   }
-  packed.pairs = reinterpret_cast<const int32_t*>(pairs);
-  packed.pair_scale = scales;
+  return {reinterpret_cast<const int32_t*>(pairs), scales};
+}
+
+// States lie in [-1, 1], and rounding adds at most 1/2 to each of the H weights' magnitudes.
+void add_fixed_point(PackedCell& packed, Host& host) {
+  const double room = kLargestSum / kFixedPointOne - 0.5 * packed.hidden - 1;
+  packed.recurrent.fixed_point = in_fixed_point(
+      packed.recurrent.rows, packed.hidden, packed.stride, kFixedPointOne,
+      [=](const Norms& norms) { return norms.sum / room; }, host);
+}
+
+// A sum is at most the product of the two vectors' lengths, to each of which rounding adds at most
+// sqrt(I) / 2. Batch norm gives small inputs large weights, which would waste the bits of both, so
+// each input first takes over the size of its weights.
+void add_fixed_point(PackedDense& packed, Host& host) {
+  const int64_t inputs = packed.weight.depth, stride = packed.weight.stride;
+  float* sizes = allocate_zeros<float>(host, padded(inputs));
+  std::vector<float> even(packed.weight.rows, packed.weight.rows + inputs * stride);
+  for (int64_t k = 0; k < inputs; ++k) {
+    float* row = &even[k * stride];
+    sizes[k] = static_cast<float>(std::sqrt(Norms(row, stride, 1).squares));
+    for (int64_t unit = 0; sizes[k] > 0 && unit < stride; ++unit) row[unit] /= sizes[k];
+  }
+  const double slack = std::sqrt(inputs) / 2 + 1;
+  const double room = kLargestSum / (kFixedPointLength + slack) - slack;
+  packed.input_scale = sizes;
+  packed.weight.fixed_point = in_fixed_point(
+      even.data(), inputs, stride, kFixedPointLength,
+      [=](const Norms& norms) { return std::sqrt(norms.squares) / room; }, host);
 }
 
 }  // namespace
@@ -83,18 +158,20 @@ PackedCell pack(Cell cell, Precision precision, const CellWeights& weights, Host
     (is_reset ? proposal_bias[unit - proposal] : bias[unit]) +=
         weights.recurrent_bias.data[unit] * scale(unit);
   }
+  const auto matrix = [&](Floats weight, int64_t depth, const float* offset) {
+    return matrix_of(transposed(weight, 0, depth, stride, scale, host), depth, stride, offset,
+                     host);
+  };
   PackedCell packed{
       .cell = cell,
       .inputs = inputs,
       .hidden = hidden,
       .gates = gates,
       .stride = stride,
-      .input = transposed(weights.input, 0, inputs, stride, scale, host),
-      .recurrent = transposed(weights.recurrent, 0, hidden, stride, scale, host),
+      .input = matrix(weights.input, inputs, cell == Cell::kAigru ? nullptr : bias),
+      .recurrent = matrix(weights.recurrent, hidden, nullptr),
       .bias = bias,
       .proposal_bias = proposal_bias,
-      .pairs = nullptr,
-      .pair_scale = nullptr,
   };
   if (precision == Precision::kInt16) add_fixed_point(packed, host);
   return packed;
@@ -131,31 +208,56 @@ PackedMlp pack(Mlp form, const Floats* weights, size_t count, Host& host) {
   const Floats first = weights[0], output = weights[count - 1];
 
   const int64_t stride = padded(larger(width, last));
-  const auto rows = [&](Floats matrix, int64_t from, int64_t size, float scale) {
+  const float scale = is_sigmoid ? kSigmoidScale : 1;
+  const auto rows = [&](Floats matrix, int64_t from, int64_t size) {
     return transposed(matrix, from, size, stride, [=](int64_t) { return scale; }, host);
   };
-  const float scale = is_sigmoid ? kSigmoidScale : 1;
   PackedMlp packed{
       .form = form,
       .inputs = inputs,
       .first_width = width,
       .last_width = last,
       .stride = stride,
-      .query = rows(first, 0, inputs, scale),
-      .key = rows(first, inputs, inputs, scale),
-      .product = rows(first, 2 * inputs, inputs, scale),
-      .first_bias = rows(weights[1], 0, 1, scale),
+      .query = rows(first, 0, inputs),
+      .key = rows(first, inputs, inputs),
+      .product = rows(first, 2 * inputs, inputs),
+      .first_bias = padded_copy(weights[1], stride, scale, host),
       .slope = nullptr,
       .second = nullptr,
       .second_bias = nullptr,
-      .output = rows(output, 0, 1, 1),
+      .output = padded_copy(output, stride, 1, host),
   };
   if (is_sigmoid) {
-    packed.second = rows(weights[2], 0, width, scale);
-    packed.second_bias = rows(weights[3], 0, 1, scale);
+    packed.second = rows(weights[2], 0, width);
+    packed.second_bias = padded_copy(weights[3], stride, scale, host);
   } else {
-    packed.slope = rows(weights[2], 0, 1, 1);
+    packed.slope = padded_copy(weights[2], stride, 1, host);
   }
+  return packed;
+}
+
+PackedDense pack(Activation activation, Precision precision, const Floats* weights, Host& host) {
+  expect_shape("the weight", weights[0], {kAnySize, kAnySize});
+  const int64_t outputs = weights[0].shape[0], inputs = weights[0].shape[1];
+  expect(inputs > 0 && outputs > 0, "a dense layer's sizes must be at least 1");
+  // With an odd number of cache lines to a row, a column does not crowd into a few of its sets.
+  const int64_t stride = (ceil_div(outputs, kWidestVector) | 1) * kWidestVector;
+  const auto vector = [&](size_t index, const char* name, float scale) -> const float* {
+    if (index >= weight_count(activation)) return nullptr;
+    expect_shape(name, weights[index], {outputs});
+    return padded_copy(weights[index], stride, scale, host);
+  };
+  const float* rows = transposed(weights[0], 0, inputs, stride, [](int64_t) { return 1.0f; }, host);
+  PackedDense packed{
+      .activation = activation,
+      .outputs = outputs,
+      .weight = matrix_of(rows, inputs, stride, nullptr, host),
+      .slope = vector(1, "the slope", 1),
+      .scale = vector(2, "the scale", kSigmoidScale),
+      .shift = vector(3, "the shift", kSigmoidScale),
+      .input_scale = nullptr,
+  };
+  if (precision == Precision::kInt16) add_fixed_point(packed, host);
   return packed;
 }
 

@@ -40,9 +40,12 @@ Precision precision_named(const char* name) {
 }
 
 Recurrence describe(const PackedCell& weights, Attention attention, Floats sequence,
-                    Lengths lengths, Floats attend) {
+                    Lengths lengths, Floats attend, int64_t search) {
   const bool attends = attention != Attention::kNone;
   expect(attends == (weights.cell != Cell::kGru), "every cell but gru needs attention");
+  expect(search >= 0, "search must be 0 or more");
+  expect(!search || weights.cell == Cell::kAugru || weights.cell == Cell::kAgru,
+         "only the cells augru and agru can search");
   expect_shape("sequence", sequence, {kAnySize, kAnySize, weights.inputs});
   const int64_t users = sequence.shape[0], steps = sequence.shape[1];
   expect_shape("lengths", lengths, {users});
@@ -59,6 +62,7 @@ Recurrence describe(const PackedCell& weights, Attention attention, Floats seque
       .sequence = sequence.data,
       .lengths = lengths.data,
       .attend = attend.data,
+      .search = search,
       .output_shape = {users, attends ? candidates : steps, weights.hidden},
   };
 }
@@ -66,11 +70,9 @@ Recurrence describe(const PackedCell& weights, Attention attention, Floats seque
 void forward(const Recurrence& call, float* output, Host& host) {
   if (call.users == 0 || call.output_shape[1] == 0) return;
   const Kernels& kernels = host.kernels();
-  const Plan plan = kernels.plan_forward(call);
   const ForwardJob job{call, longest_first(call, host), output};
-  TaskQueue queue(plan.tasks);
-  run_workers(plan, worker_count(plan, host), host,
-              [&](size_t, void* workspace) { kernels.forward(job, queue, workspace); });
+  run_tasks(kernels.plan_forward(call), host,
+            [&](TaskQueue& queue, void* workspace) { kernels.forward(job, queue, workspace); });
 }
 
 void backward(const Recurrence& call, const CellWeights& weights, Floats output_gradient,

@@ -6,21 +6,20 @@
 //   or scores [U, N, T] -----------------------^
 //
 // With attention the output is each candidate's last state, [U, N, H]. Without, it is every
-// state, [U, T, H], and zero past a user's length. ctr_infer/ops/recurrence.py is the reference.
+// state, [U, T, H], and zero past a user's length. With a search, each candidate's cell runs over
+// only its most attended steps. ctr_infer/ops/recurrence.py and search.py are the references.
 // A wrong shape throws std::invalid_argument.
 #pragma once
 
-#include "core/host.h"
+#include "core/matrix.h"
 
 namespace ctr {
 
 enum class Cell { kGru, kAigru, kAgru, kAugru, kAugruAuthors };
 enum class Attention { kNone, kDot, kScores };
-enum class Precision { kFloat32, kInt16 };
 
 Cell cell_named(const char* name);
 Attention attention_named(const char* name);
-Precision precision_named(const char* name);
 
 // torch.nn.GRU's layout: G gates of H rows each, in the order reset, update, proposal. AGRU has
 // no update gate.
@@ -31,18 +30,15 @@ struct CellWeights {
   Floats recurrent_bias;  // [G * H]
 };
 
-// The weights as the forward pass reads them: transposed, and scaled so that each activation
-// starts from a power of two. Rows are `stride` long and zero beyond G * H.
+// The weights as the forward pass reads them, scaled so that each activation starts from a power
+// of two. Rows are `stride` long and zero beyond G * H.
 struct PackedCell {
   Cell cell;
   int64_t inputs, hidden, gates, stride;
-  const float* input;          // [I, stride]
-  const float* recurrent;      // [H, stride]
+  PackedMatrix input;          // with `bias`, unless attention scales the input
+  PackedMatrix recurrent;      // with no bias
   const float* bias;           // [stride], everything that adds to the input projection
   const float* proposal_bias;  // [stride], the H recurrent biases that the reset gate multiplies
-  // For Precision::kInt16, else null. A word holds the weights of two neighbouring units.
-  const int32_t* pairs;     // [(H + 1) / 2, stride]
-  const float* pair_scale;  // [stride], from a fixed-point sum back to a float
 };
 
 // Checks the shapes without reading the weights. Only the cell and its sizes are filled in.
@@ -58,11 +54,12 @@ struct Recurrence {
   const float* sequence;
   const int64_t* lengths;  // [U], clamped to [0, T] when read
   const float* attend;     // queries, scores, or null
+  int64_t search;          // how many steps each candidate keeps; 0 for all
   int64_t output_shape[3];
 };
 
 Recurrence describe(const PackedCell& weights, Attention attention, Floats sequence,
-                    Lengths lengths, Floats attend);
+                    Lengths lengths, Floats attend, int64_t search = 0);
 
 void forward(const Recurrence& call, float* output, Host& host);
 

@@ -49,4 +49,12 @@ void run_workers(const Plan& plan, int workers, Host& host, const Work& work) {
       workers, [](void* context, size_t i) { (*static_cast<decltype(job)*>(context))(i); }, &job);
 }
 
+// Calls work(queue, workspace) for each worker, with one queue of the plan's tasks.
+template <class Work>
+void run_tasks(const Plan& plan, Host& host, const Work& work) {
+  TaskQueue queue(plan.tasks);
+  run_workers(plan, worker_count(plan, host), host,
+              [&](size_t, void* workspace) { work(queue, workspace); });
+}
+
 }  // namespace ctr

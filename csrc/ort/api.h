@@ -64,6 +64,7 @@ struct CustomOp {
   X(75, Status*, AllocatorAlloc, Allocator*, size_t, void**)                                      \
   X(76, Status*, AllocatorFree, Allocator*, void*)                                                \
   X(77, Status*, AllocatorGetInfo, const Allocator*, const MemoryInfo**)                          \
+  X(86, Status*, KernelInfoGetAttribute_int64, const KernelInfo*, const char*, int64_t*)          \
   X(87, Status*, KernelInfoGetAttribute_string, const KernelInfo*, const char*, char*, size_t*)   \
   X(90, Status*, KernelContext_GetInput, const Context*, size_t, const Value**)                   \
   X(91, Status*, KernelContext_GetOutput, Context*, size_t, const int64_t*, size_t, Value**)      \

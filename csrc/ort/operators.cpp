@@ -1,8 +1,11 @@
 // The operators of the domain ctr_infer. docs/operators.md gives their signatures.
 #include <optional>
+#include <type_traits>
 
 #include "core/attention_mlp.h"
+#include "core/dense.h"
 #include "core/heap_host.h"
+#include "core/ids.h"
 #include "core/recurrence.h"
 #include "ort/gpu.h"
 #include "ort/session.h"
@@ -10,14 +13,16 @@
 namespace ctr::ort {
 namespace {
 
-// Every operator takes a sequence, its lengths, perhaps one more tensor, and then its weights.
+// Every operator takes its data and then its weights. A history's lengths come right after it.
 constexpr size_t kLengthsInput = 1;
 
 struct RecurrenceForm {
   using Packed = PackedCell;
   Cell cell;
   Attention attention;
+  int64_t search = 0;
 
+  static bool is_integer(size_t input) { return input == kLengthsInput; }
   size_t data_inputs() const { return attention == Attention::kNone ? 2 : 3; }
   size_t weight_inputs() const { return 4; }
   static CellWeights arrange(const Floats* w) { return {w[0], w[1], w[2], w[3]}; }
@@ -27,14 +32,18 @@ struct RecurrenceForm {
   }
   Recurrence describe(const Packed& packed, const Tensors& call) const {
     return ctr::describe(packed, attention, call.input(0), call.input<int64_t>(kLengthsInput),
-                         attention == Attention::kNone ? Floats{} : call.input(2));
+                         attention == Attention::kNone ? Floats{} : call.input(2), search);
   }
 };
+
+// Its node's attribute says how many steps to keep.
+struct SearchForm : RecurrenceForm {};
 
 struct MlpForm {
   using Packed = PackedMlp;
   Mlp mlp;
 
+  static bool is_integer(size_t input) { return input == kLengthsInput; }
   size_t data_inputs() const { return 3; }
   size_t weight_inputs() const { return weight_count(mlp); }
   static const Floats* arrange(const Floats* weights) { return weights; }
@@ -49,6 +58,61 @@ struct MlpForm {
   }
 };
 
+struct DenseForm {
+  using Packed = PackedDense;
+  Activation activation;
+
+  static bool is_integer(size_t) { return false; }
+  size_t data_inputs() const { return 2; }
+  size_t weight_inputs() const { return weight_count(activation); }
+  Packed pack(const Floats* weights, Precision precision, Host& host) const {
+    return ctr::pack(activation, precision, weights, host);
+  }
+  Dense describe(const Packed& packed, const Tensors& call) const {
+    return ctr::describe(packed, call.input(0), call.input(1));
+  }
+};
+
+// Takes int64 tensors and then float32 ones, and reads them all where they lie.
+template <size_t IntegerInputs, size_t FloatInputs>
+struct IdsForm {
+  struct Packed {};
+
+  static bool is_integer(size_t input) { return input < IntegerInputs; }
+  size_t data_inputs() const { return IntegerInputs + FloatInputs; }
+  size_t weight_inputs() const { return 0; }
+  Packed pack(const auto&...) const { return {}; }
+};
+
+struct LookupForm : IdsForm<2, 1> {
+  Lookup describe(Packed, const Tensors& call) const {
+    return ctr::describe(table_of(call.input<int64_t>(1), call.input(2)), call.input<int64_t>(0));
+  }
+};
+
+struct PoolByAgeForm : IdsForm<3, 2> {
+  PoolByAge describe(Packed, const Tensors& call) const {
+    return ctr::describe(table_of(call.input<int64_t>(2), call.input(3)), call.input<int64_t>(0),
+                         call.input<int64_t>(kLengthsInput), call.input(4));
+  }
+};
+
+struct CountsForm : IdsForm<4, 1> {
+  Counts describe(Packed, const Tensors& call) const {
+    return ctr::describe(call.input<int64_t>(0), call.input<int64_t>(kLengthsInput),
+                         call.input<int64_t>(2), call.input<int64_t>(3), call.input(4));
+  }
+};
+
+template <class Form>
+Form for_node(Form form, const Api& api, const KernelInfo* info) {
+  if constexpr (std::is_same_v<Form, SearchForm>) {
+    check(api, api.KernelInfoGetAttribute_int64(info, "search", &form.search));
+    if (form.search < 1) throw std::invalid_argument("the attribute search must be 1 or more");
+  }
+  return form;
+}
+
 // One node of one session. Nothing in it changes after it is made, so runs may overlap.
 template <class Form>
 class CpuKernel {
@@ -56,7 +120,7 @@ class CpuKernel {
   static constexpr const char* kProvider = "CPUExecutionProvider";
 
   CpuKernel(const Form& form, const Api& api, const KernelInfo* info)
-      : form_(form), api_(api), precision_(precision_of(info)) {
+      : form_(for_node(form, api, info)), api_(api), precision_(precision_of(info)) {
     Floats weights[kMostWeights];
     int constant = 1;
     for (size_t i = 0; constant && i < form.weight_inputs(); ++i) {
@@ -112,7 +176,7 @@ struct Operator : CustomOp {
     GetInputTypeCount = [](const CustomOp* op) {
       return self(op).form.data_inputs() + self(op).form.weight_inputs();
     };
-    GetInputType = [](const CustomOp*, size_t i) { return i == kLengthsInput ? kInt64 : kFloat; };
+    GetInputType = [](const CustomOp*, size_t i) { return Form::is_integer(i) ? kInt64 : kFloat; };
     GetInputCharacteristic =
         GetOutputCharacteristic = [](const CustomOp*, size_t) { return kRequired; };
     GetInputMemoryType = [](const CustomOp*, size_t) { return kDefaultMemory; };
@@ -152,11 +216,33 @@ void add_operators(const Api& api, Domain* domain) {
   for (const CustomOp& op : mlps) check(api, api.CustomOpDomain_Add(domain, &op));
 }
 
+void add_cpu_only_operators(const Api& api, Domain* domain) {
+  static const Operator<CpuKernel, SearchForm> searches[] = {
+      {"DotAgruSearch", {{Cell::kAgru, Attention::kDot}}},
+      {"DotAugruSearch", {{Cell::kAugru, Attention::kDot}}},
+      {"ScoresAgruSearch", {{Cell::kAgru, Attention::kScores}}},
+      {"ScoresAugruSearch", {{Cell::kAugru, Attention::kScores}}},
+  };
+  static const Operator<CpuKernel, DenseForm> layers[] = {
+      {"DenseRelu", {Activation::kRelu}},
+      {"DensePrelu", {Activation::kPrelu}},
+      {"DenseDice", {Activation::kDice}},
+  };
+  static const Operator<CpuKernel, LookupForm> lookup{"Lookup", {}};
+  static const Operator<CpuKernel, PoolByAgeForm> pool_by_age{"PoolByAge", {}};
+  static const Operator<CpuKernel, CountsForm> counts{"Counts", {}};
+  const CustomOp* const of_ids[] = {&lookup, &pool_by_age, &counts};
+  for (const CustomOp* op : of_ids) check(api, api.CustomOpDomain_Add(domain, op));
+  for (const CustomOp& op : searches) check(api, api.CustomOpDomain_Add(domain, &op));
+  for (const CustomOp& op : layers) check(api, api.CustomOpDomain_Add(domain, &op));
+}
+
 // A session takes, for each node, the kernel of the first of its providers that has one.
 Domain* make_domain(const Api& api) {
   Domain* domain;
   check(api, api.CreateCustomOpDomain("ctr_infer", &domain));
   add_operators<CpuKernel>(api, domain);
+  add_cpu_only_operators(api, domain);
 #ifdef CTR_HAS_CUDA
   add_operators<GpuKernel>(api, domain);
 #endif

@@ -21,31 +21,34 @@ CellWeights cell_weights(Arguments& call, const Tensors& w) {
 template <class Call>
 Recurrence problem_of(Call& call, const Tensor& sequence, const Tensor& lengths,
                       const std::optional<Tensor>& attend, const CellWeights& weights,
-                      const std::string& cell, const std::string& attention) {
+                      const std::string& cell, const std::string& attention, int64_t search = 0) {
   return describe(call.prepare(cell_named(cell.c_str()), weights),
                   attention_named(attention.c_str()), call.floats(sequence), call.lengths(lengths),
-                  attend ? call.floats(*attend) : Floats{});
+                  attend ? call.floats(*attend) : Floats{}, search);
 }
 
-template <class Call>
+// `search` is one int64_t for the operator that takes it, and nothing for the one that does not.
+template <class Call, class... Search>
 Tensor recurrence(Tensor sequence, Tensor lengths, std::optional<Tensor> attend, Tensors weights,
-                  std::string cell, std::string attention) {
+                  std::string cell, std::string attention, Search... search) {
   Call call(sequence);
   const CellWeights views = cell_weights(call, weights);
-  const auto problem = problem_of(call, sequence, lengths, attend, views, cell, attention);
+  const auto problem =
+      problem_of(call, sequence, lengths, attend, views, cell, attention, search...);
   Tensor output = torch::stable::new_empty(sequence, problem.output_shape);
   call.forward(problem, views, data(output));
   return output;
 }
 
 // The gradients of the sequence, the four weights and, if it was given, `attend`.
-template <class Call>
+template <class Call, class... Search>
 Tensors recurrence_backward(Tensor gradient, Tensor sequence, Tensor lengths,
                             std::optional<Tensor> attend, Tensors weights, std::string cell,
-                            std::string attention) {
+                            std::string attention, Search... search) {
   Call call(sequence);
   const CellWeights views = cell_weights(call, weights);
-  const auto problem = problem_of(call, sequence, lengths, attend, views, cell, attention);
+  const auto problem =
+      problem_of(call, sequence, lengths, attend, views, cell, attention, search...);
   Tensors d;
   const auto like = [&](const Tensor& tensor) {
     return data(d.emplace_back(torch::stable::new_empty(tensor, tensor.sizes())));
@@ -83,7 +86,11 @@ void implement(Library& library) {
 
 }  // namespace
 
-STABLE_TORCH_LIBRARY_IMPL(ctr_infer, CPU, library) { implement<CpuCall>(library); }
+STABLE_TORCH_LIBRARY_IMPL(ctr_infer, CPU, library) {
+  implement<CpuCall>(library);
+  library.impl("search", TORCH_BOX((&recurrence<CpuCall, int64_t>)));
+  library.impl("search_backward", TORCH_BOX((&recurrence_backward<CpuCall, int64_t>)));
+}
 
 #ifdef USE_CUDA
 STABLE_TORCH_LIBRARY_IMPL(ctr_infer, CUDA, library) { implement<GpuCall>(library); }

@@ -1,7 +1,7 @@
 # The portable source at the widths of AVX2 and AVX-512, so that any CPU tests every layout.
 if(CTR_EVERY_WIDTH)
   add_instruction_set(portable8 8)
-  add_instruction_set(portable16 16)
+  add_instruction_set(portable16 16 -DCTR_SPARE_ADDERS)
   target_compile_definitions(ctr_core PRIVATE CTR_EVERY_WIDTH)
 endif()
 

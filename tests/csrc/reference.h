@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/attention_mlp.h"
+#include "core/dense.h"
 #include "core/recurrence.h"
 
 namespace ctr::test {
@@ -84,10 +85,11 @@ struct RecurrenceCase : Histories {
 
   Cell cell;
   Attention attention;
+  int64_t search;
   std::vector<Tensor> arguments;  // in the order above
 
-  RecurrenceCase(Cell cell, Attention attention, Sizes s, std::mt19937& rng)
-      : Histories(s, rng), cell(cell), attention(attention) {
+  RecurrenceCase(Cell cell, Attention attention, Sizes s, std::mt19937& rng, int64_t search = 0)
+      : Histories(s, rng), cell(cell), attention(attention), search(search) {
     if (attention == Attention::kNone) sizes.candidates = 1;
     const int64_t units = (cell == Cell::kAgru ? 2 : 3) * s.hidden;
     const int64_t last = attention == Attention::kDot      ? s.inputs
@@ -108,7 +110,7 @@ struct RecurrenceCase : Histories {
 
   Recurrence call(Precision precision, Host& host) const {
     return describe(pack(cell, precision, weights(), host), attention, arguments[kSequence].view(),
-                    lengths(), arguments[kAttend].view());
+                    lengths(), arguments[kAttend].view(), search);
   }
 
   std::vector<Doubles> exact_arguments() const {
@@ -161,13 +163,24 @@ struct RecurrenceCase : Histories {
         score += given[kAttend][candidate * sizes.inputs + k] *
                  given[kSequence][(user * sizes.steps + t) * sizes.inputs + k];
       }
-      total += shares[t] = std::exp(score);
+      total += shares[t] = std::exp(search ? score - std::log(length(user) - t) : score);
     }
+    for (double& share : shares) share /= total;
+    return search ? searched(shares) : shares;
+  }
+
+ private:
+  // Every step is still taken, with a share of zero for those that the kernel leaves out.
+  Doubles searched(Doubles shares) const {
+    Doubles sorted = shares;
+    std::sort(sorted.rbegin(), sorted.rend());
+    const double floor = search < std::ssize(sorted) ? sorted[search] : 0;
+    double total = 1e-4;
+    for (double& share : shares) total += share = std::max(0.0, share - floor);
     for (double& share : shares) share /= total;
     return shares;
   }
 
- private:
   Doubles step(const std::vector<Doubles>& given, Doubles s, double a, const Doubles& h) const {
     if (cell == Cell::kAigru) {
       for (double& value : s) value *= a;
@@ -236,6 +249,47 @@ struct MlpCase : Histories {
       }
     }
     return scores;
+  }
+};
+
+// sizes.hidden is the number of outputs. Steps play no part.
+struct DenseCase {
+  Activation activation;
+  Tensor input, offset;
+  std::vector<Tensor> weights;
+
+  DenseCase(Activation activation, Sizes s, bool shares_offset, std::mt19937& rng)
+      : activation(activation),
+        input(random_tensor({s.users, s.candidates, s.inputs}, 1, rng)),
+        offset(random_tensor({shares_offset ? 1 : s.users, 1, s.hidden}, 1, rng)),
+        weights{random_tensor({s.hidden, s.inputs}, 1 / std::sqrt(s.inputs), rng)} {
+    while (weights.size() < weight_count(activation))
+      weights.push_back(random_tensor({s.hidden}, 1, rng));
+  }
+
+  Dense call(Precision precision, Host& host) const {
+    std::vector<Floats> views;
+    for (const Tensor& weight : weights) views.push_back(weight.view());
+    return describe(pack(activation, precision, views.data(), host), input.view(), offset.view());
+  }
+
+  Doubles expected() const {
+    const Doubles matrix = widened(weights[0]), inputs = widened(input), offsets = widened(offset);
+    Doubles output;
+    for (int64_t row = 0; row < input.shape[0] * input.shape[1]; ++row) {
+      const Doubles bias = slice(offsets, row / input.shape[1] % offset.shape[0], offset.shape[2]);
+      const Doubles sums = affine(matrix, bias, slice(inputs, row, input.shape[2]));
+      for (size_t unit = 0; unit < sums.size(); ++unit) {
+        const auto weight = [&](size_t i) {
+          return i < weights.size() ? weights[i].values[unit] : 0;
+        };
+        const double x = sums[unit];
+        const double p =
+            activation == Activation::kDice ? sigmoid(weight(2) * x + weight(3)) : x > 0;
+        output.push_back(p * x + (1 - p) * weight(1) * x);
+      }
+    }
+    return output;
   }
 };
 

@@ -42,10 +42,10 @@ struct Group {
 constexpr int kGroup = kRegisters / 8;
 
 // Covers [0, count) with calls of body<K>(first), K at a time.
-template <class Body>
+template <int K = kGroup, class Body>
 CTR_INLINE inline void in_groups(int64_t count, Body body) {
   int64_t first = 0;
-  for (; first + kGroup <= count; first += kGroup) body.template operator()<kGroup>(first);
+  for (; first + K <= count; first += K) body.template operator()<K>(first);
   for (; first < count; ++first) body.template operator()<1>(first);
 }
 
@@ -82,6 +82,12 @@ CTR_INLINE inline Group<K> sigmoid(const Group<K>& scaled) {
 template <int K>
 CTR_INLINE inline Group<K> tanh(const Group<K>& scaled) {
   return 2 * sigmoid(scaled) - 1;
+}
+
+template <int K>
+CTR_INLINE inline Group<K> prelu(const Group<K>& x, const Group<K>& slope) {
+  return Group<K>::of([&](int k)
+                          CTR_INLINE { return x.at[k] < 0 ? x.at[k] * slope.at[k] : x.at[k]; });
 }
 
 }  // namespace

@@ -81,6 +81,25 @@ CTR_INLINE inline Vec shuffled(Vec value, Words from) {
 #endif
 }
 
+// a0 b0 a1 b1 ... from the first halves of the two, or from the second.
+CTR_INLINE inline Vec interleaved(Vec a, Vec b, bool second) {
+#ifdef CTR_AVX512
+  const Words lane = lane_numbers();
+  return _mm512_permutex2var_ps(a, (__m512i)((lane >> 1) + ((lane & 1) << 4) + 8 * second), b);
+#elif defined(CTR_AVX2)
+  const Vec low = _mm256_unpacklo_ps(a, b), high = _mm256_unpackhi_ps(a, b);
+  return second ? _mm256_permute2f128_ps(low, high, 0x31) : _mm256_permute2f128_ps(low, high, 0x20);
+#elif defined(CTR_NEON)
+  return second ? vzip2q_f32(a, b) : vzip1q_f32(a, b);
+#else
+  Vec result{};
+  CTR_UNROLL for (int lane = 0; lane < kLanes; ++lane) {
+    result[lane] = (lane % 2 ? b : a)[lane / 2 + second * kLanes / 2];
+  }
+  return result;
+#endif
+}
+
 // Reads only the first `count` floats, and gives zero for the rest.
 CTR_INLINE inline Vec load_first(const float* from, int64_t count) {
   if (count >= kLanes) return load(from);
@@ -102,6 +121,15 @@ CTR_INLINE inline void store_first(float* to, Vec value, int64_t count) {
   _mm512_mask_storeu_ps(to, (1u << count) - 1, value);
 #else
   store(to, first_lanes(count) ? value : load(to));
+#endif
+}
+
+// Touches nothing past the first `count` floats, which may be another thread's.
+CTR_INLINE inline void store_only(float* to, Vec value, int64_t count) {
+#ifdef CTR_AVX512
+  store_first(to, value, count);
+#else
+  count >= kLanes ? store(to, value) : void(__builtin_memcpy(to, &value, count * sizeof(float)));
 #endif
 }
 
@@ -185,6 +213,12 @@ CTR_INLINE inline Words to_fixed_point(Vec low, Vec high) {
   const Bits a = (Bits)(low * kFixedPointOne + kRounder),
              b = (Bits)(high * kFixedPointOne + kRounder);
   return (Words)((a & 0xffff) | b << 16);
+}
+
+// Rounds each lane to 16 bits, and writes them side by side.
+CTR_INLINE inline void store_halves(int32_t* to, Vec values) {
+  using Halves = int16_t __attribute__((vector_size(2 * kLanes), aligned(4), may_alias));
+  *reinterpret_cast<Halves*>(to) = __builtin_convertvector((Words)(values + kRounder), Halves);
 }
 
 // Vanishing attention weights and gradients would otherwise take the slow path of many x86 cores.

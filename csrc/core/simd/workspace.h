@@ -52,12 +52,5 @@ inline void transpose(const float* from, int64_t from_row, int64_t rows, int64_t
   }
 }
 
-// Turns `count` rows into the first lanes of [columns, width], and zeroes the other lanes.
-inline void to_lanes(const float* from, int64_t from_row, int64_t count, int64_t columns, float* to,
-                     int64_t width) {
-  if (count < width) clear(to, columns * width);
-  transpose(from, from_row, count, columns, to, width);
-}
-
 }  // namespace
 }  // namespace ctr

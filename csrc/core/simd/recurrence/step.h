@@ -55,8 +55,8 @@ struct Gates {
   CTR_INLINE G memory() const {
     return recurrent(kProposal) + per_unit(layout.weights.proposal_bias);
   }
-  CTR_INLINE G proposal(const G& reset) const {
-    return tanh(input(kProposal) + (C::kResetsFirst ? recurrent(kProposal) : reset * memory()));
+  CTR_INLINE G proposal(const float* gated) const {
+    return tanh(input(kProposal) + (C::kResetsFirst ? recurrent(kProposal) : read(gated)));
   }
 };
 
@@ -70,31 +70,32 @@ CTR_INLINE inline void for_each_vector(const Layout& shared, Body body) {
   });
 }
 
-struct Forget {
-  CTR_INLINE void operator()(const auto&...) const {}
+// Where a step keeps its gates for the backward pass. Each is the size of the states.
+struct Tape {
+  float *reset, *update, *proposal, *memory;
 };
 
-// `next` may be `state`. `gated` is scratch of the same size, left holding r * h if C resets first.
-// `record` is shown each vector's gates.
-template <class C, class Layout, class Record = Forget>
-void step(const Layout& layout, const float* state, float* gated, float* next, Record record = {}) {
-  if constexpr (C::kResetsFirst) {
-    layout.multiply_state(state, 0, 2);
-    for_each_vector<C>(
-        layout, [=](const auto& at) CTR_INLINE { at.write(gated, at.reset() * at.read(state)); });
-    layout.multiply_state(gated, 2, 1);
-  } else {
-    layout.multiply_state(state, 0, C::kGates);
-  }
+// `next` may be `state`, and `gated` is scratch of the same size. The reset gate has a pass of its
+// own, because one chain through it and the proposal is too long for a core to overlap with others.
+template <class C, bool Taped = false, class Layout>
+void step(const Layout& layout, const float* state, float* gated, float* next, Tape tape = {}) {
+  layout.multiply_state(state, 0, C::kResetsFirst ? 2 : C::kGates);
   for_each_vector<C>(layout, [=](const auto& at) CTR_INLINE {
-    const auto reset = at.reset(), update = at.update();
+    const auto reset = at.reset(), operand = C::kResetsFirst ? at.read(state) : at.memory();
+    at.write(gated, reset * operand);
+    if constexpr (Taped) at.write(tape.reset, reset);
+    if constexpr (Taped && !C::kResetsFirst) at.write(tape.memory, operand);
+  });
+  if constexpr (C::kResetsFirst) layout.multiply_state(gated, 2, 1);
+  for_each_vector<C>(layout, [=](const auto& at) CTR_INLINE {
+    const auto update = at.update(), proposal = at.proposal(gated);
     const auto share = C::share(at.attention(), update);
-    const auto proposal = at.proposal(reset);
-    record(at, reset, update, proposal);
     auto h = at.read(state);
     // Fixed point has no NaN, so one in the reset gate would not get through the product.
     if constexpr (C::kResetsFirst) h = h + 0 * at.read(gated);
     at.write(next, h + share * (proposal - h));
+    if constexpr (Taped && C::kGates == 3) at.write(tape.update, update);
+    if constexpr (Taped) at.write(tape.proposal, proposal);
   });
 }
 

@@ -4,7 +4,7 @@
 //   B   column 32   | column 33   | ...     no lane idle. A column's four sums are added last.
 #pragma once
 
-#include "core/simd/matmul.h"
+#include "core/simd/product/matmul.h"
 #include "core/simd/workspace.h"
 
 namespace ctr {

@@ -2,38 +2,35 @@
 #pragma once
 
 #include "core/simd/group.h"
-#include "core/simd/matmul.h"
-#include "core/simd/workspace.h"
+#include "core/simd/lanes.h"
+#include "core/simd/product/winograd.h"
 
 namespace ctr {
 namespace {
+
+// How many lanes make a task.
+constexpr int64_t kBlock = 2 * kLanes;
 
 inline const float* sequence_of(const Recurrence& call, int64_t user) {
   return call.sequence + user * call.steps * call.weights.inputs;
 }
 
-// The input's share of every gate: [length, stride]. Where attention scales
-// the input it must not scale the bias, which the cell then adds.
-template <class C>
-void project(const Recurrence& call, int64_t user, float* projection) {
+// The input's share of every gate: [length, stride].
+inline void project(const Recurrence& call, int64_t user, float* projection) {
   const PackedCell& weights = call.weights;
-  multiply(Product<float>{
-      .rows = length_of(call, user),
-      .columns = weights.gates * weights.hidden,
-      .depth = weights.inputs,
-      .a = sequence_of(call, user),
-      .a_row = weights.inputs,
-      .a_depth = 1,
-      .b = weights.input,
-      .b_row = weights.stride,
-      .c = projection,
-      .c_row = weights.stride,
-      .start = C::kScalesInput ? nullptr : weights.bias,
-  });
+  multiply_rows(weights.input, 0, weights.gates * weights.hidden,
+                {sequence_of(call, user), length_of(call, user), weights.inputs}, projection);
 }
 
-// In place, down one column of vectors: a softmax for each lane, or one `across` them all.
-inline void softmax(float* scores, int64_t length, int64_t width, bool across = false) {
+enum class Softmax {
+  kEachLane,
+  kAcrossLanes,
+  kByAge,  // for each lane, of the scores less the logarithm of their age; the last has age 1
+};
+
+// In place, down one column of vectors.
+inline void softmax(float* scores, int64_t length, int64_t width, Softmax kind) {
+  const bool across = kind == Softmax::kAcrossLanes;
   Vec top = splat(-__builtin_inff());
   for (int64_t t = 0; t < length; ++t) top = at_least(load(scores + t * width), top);
   for (int32_t half = kLanes / 2; across && half > 0; half /= 2)
@@ -43,6 +40,7 @@ inline void softmax(float* scores, int64_t length, int64_t width, bool across = 
     const auto shifted =
         Group<K>::of([&](int k) CTR_INLINE { return load(scores + (t + k) * width) - top; });
     exp2(shifted * kLog2E).each([&](int k, Vec weight) CTR_INLINE {
+      if (kind == Softmax::kByAge) weight *= 1.0f / (length - t - k);
       store(scores + (t + k) * width, weight);
       total += weight;
     });
@@ -65,7 +63,7 @@ inline void attend_alone(const Recurrence& call, int64_t user, float* attention)
     attention[t] = sum_of_lanes(sum);
   }
   store(attention + length, splat(-__builtin_inff()));
-  softmax(attention, ceil_div(length, kLanes), kLanes, true);
+  softmax(attention, ceil_div(length, kLanes), kLanes, Softmax::kAcrossLanes);
 }
 
 // The attention of `count` candidates from `first` on, a candidate to a lane: [length, width].
@@ -79,7 +77,7 @@ inline void attend(const Recurrence& call, int64_t user, int64_t first, int64_t 
     to_lanes(call.attend + candidate * inputs, inputs, count, inputs, queries, width);
     multiply(Product<float>{
         .rows = length,
-        .columns = width,
+        .columns = count,
         .depth = inputs,
         .a = sequence_of(call, user),
         .a_row = inputs,
@@ -92,7 +90,9 @@ inline void attend(const Recurrence& call, int64_t user, int64_t first, int64_t 
   } else {
     to_lanes(call.attend + candidate * call.steps, call.steps, count, length, attention, width);
   }
-  for (int64_t lane = 0; lane < width; lane += kLanes) softmax(attention + lane, length, width);
+  for (int64_t lane = 0; lane < count; lane += kLanes) {
+    softmax(attention + lane, length, width, call.search ? Softmax::kByAge : Softmax::kEachLane);
+  }
 }
 
 }  // namespace

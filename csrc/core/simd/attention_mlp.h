@@ -10,8 +10,8 @@
 #pragma once
 
 #include "core/simd/group.h"
-#include "core/simd/matmul.h"
-#include "core/simd/workspace.h"
+#include "core/simd/lanes.h"
+#include "core/simd/product/matmul.h"
 
 namespace ctr {
 namespace {
@@ -63,6 +63,7 @@ class MlpBlocks {
       });
     }
     prepared_user_ = user;
+    if (columns < kWidth) clear(items_, inputs * kWidth);
     to_lanes(lanes.items + first * inputs, inputs, count, inputs, items_, kWidth);
     layer(lanes.weights, items_, inputs, nullptr, lane_terms_, weights_.first_width, columns);
 
@@ -116,12 +117,9 @@ class MlpBlocks {
     in_groups(units, [&]<int K>(int64_t unit) CTR_INLINE {
       const auto x = Group<K>::of(
           [&](int k) CTR_INLINE { return load(sums + (unit + k) * kWidth) + bias[unit + k]; });
-      const auto prelu = [&](int k) CTR_INLINE {
-        return x.at[k] < 0 ? x.at[k] * slope[unit + k] : x.at[k];
-      };
-      (slope ? Group<K>::of(prelu) : sigmoid(x)).each([&](int k, Vec y) CTR_INLINE {
-        use(unit + k, k, y);
-      });
+      const auto slope_of = [&](int k) CTR_INLINE { return splat(slope[unit + k]); };
+      const auto activated = slope ? prelu(x, Group<K>::of(slope_of)) : sigmoid(x);
+      activated.each([&](int k, Vec y) CTR_INLINE { use(unit + k, k, y); });
     });
   }
 

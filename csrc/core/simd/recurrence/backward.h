@@ -3,11 +3,11 @@
 //   forward, t = 0 ... T-1    keeps each step's states and gates (the tape)
 //   back,    t = T-1 ... 0    gradients of the state, the attention, the recurrent weights,
 //                             and the projection, which it overwrites
-//   then, for each user       through the projection and the softmax, all steps at once
+//   then, for each user       through the projection, the search and the softmax, all steps at once
 #pragma once
 
-#include "core/simd/by_unit.h"
-#include "core/simd/leftover.h"
+#include "core/simd/product/leftover.h"
+#include "core/simd/recurrence/by_unit.h"
 
 namespace ctr {
 namespace {
@@ -17,11 +17,11 @@ class Backward {
   Backward(const Recurrence& call, Workspace& workspace)
       : call_(call),
         weights_(call.weights),
-        block_(call, workspace),
+        block_(call, call.candidates, workspace),
         state_size_(block_.max_rows * block_.lanes),
         sums_size_(block_.max_rows * weights_.stride),
-        states_(workspace.take((call.steps + 1) * state_size_)),
-        gates_(workspace.take(call.steps * kTaped * state_size_)),
+        states_(workspace.take((block_.max_turns + 1) * state_size_)),
+        gates_(workspace.take(block_.max_turns * kTaped * state_size_)),
         sums_(workspace.take(sums_size_)),
         gated_(workspace.take(state_size_)),
         d_state_(workspace.take(state_size_)),
@@ -29,7 +29,8 @@ class Backward {
         d_lanes_(workspace.take(block_.max_rows * kLanes)),
         d_sums_(workspace.take(sums_size_)),
         d_input_(workspace.take(sums_size_)),
-        d_attention_(workspace.take(block_.max_users * call.steps * block_.width)),
+        d_attention_(workspace.take(block_.max_users * block_.max_turns * block_.width)),
+        d_softmax_(workspace.take(call.search ? call.steps * block_.width : 0)),
         d_sequence_(workspace.take(call.steps * padded(weights_.inputs))),
         queries_(workspace.take(call.candidates * padded(weights_.inputs))),
         input_weight_(weights_.gates * weights_.hidden, weights_.inputs, weights_.hidden,
@@ -37,32 +38,31 @@ class Backward {
         recurrent_weight_(weights_.gates * weights_.hidden, weights_.hidden, weights_.hidden,
                           workspace) {}
 
+  static int64_t tasks(const Recurrence& call) { return UserBlock::tasks(call, call.candidates); }
+
   template <class C>
   void run(const BackwardJob& job, int64_t task, const WeightSums& totals) {
-    block_.begin<C>(job.order, task);
+    block_.begin(job.order, task);
     input_weight_.pack(job.input_weight);
     recurrent_weight_.pack(job.recurrent_weight);
-    const int64_t longest = block_.length(0), hidden = weights_.hidden, lanes = block_.lanes;
+    const int64_t longest = block_.turns(0), hidden = weights_.hidden, lanes = block_.lanes;
     clear(states_, state_size_);
     for (int64_t t = 0; t < longest; ++t) {
       float* state = states_ + t * state_size_;
-      const ByUnit layout = block_.at_step(t, sums_);
-      const auto record = [tape = tape_at(t)](const auto& at, const auto& r, const auto& u,
-                                              const auto& c) CTR_INLINE {
-        at.write(tape.reset, r);
-        if constexpr (C::kGates == 3) at.write(tape.update, u);
-        at.write(tape.proposal, c);
-        if constexpr (!C::kResetsFirst) at.write(tape.memory, at.memory());
-      };
-      step<C>(layout, state, gated_, state + state_size_, record);
+      step<C, true>(block_.at_turn(t, sums_), state, gated_, state + state_size_, tape_at(t));
     }
 
+    // Candidates that have searched visit a step at different turns, so their gradients add up.
+    for (int64_t slot = 0; call_.search && slot < block_.user_count; ++slot) {
+      clear(block_.projection + block_.projection_start(slot),
+            block_.length(slot) * weights_.stride);
+    }
     clear(d_state_, state_size_);
-    for (int64_t row = 0; C::kAttends && row < block_.user_count * call_.candidates; ++row) {
+    for (int64_t row = 0; C::kAttends && row < block_.rows(); ++row) {
       copy(job.output_gradient + block_.position(row) * hidden, hidden, d_state_ + row * lanes);
     }
     for (int64_t t = longest - 1; t >= 0; --t) {
-      const ByUnit layout = block_.at_step(t, sums_);
+      const ByUnit layout = block_.at_turn(t, sums_);
       for (int64_t row = 0; !C::kAttends && row < layout.lines; ++row) {
         const float* gradient =
             job.output_gradient + (block_.users[row] * call_.steps + t) * hidden;
@@ -80,9 +80,6 @@ class Backward {
   }
 
  private:
-  struct Tape {
-    float *reset, *update, *proposal, *memory;
-  };
   static constexpr int64_t kTaped = sizeof(Tape) / sizeof(float*);
 
   Tape tape_at(int64_t t) const {
@@ -220,8 +217,12 @@ class Backward {
     };
     sum(d_sums_, layout.lines, nullptr, totals.recurrent_bias, totals.recurrent_bias);
     sum(d_input_, layout.lines, nullptr, totals.input_bias, totals.input_bias);
-    for (int64_t row = 0; row < layout.lines; row += candidates) {
+    for (int64_t row = 0; row < layout.lines; row += call_.search ? 1 : candidates) {
       float* d_projection = block_.step_input(t) + layout.input_offset[row];
+      if (call_.search) {
+        sum(d_input_ + row * stride, 1, nullptr, d_projection, d_projection);
+        continue;
+      }
       if (candidates == 1 && !C::kScalesInput) {
         copy(d_input_ + row * stride, padded(C::kGates * weights_.hidden, kLanes), d_projection);
         continue;
@@ -278,6 +279,11 @@ class Backward {
     const int64_t candidates = call_.candidates, inputs = weights_.inputs;
     const float* attention = block_.attention + block_.attention_start(slot);
     float* d_scores = d_attention_ + block_.attention_start(slot);
+    if (call_.search) {
+      const Search search = block_.search(slot);
+      search.backward(d_scores, d_softmax_);
+      attention = search.softmax, d_scores = d_softmax_;
+    }
     if (width == 1) {
       float mean = 0;
       for (int64_t t = 0; t < length; ++t) mean += attention[t] * d_scores[t];
@@ -330,8 +336,8 @@ class Backward {
   const PackedCell& weights_;
   UserBlock block_;
   const int64_t state_size_, sums_size_;
-  float* const states_;       // [T + 1, rows, lanes]
-  float* const gates_;        // [T, kTaped, rows, lanes]
+  float* const states_;       // [turns + 1, rows, lanes]
+  float* const gates_;        // [turns, kTaped, rows, lanes]
   float* const sums_;         // [rows, stride]
   float* const gated_;        // [rows, lanes]
   float* const d_state_;      // [rows, lanes]
@@ -339,7 +345,8 @@ class Backward {
   float* const d_lanes_;      // [rows, kLanes]
   float* const d_sums_;       // [rows, stride]
   float* const d_input_;      // [rows, stride]
-  float* const d_attention_;  // [users, T, width]
+  float* const d_attention_;  // [users, turns, width]
+  float* const d_softmax_;    // [T, width], in a search
   float* const d_sequence_;   // [T, padded(I)]
   float* const queries_;      // [N, padded(I)]
   RightOperand input_weight_, recurrent_weight_;

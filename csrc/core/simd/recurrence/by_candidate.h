@@ -6,20 +6,18 @@
 //           unit H-1  [ vector ][ vector ]         first step to the last.
 #pragma once
 
-#include "core/simd/prologue.h"
-#include "core/simd/step.h"
+#include "core/simd/recurrence/prologue.h"
+#include "core/simd/recurrence/step.h"
 
 namespace ctr {
 namespace {
-
-constexpr int64_t kBlock = 2 * kLanes;
 
 // Sum is float, or int32_t for the product in 16-bit fixed point.
 template <class Sum>
 struct ByCandidate {
   static constexpr bool kFixedPoint = Sum(0.5) == 0;
 
-  PackedCell weights;
+  const PackedCell& weights;
   int64_t lines, lanes;         // H, and the candidates rounded up to whole vectors
   const float* step_input;      // [G * H]
   const float* step_attention;  // [lanes]
@@ -37,27 +35,15 @@ struct ByCandidate {
   CTR_INLINE Vec recurrent(int gate, int64_t unit, int64_t lane) const {
     const auto sum = load(sums + offset(gate * lines + unit, lane));
     if constexpr (kFixedPoint) {
-      return __builtin_convertvector(sum, Vec) * weights.pair_scale[gate * lines + unit];
+      return __builtin_convertvector(sum, Vec) *
+             weights.recurrent.fixed_point.scale[gate * lines + unit];
     } else {
       return sum;
     }
   }
 
   void multiply_state(const float* state, int first_gate, int gates) const {
-    const auto by = [&](const Sum* matrix, const Sum* operand, int64_t depth) {
-      multiply(Product<Sum>{
-          .rows = gates * lines,
-          .columns = lanes,
-          .depth = depth,
-          .a = matrix + first_gate * lines,
-          .a_row = 1,
-          .a_depth = weights.stride,
-          .b = operand,
-          .b_row = kBlock,
-          .c = sums + first_gate * lines * kBlock,
-          .c_row = kBlock,
-      });
-    };
+    const int64_t first = first_gate * lines, units = gates * lines;
     if constexpr (kFixedPoint) {
       // An odd H pairs its last unit with itself, against a weight of zero.
       for (int64_t unit = 0; unit < lines; unit += 2) {
@@ -68,9 +54,21 @@ struct ByCandidate {
                 to_fixed_point(load(low + lane), load(high + lane)));
         }
       }
-      by(weights.pairs, pairs, ceil_div(lines, 2));
+      multiply(Product<Sum>{
+          .rows = units,
+          .columns = lanes,
+          .depth = ceil_div(lines, 2),
+          .a = weights.recurrent.fixed_point.pairs + first,
+          .a_row = 1,
+          .a_depth = weights.stride,
+          .b = pairs,
+          .b_row = kBlock,
+          .c = sums + first * kBlock,
+          .c_row = kBlock,
+      });
     } else {
-      by(weights.recurrent, state, lines);
+      multiply_columns<kBlock>(weights.recurrent, first, units, state, lanes,
+                               sums + first * kBlock);
     }
   }
 };
@@ -98,7 +96,7 @@ class CandidateBlocks {
     const int64_t blocks = ceil_div(call_.candidates, kBlock), hidden = weights.hidden;
     const int64_t user = job.order[task / blocks], first = task % blocks * kBlock;
     const int64_t count = smaller(kBlock, call_.candidates - first), lanes = padded(count, kLanes);
-    if (user != projected_user_) project<C>(call_, user, projection_);
+    if (user != projected_user_) project(call_, user, projection_);
     projected_user_ = user;
     attend(call_, user, first, count, lanes, queries_, attention_);
 
@@ -111,7 +109,7 @@ class CandidateBlocks {
       layout.step_attention += lanes;
     }
     float* output = job.output + (user * call_.candidates + first) * hidden;
-    transpose(state_, kBlock, hidden, count, output, hidden);
+    from_lanes(state_, kBlock, count, [=](int64_t n) { return Row{output + n * hidden, hidden}; });
   }
 
  private:

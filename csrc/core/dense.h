@@ -1,0 +1,47 @@
+// One layer of an MLP: activation(input W' + offset).
+//
+// input [U, N, I] and offset [U or 1, 1, M] give [U, N, M]. The offset is the bias, plus whatever
+// a user gives to all their candidates. ctr_infer/ops/dense.py is the reference. A wrong shape
+// throws std::invalid_argument.
+#pragma once
+
+#include "core/matrix.h"
+
+namespace ctr {
+
+// After the weight [M, I], each takes these, all [M]:
+enum class Activation {
+  kRelu,   // nothing
+  kPrelu,  // slope
+  kDice,   // slope, scale and shift: x (slope + (1 - slope) sigmoid(scale x + shift))
+};
+
+size_t weight_count(Activation activation);
+
+struct PackedDense {
+  Activation activation;
+  int64_t outputs;
+  PackedMatrix weight;
+  const float* slope;
+  const float* scale;  // with the shift, multiplied by kSigmoidScale
+  const float* shift;
+  const float* input_scale;  // in fixed point, [padded(I)]: what each input's weights gave up
+};
+
+// The result lives in the host's memory, and keeps no pointer to `weights`.
+PackedDense pack(Activation activation, Precision precision, const Floats* weights, Host& host);
+
+struct Dense {
+  PackedDense weights;
+  int64_t users, candidates;
+  const float* input;
+  const float* offset;
+  int64_t offset_row;  // from one user's offset to the next: M, or 0
+  int64_t output_shape[3];
+};
+
+Dense describe(const PackedDense& weights, Floats input, Floats offset);
+
+void forward(const Dense& call, float* output, Host& host);
+
+}  // namespace ctr

@@ -1,0 +1,193 @@
+#include <bit>
+#include <cmath>
+
+#include "core/checks.h"
+#include "core/workers.h"
+
+namespace ctr {
+namespace {
+
+// One user's wanted ids in a hash table, so that a history is read once however many they are.
+class Tally {
+ public:
+  Tally(const Counts& call, void* memory)
+      : slots_(slots_for(call)),
+        width_(call.output_shape[2]),
+        size_(call.size),
+        ids_(static_cast<int64_t*>(memory)),
+        sums_(reinterpret_cast<float*>(ids_ + slots_)) {}
+
+  static size_t bytes(const Counts& call) {
+    return slots_for(call) * (sizeof(int64_t) + call.output_shape[2] * sizeof(float));
+  }
+
+  void start(const int64_t* wanted, int64_t count) const {
+    std::fill_n(ids_, slots_, kEmpty);
+    for (const int64_t* id = wanted; id < wanted + count; ++id) {
+      if (*id < kFirstId || *id >= size_) continue;
+      const uint64_t slot = slot_of(*id);
+      ids_[slot] = *id;
+      std::fill_n(sums_ + slot * width_, width_, 0.0f);
+    }
+  }
+
+  // Null for an id that is not wanted.
+  float* sums_of(int64_t id) const {
+    const uint64_t slot = slot_of(id);
+    return ids_[slot] == kEmpty ? nullptr : sums_ + slot * width_;
+  }
+
+ private:
+  static constexpr int64_t kEmpty = 0;
+
+  // Mostly empty, so that most ids of a history are turned away by one well-predicted branch.
+  static uint64_t slots_for(const Counts& call) {
+    return std::bit_ceil<uint64_t>(larger(64, 4 * call.candidates * call.wanted_members));
+  }
+
+  uint64_t slot_of(int64_t id) const {
+    uint64_t slot = static_cast<uint64_t>(id) * 0x9e3779b97f4a7c15 >> 32 & (slots_ - 1);
+    while (ids_[slot] != kEmpty && ids_[slot] != id) slot = (slot + 1) & (slots_ - 1);
+    return slot;
+  }
+
+  const uint64_t slots_;
+  const int64_t width_, size_;
+  int64_t* const ids_;
+  float* const sums_;
+};
+
+// [T, K], by age.
+const float* decays_of(const Counts& call, Host& host) {
+  const int64_t width = call.output_shape[2];
+  float* decays = allocate<float>(host, call.steps * width);
+  for (int64_t k = 0; k < width; ++k) {
+    const double factor = std::exp(double{call.rates[k]});
+    double decay = 1;
+    for (int64_t age = 0; age < call.steps; ++age) {
+      decays[age * width + k] = static_cast<float>(decay);
+      decay = decay < 1e-30 ? 0 : decay * factor;  // well before it is denormal, and slow
+    }
+  }
+  return decays;
+}
+
+void count(const Counts& call, int64_t user, const float* decays, const Tally tally,
+           float* output) {
+  const int64_t width = call.output_shape[2], length = length_of(call, user);
+  const int64_t had_members = call.had_members, members = call.wanted_members;
+  const int64_t* wanted = call.wanted + user * call.candidates * members;
+  const int64_t* had = call.had + user * call.steps * had_members;
+  const auto add = [=](const float* from, float* to) {
+    for (int64_t k = 0; k < width; ++k) to[k] += from[k];
+  };
+  tally.start(wanted, call.candidates * members);
+  for (int64_t i = 0; i < length * had_members; ++i) {
+    if (float* sums = tally.sums_of(had[i]))
+      add(decays + (length - 1 - i / had_members) * width, sums);
+  }
+  output += user * call.candidates * width;
+  std::fill_n(output, call.candidates * width, 0.0f);
+  for (int64_t n = 0; n < call.candidates; ++n, output += width) {
+    for (int64_t member = 0; member < members; ++member) {
+      if (const float* sums = tally.sums_of(*wanted++)) add(sums, output);
+    }
+  }
+}
+
+// Calls work(first, last, workspace) on runs of [0, count) that are each worth a thread's waking.
+template <class Work>
+void in_runs(int64_t count, int64_t ids_each, size_t workspace_bytes, Host& host,
+             const Work& work) {
+  const int64_t run = ceil_div(8192, larger(ids_each, 1));
+  const Plan plan{ceil_div(count, run), static_cast<size_t>(padded(workspace_bytes, kAlignment))};
+  run_tasks(plan, host, [&](TaskQueue& queue, void* workspace) {
+    for (int64_t task = queue.next(); task >= 0; task = queue.next()) {
+      work(task * run, smaller((task + 1) * run, count), workspace);
+    }
+  });
+}
+
+}  // namespace
+
+Table table_of(Integers sizes, Floats values) {
+  expect_shape("sizes", sizes, {kAnySize});
+  expect_shape("table", values, {kAnySize, kAnySize});
+  int64_t rows_left = values.shape[0];
+  for (const int64_t* size = sizes.data; size < sizes.data + sizes.shape[0]; rows_left -= *size++) {
+    expect(*size > kUnknownId && *size <= rows_left, "sizes must be 2 or more, and fit the table");
+  }
+  return {sizes.shape[0], values.shape[1], sizes.data, values.data};
+}
+
+Lookup describe(const Table& table, Integers ids) {
+  expect_shape("ids", ids, {table.columns, kAnySize});
+  return {table, ids.shape[1], ids.data, {ids.shape[1], table.columns, table.width}};
+}
+
+void forward(const Lookup& call, float* output, Host& host) {
+  const Kernels& kernels = host.kernels();
+  in_runs(call.count, call.table.columns, 0, host,
+          [&](int64_t first, int64_t last, void*) { kernels.look_up(call, first, last, output); });
+}
+
+PoolByAge describe(const Table& table, Integers ids, Lengths lengths, Floats factors) {
+  expect_shape("ids", ids, {kAnySize, table.columns, kAnySize});
+  expect_shape("lengths", lengths, {ids.shape[0]});
+  expect_shape("factors", factors, {kAnySize, table.width});
+  return {
+      .table = table,
+      .users = ids.shape[0],
+      .steps = ids.shape[2],
+      .ages = factors.shape[0],
+      .ids = ids.data,
+      .lengths = lengths.data,
+      .factors = factors.data,
+      .output_shape = {ids.shape[0], table.width},
+  };
+}
+
+void forward(const PoolByAge& call, float* output, Host& host) {
+  const Kernels& kernels = host.kernels();
+  const size_t bytes = padded(call.table.width) * sizeof(float);
+  in_runs(call.users, call.table.columns * call.ages, bytes, host,
+          [&](int64_t first, int64_t last, void* workspace) {
+            for (int64_t user = first; user < last; ++user) {
+              kernels.pool_by_age(call, user, output, static_cast<float*>(workspace));
+            }
+          });
+}
+
+Counts describe(Integers had, Lengths lengths, Integers wanted, Integers size, Floats rates) {
+  expect_shape("had", had, {kAnySize, kAnySize, kAnySize});
+  const int64_t users = had.shape[0];
+  expect_shape("lengths", lengths, {users});
+  expect_shape("wanted", wanted, {users, kAnySize, kAnySize});
+  expect_shape("size", size, {1});
+  expect_shape("rates", rates, {kAnySize});
+  return {
+      .users = users,
+      .candidates = wanted.shape[1],
+      .steps = had.shape[1],
+      .had_members = had.shape[2],
+      .wanted_members = wanted.shape[2],
+      .size = size.data[0],
+      .had = had.data,
+      .lengths = lengths.data,
+      .wanted = wanted.data,
+      .rates = rates.data,
+      .output_shape = {users, wanted.shape[1], rates.shape[0]},
+  };
+}
+
+void forward(const Counts& call, float* output, Host& host) {
+  const float* decays = decays_of(call, host);
+  in_runs(call.users, call.steps + call.candidates, Tally::bytes(call), host,
+          [&](int64_t first, int64_t last, void* workspace) {
+            for (int64_t user = first; user < last; ++user) {
+              count(call, user, decays, Tally(call, workspace), output);
+            }
+          });
+}
+
+}  // namespace ctr
