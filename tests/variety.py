@@ -50,6 +50,7 @@ VARIANTS = {name: (name, {}) for name in SEQUENCE_MODELS + TABLE_MODELS} | {
         {"cell": "agru", "auxiliary": "inner", "hidden_size": 7, "activation": "prelu"},
     ),
     "dien-aigru": ("dien", {"cell": "aigru", "auxiliary": "none", "clock": True}),
+    "dien-search": ("dien", {"search": 4}),
     "dien-gru": ("dien", {"cell": "gru"}),
     "din-softmax": ("din", {"softmax": True}),
     "wide-deep-uncrossed": ("wide-deep", {"crosses": "none", "clock": True}),

@@ -1,7 +1,8 @@
 """Writes a bundle, which appears only once its graph has been verified."""
 
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -15,18 +16,24 @@ from ctr_infer.data import DataOptions
 from ctr_infer.errors import InputError
 from ctr_infer.export.graph import fused_operators, to_onnx
 from ctr_infer.export.options import ExportOptions
-from ctr_infer.export.passes.portable import make_portable
-from ctr_infer.export.passes.precision import TOLERANCES, fixed_point_cases, use_fixed_point
+from ctr_infer.export.passes.portable import inline_operators, make_portable
+from ctr_infer.export.passes.precision import (
+    TOLERANCES,
+    fixed_point_attempts,
+    fixed_point_cases,
+    use_fixed_point,
+)
 from ctr_infer.export.passes.raw_ids import with_raw_ids
 from ctr_infer.export.passes.tables import Tables, round_tables, with_tables
 from ctr_infer.export.retrieval.items import ItemTower, write_items
 from ctr_infer.export.triton import triton_writer
 from ctr_infer.export.verify.cases import synthetic_cases
-from ctr_infer.export.verify.compare import verify, with_scores
+from ctr_infer.export.verify.compare import VerificationError, verify, with_scores
 from ctr_infer.export.verify.effect import rounding_effect
 from ctr_infer.export.verify.raw_cases import raw_cases
 from ctr_infer.export.weights import save_graphs
 from ctr_infer.models import Model, RetrievalModel
+from ctr_infer.ops import lookup
 from ctr_infer.reporter import SILENT, Reporter
 from ctr_infer.runtime.bundle import ENCODED_MODEL, ITEM_MODEL, MODEL, TEST_VECTORS, Bundle
 from ctr_infer.schema import Task, input_names
@@ -98,8 +105,19 @@ def _keep(run: Run, out: str | Path) -> Path:
 
 
 def _write(run: Run, stage: Stage, how: ExportOptions, reporter: Reporter) -> None:
+    """int16 costs an MLP more accuracy than a recurrence, so it may end up in the latter alone."""
+    *attempts, last = fixed_point_attempts(run.model) if how.precision == "int16" else [()]
+    for in_int16 in attempts:
+        with suppress(VerificationError):
+            return _write_bundle(run, stage, how, reporter, in_int16)
+    return _write_bundle(run, stage, how, reporter, last)
+
+
+def _write_bundle(
+    run: Run, stage: Stage, how: ExportOptions, reporter: Reporter, in_int16: Collection[str]
+) -> None:
     reporter.begin("Exporting")
-    model, graphs = _write_graphs(run, stage.folder, how)
+    model, graphs = _write_graphs(run, stage.folder, how, in_int16)
     from_run = {key: run.manifest[key] for key in FROM_RUN}
     description: dict[str, Any] = {"ctr_infer": version("ctr-infer"), **from_run, **graphs}
     if model is not run.model:
@@ -121,18 +139,21 @@ def _write(run: Run, stage: Stage, how: ExportOptions, reporter: Reporter) -> No
 
 def _graph(model: Model, how: ExportOptions) -> tuple[ir.Model, Tables]:
     exported = to_onnx(model)
+    if how.embedding_precision != "fp32":  # their kernels read float32 tables
+        inline_operators(exported, [each.name for each in lookup.OPERATORS])
     tables = round_tables(exported.graph, model, how.embedding_precision)
     if how.portable:
         make_portable(exported)
     return exported, tables
 
 
-def _write_graphs(run: Run, folder: Path, how: ExportOptions) -> tuple[Model, dict[str, Any]]:
+def _write_graphs(
+    run: Run, folder: Path, how: ExportOptions, in_int16: Collection[str]
+) -> tuple[Model, dict[str, Any]]:
     """Returns the model that they must agree with, and what the manifest says of them."""
     model = run.model
     encoded, tables = _graph(model, how)
-    if how.precision == "int16":
-        use_fixed_point(encoded.graph)
+    fixed_point = use_fixed_point(encoded.graph, in_int16) if in_int16 else []
     graphs = {MODEL: encoded}
     if how.raw_ids:
         graphs = {MODEL: with_raw_ids(encoded, model.inputs, run.encoding), ENCODED_MODEL: encoded}
@@ -148,6 +169,7 @@ def _write_graphs(run: Run, folder: Path, how: ExportOptions) -> tuple[Model, di
         "outputs": model.outputs,
         "operators": fused_operators(graphs[MODEL]),
         "precision": how.precision,
+        "int16_operators": fixed_point,
         "embedding_precision": how.embedding_precision,
     }
     if how.raw_ids:

@@ -3,12 +3,16 @@
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from ctr_infer.layers.dropout import Dropout
 from ctr_infer.layers.inputs.groups import total
 from ctr_infer.layers.normalization import BatchNorm, Dice
+from ctr_infer.ops.dense import Activation, dense
+
+Term = tuple[Tensor, Tensor]  # a part, and its columns of a dense layer's weight
 
 
 class PReLU(nn.PReLU):
@@ -43,6 +47,10 @@ class SplitLinear(nn.Linear):
             nn.init.kaiming_uniform_(self.weight[:, start:stop], a=5**0.5)
 
     def forward(self, parts: Sequence[Tensor]) -> Tensor:  # type: ignore[override]
+        return _affine(*self.terms(parts))
+
+    def terms(self, parts: Sequence[Tensor]) -> tuple[list[Term], Tensor]:
+        """Each part with its weight, and the bias."""
         flat = [part.flatten(2) if part.dim() > 3 else part for part in parts]
         weights = [self.weight[:, start:stop] for start, stop in self.spans]
         bias: Tensor = self.bias
@@ -52,14 +60,40 @@ class SplitLinear(nn.Linear):
             else:
                 scale, shift = norm.running()  # type: ignore[operator]
                 weights[i], bias = weights[i] * scale, functional.linear(shift, weights[i], bias)
-        biases = [bias, *[None] * len(flat[1:])]
-        return total(functional.linear(*each) for each in zip(flat, weights, biases, strict=True))
+        return list(zip(flat, weights, strict=True)), bias
+
+
+def _affine(terms: Sequence[Term], bias: Tensor) -> Tensor:
+    return total(functional.linear(*term, None if i else bias) for i, term in enumerate(terms))
+
+
+def _fused_layer(terms: Sequence[Term], bias: Tensor, activation: nn.Module) -> Tensor:
+    """`activation(_affine(terms, bias))` as one node, with the user's share in its offset."""
+    if terms[0][0].dim() == 2:
+        with_axis = [(part.unsqueeze(1), weight) for part, weight in terms]
+        return _fused_layer(with_axis, bias, activation).squeeze(1)
+    # The number of candidates is symbolic, and so no `int`.
+    shared = [term for term in terms if isinstance(n := term[0].shape[1], int) and n == 1]
+    own = [term for term in terms if not any(term is each for each in shared)] or [shared.pop()]
+    x, weight = (torch.cat(each, each[0].dim() - 1) for each in zip(*own, strict=True))
+    offset = _affine(shared, bias) if shared else bias.view(1, 1, -1)
+    name, vectors = _as_operator(activation, len(bias))
+    return dense(x, offset, [weight, *vectors], name)
+
+
+def _as_operator(activation: nn.Module, width: int) -> tuple[Activation, list[Tensor]]:
+    if isinstance(activation, Dice):
+        return "dice", [activation.alpha, *activation.norm.running()]
+    if isinstance(activation, nn.LeakyReLU):
+        return "prelu", [torch.full((width,), activation.negative_slope)]
+    return ("prelu", [activation.weight]) if isinstance(activation, PReLU) else ("relu", [])
 
 
 class MLP(nn.Module):
     """From parts with `parts` values each, through `widths`, to `[U, N, widths[-1]]`.
 
-    `normalized` is the first layer's, and `bias` the last's.
+    `normalized` is the first layer's, and `bias` the last's. In a graph, each hidden layer is one
+    node, unless its activation is the sigmoid.
     """
 
     def __init__(
@@ -75,11 +109,21 @@ class MLP(nn.Module):
         super().__init__()
         self.layers = nn.Sequential(SplitLinear(parts, widths[0], normalized=normalized))
         for number, (inputs, outputs) in enumerate(pairwise(widths), 2):
-            dense = nn.Linear(inputs, outputs, bias or number < len(widths))
-            self.layers.extend([ACTIVATIONS[activation](inputs), Dropout(dropout), dense])
+            linear = nn.Linear(inputs, outputs, bias or number < len(widths))
+            self.layers.extend([ACTIVATIONS[activation](inputs), Dropout(dropout), linear])
 
     def forward(self, parts: Sequence[Tensor]) -> Tensor:
-        return self.layers(parts)
+        first, *rest = self.layers
+        activations, linears = rest[::3], rest[2::3]
+        has_sigmoid = any(isinstance(each, nn.Sigmoid) for each in activations)
+        if has_sigmoid or not torch.onnx.is_in_onnx_export():
+            return self.layers(parts)
+        assert isinstance(first, SplitLinear)
+        terms, bias = first.terms(parts)
+        for activation, linear in zip(activations, linears, strict=True):
+            assert isinstance(linear, nn.Linear)
+            terms, bias = [(_fused_layer(terms, bias, activation), linear.weight)], linear.bias
+        return _affine(terms, bias)
 
 
 class Head(MLP):

@@ -68,7 +68,7 @@ def recurrence(
     """
     if torch.onnx.is_in_onnx_export():
         tensors = [sequence, lengths, *([] if attend is None else [attend]), *weights]
-        shape = _output_shape(sequence, attend, weights)
+        shape = output_shape(sequence, attend, weights)
         return onnx_node(OPERATORS[cell, attention], tensors, shape, hidden_size=shape[2])
     run = torch.ops.ctr_infer.recurrence if can_fuse(weights[0]) else recurrence_reference
     return run(sequence, lengths, attend, list(weights), cell, attention)
@@ -96,13 +96,14 @@ def recurrence_reference(
     state = sequence.new_zeros(users, focus.shape[1], w.recurrent.shape[1])
     states = [state]
     for x, a, running in zip(projected.unbind(1), focus.unbind(2), mask.unbind(2), strict=True):
-        stepped = _step(cell, w, x.unsqueeze(1), a.unsqueeze(2), state)
+        stepped = step(cell, w, x.unsqueeze(1), a.unsqueeze(2), state)
         state = stepped.where(running.unsqueeze(2), state)
         states.append(state)
     return without_padding(torch.cat(states, 1)[:, 1:], lengths) if attend is None else state
 
 
-def _step(cell: Cell, w: CellWeights, x: Tensor, a: Tensor, h: Tensor) -> Tensor:
+def step(cell: Cell, w: CellWeights, x: Tensor, a: Tensor, h: Tensor) -> Tensor:
+    """The state after `h`, given the projected input `x` and the attention `a`."""
     if cell == "aigru":
         x = a * x + w.input_bias
     parts = [x.shape[-1] - h.shape[-1], h.shape[-1]]  # the gates, and the proposal
@@ -120,48 +121,50 @@ def _step(cell: Cell, w: CellWeights, x: Tensor, a: Tensor, h: Tensor) -> Tensor
     return h.lerp(proposal, a if cell == "agru" else a * gates[1])
 
 
-def _output_shape(sequence: Tensor, attend: Tensor | None, weights: Sequence[Tensor]) -> list[int]:
+def output_shape(sequence: Tensor, attend: Tensor | None, weights: Sequence[Tensor]) -> list[int]:
     rows = sequence if attend is None else attend
     return [sequence.shape[0], rows.shape[1], weights[1].shape[1]]
 
 
-_ARGUMENTS = (
-    "Tensor sequence, Tensor lengths, Tensor? attend, Tensor[] weights, str cell, str attention"
-)
-define_kernel(
-    "recurrence",
-    f"({_ARGUMENTS}) -> Tensor",
-    lambda sequence, lengths, attend, weights, *_: sequence.new_empty(
-        _output_shape(sequence, attend, weights)
-    ),
-)
-define_kernel(
-    "recurrence_backward",
-    f"(Tensor grad, {_ARGUMENTS}) -> Tensor[]",
-    lambda grad, sequence, lengths, attend, weights, *_: [
-        each.new_empty(each.shape) for each in (sequence, *weights, attend) if each is not None
-    ],
-)
+def define_with_backward(name: str, more: str = "") -> None:
+    """Declares a kernel with `recurrence`'s arguments and then `more`, and its gradients."""
+    arguments = (
+        "Tensor sequence, Tensor lengths, Tensor? attend, Tensor[] weights, str cell, "
+        f"str attention{more}"
+    )
+    define_kernel(
+        name,
+        f"({arguments}) -> Tensor",
+        lambda sequence, lengths, attend, weights, *_: sequence.new_empty(
+            output_shape(sequence, attend, weights)
+        ),
+    )
+    define_kernel(
+        f"{name}_backward",
+        f"(Tensor grad, {arguments}) -> Tensor[]",
+        lambda grad, sequence, lengths, attend, weights, *_: [
+            each.new_empty(each.shape) for each in (sequence, *weights, attend) if each is not None
+        ],
+    )
+
+    def save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        sequence, lengths, attend, weights, *ctx.form = inputs
+        ctx.save_for_backward(sequence, lengths, attend, *weights)
+
+    @torch.autograd.function.once_differentiable
+    def gradients(ctx: Any, grad: Tensor) -> tuple[Tensor, ...]:
+        sequence, lengths, attend, *weights = ctx.saved_tensors
+        kernel = getattr(torch.ops.ctr_infer, f"{name}_backward")
+        return tuple(kernel(grad, sequence, lengths, attend, weights, *ctx.form))
+
+    def backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
+        d_sequence, *rest = gradients(ctx, grad)
+        return d_sequence, None, rest[4] if rest[4:] else None, rest[:4], *[None] * len(ctx.form)
+
+    torch.library.register_autograd(f"ctr_infer::{name}", backward, setup_context=save)
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    sequence, lengths, attend, weights, *ctx.form = inputs
-    ctx.save_for_backward(sequence, lengths, attend, *weights)
-
-
-@torch.autograd.function.once_differentiable
-def _gradients(ctx: Any, grad: Tensor) -> tuple[Tensor, ...]:
-    sequence, lengths, attend, *weights = ctx.saved_tensors
-    backward = torch.ops.ctr_infer.recurrence_backward
-    return tuple(backward(grad, sequence, lengths, attend, weights, *ctx.form))
-
-
-def _backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
-    d_sequence, *rest = _gradients(ctx, grad)
-    return d_sequence, None, rest[4] if rest[4:] else None, rest[:4], None, None
-
-
-torch.library.register_autograd("ctr_infer::recurrence", _backward, setup_context=_save)
+define_with_backward("recurrence")
 
 
 def _operator(cell: Cell, attention: Attention) -> Operator:
@@ -174,13 +177,11 @@ def _operator(cell: Cell, attention: Attention) -> Operator:
     else:
         name, output = f"{attention}-{cell}".title().replace("-", ""), "U N H"
         data["attend"] = "U N I" if attention == "dot" else "U N T"
-        evolution = partial(bodies.evolution, cell, attention, "rc" if cell == "agru" else "ruc")
+        evolution = partial(bodies.evolution, cell, attention)
         body, stock_body = evolution(stock=False), evolution(stock=True)
     weights = {"W": f"{units} I", "R": f"{units} H", "Wb": units, "Rb": units}
-    sizes, int16 = (
-        {"hidden_size": "H"},
-        attention != "none",
-    )  # a GRU has no candidates to fill lanes
+    sizes = {"hidden_size": "H"}
+    int16 = attention != "none"  # a GRU runs once for all of a user's candidates
     return Operator(name, data, weights, output, reference, body, stock_body, sizes, int16)
 
 

@@ -23,21 +23,10 @@ def gru(*, stock: bool) -> str:
         result = {"Identity (by_user)" if stock else "Where (mask_rows, by_user, zero)"}"""
 
 
-def evolution(cell: str, attention: str, gates: str, *, stock: bool) -> str:
-    """Attention and input projections for all steps at once, then a `Scan`.
-
-    `stock` gives a faster form for `N = 1` alone, where the state is a matrix and `Gemm` applies.
-    """
-    joint = not stock and cell in ("agru", "augru")
-    inputs = ["j", "c"] if joint else list(gates)
-    scanned = [f"x_{g}" for g in inputs] + ["a"] + ["m"] * (cell in ("aigru", "augru-authors"))
+def evolution(cell: str, attention: str, *, stock: bool) -> str:
+    """Attention for all steps at once, then the scan. `stock` is faster, for `N = 1` alone."""
     per_step = "Identity ({})" if stock else "Unsqueeze ({}, axis2)"
-    # Without these ranks, OpenVINO returns an empty state.
-    kind = "float[?, ?]" if stock else "float[?, ?, ?]"
-    arguments = ", ".join(f"{kind} {each}" for each in ["h", *scanned])
-    return f"""{MASKS}
-        clean = {"Identity (sequence)" if stock else "Where (mask_rows, sequence, zero)"}
-        {_attention(attention)} {_gate_weights(cell, gates)}
+    return f"""{MASKS} {scores(attention, stock=stock)} {softmax("scores")}
         shares_by_step = Transpose <perm = [2, 0, 1]> (attention)
         a_all = {"Identity (shares_by_step)" if stock else "Unsqueeze (shares_by_step, axis3)"}
         running = Cast <to = 1> (mask_rows)
@@ -45,16 +34,52 @@ def evolution(cell: str, attention: str, gates: str, *, stock: bool) -> str:
         m_all = {per_step.format("running_by_step")}
         sequence_by_step = Transpose <perm = [1, 0, 2]> (clean)
         by_step = {per_step.format("sequence_by_step")}
-        {"".join(_projection(cell, g) for g in inputs)}
         leading = Shape <end = {1 if stock else 2}> (attend)
+        {scan(cell, rows=stock)}
+        result = {"Unsqueeze (final, axis1)" if stock else "Identity (final)"}"""
+
+
+def scores(attention: str, *, stock: bool) -> str:
+    """`scores` `[U, N, T]`, and the sequence as `clean`, with finite padding."""
+    dot = """
+        keys = Transpose <perm = [0, 2, 1]> (clean)
+        scores = MatMul (attend, keys)"""
+    return f"""
+        clean = {"Identity (sequence)" if stock else "Where (mask_rows, sequence, zero)"}
+        {dot if attention == "dot" else "scores = Identity (attend)"}"""
+
+
+def softmax(name: str) -> str:
+    """Of `name` over real steps, as `attention`."""
+    return f"""
+        lowest = Constant <value_float = -3.0e38> ()
+        masked = Where (mask_columns, {name}, lowest)
+        shares = Softmax (masked)
+        kept = Cast <to = 1> (mask_columns)
+        attention = Mul (shares, kept)"""
+
+
+def scan(cell: str, *, rows: bool) -> str:
+    """The `final` state, of shape `leading` and `H`, after every step of the inputs `by_step`.
+
+    It also reads the attention `a_all` and, for cells that need it, the mask `m_all`. With `rows`,
+    each state has an input of its own: they are then matrices, to which `Gemm` applies.
+    """
+    gates = "rc" if cell == "agru" else "ruc"
+    joint = not rows and cell in ("agru", "augru")
+    inputs = ["j", "c"] if joint else list(gates)
+    scanned = [f"x_{g}" for g in inputs] + ["a"] + ["m"] * (cell in ("aigru", "augru-authors"))
+    # Without these ranks, OpenVINO returns an empty state.
+    kind = "float[?, ?]" if rows else "float[?, ?, ?]"
+    arguments = ", ".join(f"{kind} {each}" for each in ["h", *scanned])
+    return f"""{_gate_weights(cell, gates)} {"".join(_projection(cell, g) for g in inputs)}
         H = Shape <start = 1> (R)
         state_shape = Concat <axis = 0> (leading, H)
         start = Expand (zero, state_shape)
         final = Scan (start, {", ".join(f"{each}_all" for each in scanned)})
             <num_scan_inputs = {len(scanned)}, body = step ({arguments}) => ({kind} h_next) {{
-                {_step(cell, gates, stock=stock, joint=joint)}
-            }}>
-        result = {"Unsqueeze (final, axis1)" if stock else "Identity (final)"}"""
+                {_step(cell, gates, rows=rows, joint=joint)}
+            }}>"""
 
 
 def _split_rows(name: str, parts: str) -> str:
@@ -69,19 +94,6 @@ def _split_rows(name: str, parts: str) -> str:
         {name}_edge{i + 1} = Add ({name}_edge{i}, {name}_size)
         {name}_{part} = Slice ({name}, {name}_edge{i}, {name}_edge{i + 1})"""
     return nodes
-
-
-def _attention(attention: str) -> str:
-    dot = """
-        keys = Transpose <perm = [0, 2, 1]> (clean)
-        scores = MatMul (attend, keys)"""
-    return f"""
-        {dot if attention == "dot" else "scores = Identity (attend)"}
-        lowest = Constant <value_float = -3.0e38> ()
-        masked = Where (mask_columns, scores, lowest)
-        shares = Softmax (masked)
-        kept = Cast <to = 1> (mask_columns)
-        attention = Mul (shares, kept)"""
 
 
 def _gate_weights(cell: str, gates: str) -> str:
@@ -104,9 +116,9 @@ def _projection(cell: str, g: str) -> str:
     return f"\nx_{g}_raw = MatMul (by_step, Wt_{g})  x_{g}_all = Add (x_{g}_raw, b_{g})"
 
 
-def _step(cell: str, gates: str, *, stock: bool, joint: bool) -> str:
+def _step(cell: str, gates: str, *, rows: bool, joint: bool) -> str:
     def affine(name: str, state: str, g: str, term: str) -> str:
-        if stock:
+        if rows:
             return f"{name} = Gemm ({state}, Rt_{g}, {term})"
         return f"{name}_raw = MatMul ({state}, Rt_{g})  {name} = Add ({name}_raw, {term})"
 

@@ -26,7 +26,8 @@ def _added_settings_1(manifest: Manifest) -> dict[str, Any]:
     """Each family is known by a setting that only it has. A model of one's own gains none."""
     settings = manifest["settings"].keys()
     if {"activation", "user_id", "clock", "dropout"} <= settings:
-        return {"counts": False, "retrieval_dim": 0}
+        search = {"search": 0} if manifest["model"] == "dien" else {}
+        return {"counts": False, "retrieval_dim": 0, **search}
     is_table = {"numbers", "history", "user_id", "clock"} <= settings
     return {"counts": False} if is_table or {"side_fields", "residual"} <= settings else {}
 
@@ -40,11 +41,14 @@ def _run_1(manifest: Manifest) -> Manifest:
 
     identity = {stable(phrase): value for phrase, value in manifest["identity"].items()}
     identity |= {"options.ignore": [], "options.known_before": []}
+    identity |= {"settings.search": 0} if manifest["model"] == "dien" else {}
     return _model_1(manifest) | {"identity": identity}
 
 
 def _bundle_1(manifest: Manifest) -> Manifest:
-    return _model_1(manifest) | {"outputs": [manifest["output"]]}
+    attending = [name for name in manifest["operators"] if name.startswith(("Dot", "Scores"))]
+    in_int16 = attending if manifest["precision"] == "int16" else []
+    return _model_1(manifest) | {"outputs": [manifest["output"]], "int16_operators": in_int16}
 
 
 def upgrade_trained_rows(fields: dict[str, Any]) -> dict[str, Any]:

@@ -27,6 +27,7 @@ CHOICES = [
     "dien cell=agru auxiliary=inner hidden_size=7 activation=prelu",
     "dien cell=aigru auxiliary=none clock=true",
     "dien cell=gru",
+    "dien search=4",
     "pnn product=outer numbers=quantile history=false user_id=false",
     "pnn product=both numbers=bins history=false clock=true",
     "dcn cross=matrix history=false",

@@ -18,13 +18,17 @@ from ctr_infer.ops.operator import OPSET
 from ctr_infer.ops.registry import OPERATORS
 from ctr_infer.runtime.session import open_session
 
-SIZES = {"I": 5, "D": 5, "H": 7, "K": 6, "L": 4}
+SIZES = {"I": 5, "D": 5, "H": 7, "K": 6, "L": 4, "M": 21, "1": 1}
+SIZES |= {"A": 2, "B": 3, "C": 3, "R": 18, "S": 4}
+IDS = ("ids", "had", "wanted")
+FIXED = {"sizes": [9, 2, 7], "size": [7], "rates": np.float32([0, -0.01, -0.1, -0.5, -1, -9])}
 
 
 class Operator:
     def __init__(self, name):
         self.name, self.entry, self.rng = name, OPERATORS[name], np.random.default_rng(0)
         self.weights = {key: self.random(shape) / 2 for key, shape in self.entry.weights.items()}
+        self.weights |= {key: np.array(FIXED[key]) for key in FIXED if key in self.weights}
 
     def random(self, shape, **sizes):
         shape = [int(axis[:-1] or 1) * (SIZES | sizes)[axis[-1]] for axis in shape.split()]
@@ -35,7 +39,9 @@ class Operator:
         inputs = {}
         for name, shape in self.entry.data.items():
             array = self.random(shape, U=users, N=candidates, T=steps)
-            if "T" in shape:
+            if name in IDS:  # also below 0, and beyond each column
+                array = (4 * array + 4).astype(np.int64)
+            elif "T" in shape:
                 by_step = np.moveaxis(array, shape.split().index("T"), 1)
                 by_step[np.arange(steps) >= lengths[:, None]] = padding
             inputs[name] = lengths if name == "lengths" else array
@@ -43,9 +49,9 @@ class Operator:
 
     def expected(self, inputs):
         weights = [torch.from_numpy(each) for each in self.weights.values()]
-        return self.entry.reference(
-            *map(torch.from_numpy, inputs.values()), weights=weights
-        ).numpy()
+        search = {"search": SIZES["K"]} if "search" in self.entry.attributes else {}
+        data = map(torch.from_numpy, inputs.values())
+        return self.entry.reference(*data, weights=weights, **search).numpy()
 
     def model(self, stock=False, constant=True):
         data = self.inputs(1, 1, 1)
@@ -100,8 +106,10 @@ def test_the_stock_form_agrees_on_rows(name):
 
 def test_only_the_chosen_operators_are_inlined(dien):
     model = ir.load(dien.model_path)
+    kept = [node.op_type for node in model.graph if node.domain and node.op_type != "Gru"]
+    assert "DotAugru" in kept
     inline_operators(model, ["Gru"])
-    assert [node.op_type for node in model.graph if node.domain] == ["DotAugru"]
+    assert [node.op_type for node in model.graph if node.domain] == kept
     session = open_session(ir.to_proto(model).SerializeToString(), threads=1, fused=True)
     inputs = dien.test_vectors()["ragged"]
     expected = inputs.pop("score")

@@ -29,6 +29,24 @@ def test_int16_moves_scores_a_little_and_records_how_much(run_of, bundle_of, tmp
     assert errors["unfused"] < errors["fused"] < bundle.manifest["tolerance"] == 1e-4
 
 
+def test_int16_applies_to_the_mlp_of_a_table_model(run_of, tmp_path):
+    manifest = export_run(run_of("deepfm"), tmp_path / "fast", precision="int16").manifest
+    assert manifest["int16_operators"] == ["DenseRelu"]
+    assert manifest["export_error"]["unfused"] < manifest["export_error"]["fused"] < 1e-4
+
+
+def test_a_head_that_int16_cannot_hold_stays_in_fp32(run_of, tmp_path):
+    # Unit 0 is a large constant, which the next bias takes away again. It uses up the range of
+    # that layer's inputs.
+    run = copy.deepcopy(run_of("dien"))
+    first, dice, _, second, *_ = run.model.head.layers
+    first.weight.data[0], first.bias.data[0], dice.alpha.data[0] = 0, 2.0**10, 1
+    second.weight.data[:, 0] = 2.0**-7
+    second.bias.data -= 2.0**3
+    manifest = export_run(run, tmp_path / "fast", precision="int16").manifest
+    assert manifest["int16_operators"] == ["DotAugru"]
+
+
 def test_int16_is_refused_for_weights_that_it_cannot_hold(run_of, tmp_path):
     # Unit 0 never leaves zero, so huge weights on it change nothing in fp32. In fixed point they
     # use up the range, and leave none for the weights that matter.
@@ -58,6 +76,6 @@ def test_a_refused_export_keeps_the_training(small_log, tmp_path):
     (tmp_path / "m-run").mkdir()
     options = {"options": TrainingOptions(epochs=1, threads=1), "precision": "int16"}
     with pytest.raises(InputError, match=r"this model has none.*--checkpoint .*m-run-1"):
-        train_and_export("base", tmp_path / "m", DataOptions(data=small_log), **options)
+        train_and_export("fm", tmp_path / "m", DataOptions(data=small_log), **options)
     assert sorted(each.name for each in tmp_path.iterdir()) == ["m-run", "m-run-1"]
-    assert load_run(tmp_path / "m-run-1").manifest["model"] == "base"
+    assert load_run(tmp_path / "m-run-1").manifest["model"] == "fm"

@@ -20,7 +20,7 @@ def guard_empty_axes(graph: ir.Graph) -> None:
     for each in graph.inputs:
         # A length above 0 would otherwise take in the added step.
         value = nodes("Min", each, size["T"]) if each.name == HISTORY_LENGTH else each
-        after = [added[axis] for axis in _varying(each)]
+        after = [added.get(str(axis), [0]) for axis in each.shape or ()]  # a vector's is fixed
         padded = nodes("Pad", value, nodes("Concat", [0] * len(after), *after, axis=0))
         for node, place in readers[each]:
             node.replace_input_with(place, padded)

@@ -5,8 +5,9 @@ import math
 import torch
 from torch import Tensor, nn
 
-from ctr_infer.layers.batch import Batch, stacked
+from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.table import or_unknown
+from ctr_infer.ops.counts import counts
 from ctr_infer.schema import (
     FIRST_ID,
     NO_TIME,
@@ -64,42 +65,38 @@ class Counts(nn.Module):
         self.popularity = Popularity(schema) if schema.has_trends else None
         self.width = len([*self.categories, *self.lists, *self.histories]) * len(HALF_LIVES) + 1
         self.width += Popularity.width * schema.has_trends
-        sizes = torch.tensor([each.size for each in self.categories])
-        self.register_buffer("sizes", sizes[:, None, None], persistent=False)
+        sizes = torch.tensor([[each.size] for each in self.categories + self.lists])
+        self.register_buffer("sizes", sizes, persistent=False)
         self.register_buffer("rates", -math.log(2) / torch.tensor(HALF_LIVES), persistent=False)
 
     def forward(self, batch: Batch) -> Tensor:
-        wanted, had = (stacked(x, self.categories).mT for x in (batch.candidate, batch.history))
-        steps = had.shape[2]
-        length = batch.history_length.clamp(0, steps).to(self.rates.dtype)[:, None, None]
-        ages = length - torch.arange(1, steps + 1, device=had.device)[:, None]  # [U, T, 1]
-        weights = (ages.clamp(min=0) * self.rates).exp().where(ages >= 0, 0)
-
-        counts = [_count(wanted, had, weights.unsqueeze(1), self.sizes).transpose(1, 2).flatten(2)]
-        for column in self.lists:
-            members, past = (
-                x[column.name][:, :, :MEMBERS] for x in (batch.candidate, batch.history)
-            )
-            each_weights = weights.unsqueeze(2).expand(-1, -1, past.shape[2], -1).flatten(1, 2)
-            each = _count(members.flatten(1), past.flatten(1), each_weights, column.size)
-            counts.append(each.unflatten(1, members.shape[1:]).sum(2))
+        parts = []
+        for column, size in zip(self.categories + self.lists, self.sizes, strict=True):
+            had, wanted = (_members(x[column.name]) for x in (batch.history, batch.candidate))
+            parts.append(counts(had, batch.history_length, wanted, [size, self.rates]))
+        items = batch.candidate[self.categories[0].name]
         for column in self.histories:
-            events = batch.user[column.name]  # [U, L], with padding anywhere
-            ones = (events != PADDING).to(self.rates.dtype).unsqueeze(2)
-            ages = ones.sum(1, keepdim=True) - ones.cumsum(1)
-            counts.append(_count(wanted[:, 0], events, (ages * self.rates).exp(), column.size))
-        counts.append(length.expand(-1, wanted.shape[2], -1))
-        features = (torch.cat(counts, 2) + 1).log() / 2
+            parts.append(_count_in_list(items, batch.user[column.name], self.rates, column.size))
+        length = batch.history_length.clamp(0, had.shape[1]).to(self.rates.dtype)
+        parts.append(length[:, None, None].expand(-1, wanted.shape[1], -1))
+        features = (torch.cat(parts, 2) + 1).log() / 2
         if self.popularity is None:
             return features
         popularity = batch.known.get("popularity")
         if popularity is None:
-            popularity = self.popularity(batch.candidate[self.categories[0].name])
+            popularity = self.popularity(items)
         return torch.cat([features, popularity.to(features.dtype)], 2)
 
 
-def _count(wanted: Tensor, had: Tensor, weights: Tensor, size: Tensor | int) -> Tensor:
-    """Ids `[..., N]` and `[..., T]` give `[..., N, K]`. Two unknown ids are not the same id."""
-    wanted = wanted.unsqueeze(-1)
-    counts = (wanted == had.unsqueeze(-2)).to(weights.dtype) @ weights
-    return counts.where((wanted >= FIRST_ID) & (wanted < size), 0)
+def _members(ids: Tensor) -> Tensor:
+    """A category `[U, *]` or a list `[U, *, L]`, as a short list."""
+    return ids.unsqueeze(2) if ids.dim() == 2 else ids[:, :, :MEMBERS]
+
+
+def _count_in_list(items: Tensor, events: Tensor, rates: Tensor, size: int) -> Tensor:
+    """`counts` of `items` `[U, N]` in a further history `[U, L]`, which has padding anywhere."""
+    ones = (events != PADDING).to(rates.dtype).unsqueeze(2)
+    ages = ones.sum(1, keepdim=True) - ones.cumsum(1)
+    items = items.unsqueeze(2)
+    sums = (items == events.unsqueeze(1)).to(rates.dtype) @ (ages * rates).exp()
+    return sums.where((items >= FIRST_ID) & (items < size), 0)

@@ -5,26 +5,31 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from ctr_infer.layers.batch import Columns, stacked
+from ctr_infer.layers.batch import Columns
 from ctr_infer.layers.table import Table, or_unknown, random_vectors
+from ctr_infer.ops.lookup import lookup, pool_by_age, table_rows
 from ctr_infer.schema import PADDING, Column
 
 
 class CategoryRows(nn.Module):
     """Columns `[...]` as rows `[..., C]` of the shared table, so that one lookup serves all."""
 
-    last: Tensor
-    offset: Tensor
+    sizes: Tensor
 
     def __init__(self, columns: Sequence[Column]) -> None:
         super().__init__()
         sizes = torch.tensor([column.size for column in columns])
         self.columns, self.count = columns, int(sizes.sum())
-        self.register_buffer("last", sizes - 1, persistent=False)
-        self.register_buffer("offset", sizes.cumsum(0) - sizes, persistent=False)
+        self.register_buffer("sizes", sizes, persistent=False)
 
     def forward(self, values: Columns) -> Tensor:
-        return or_unknown(stacked(values, self.columns), self.last) + self.offset
+        ids, shape = self.by_column(values)
+        return table_rows(ids, self.sizes).T.reshape(shape)
+
+    def by_column(self, values: Columns) -> tuple[Tensor, list[int]]:
+        """The ids as `[C, *]`, and the shape of their rows."""
+        ids = [values[column.name] for column in self.columns]
+        return torch.cat(ids).view(len(ids), ids[0].numel()), [*ids[0].shape, len(ids)]
 
 
 class CategoryEmbedding(Table):
@@ -35,7 +40,16 @@ class CategoryEmbedding(Table):
         self.rows = CategoryRows(columns)
 
     def forward(self, values: Columns) -> Tensor:
-        return self.lookup(self.rows(values))
+        width = self.table.shape[1]
+        if not torch.onnx.is_in_onnx_export() or width == 1:
+            return self.lookup(self.rows(values))
+        ids, shape = self.rows.by_column(values)
+        return lookup(ids, [self.rows.sizes, self.table]).view(*shape, width)
+
+    def pooled(self, history: Columns, lengths: Tensor, factors: Tensor) -> Tensor:
+        """`pool_by_age` of these columns, outside training."""
+        ids = torch.stack([history[column.name] for column in self.columns], 1)
+        return pool_by_age(ids, lengths, [self.rows.sizes, self.table, factors])
 
     def _gather(self, rows: Tensor) -> Tensor:
         if self.table.shape[1] == 1:  # onnxruntime copies single numbers far faster this way

@@ -18,7 +18,7 @@ class Steps:
     def __init__(self, history: Columns, lengths: Tensor) -> None:
         self.history = self.columns = history
         self.mask = real_steps(lengths, next(iter(history.values())).shape[1])  # [U, T]
-        self.lengths = self.mask.long().sum(1)
+        self.lengths = lengths.clamp(0, self.mask.shape[1])
 
     def ages(self) -> Tensor:
         """How many steps came after each, in the layout of `columns`."""

@@ -1,6 +1,8 @@
 """The small retrieval model inside a ranker of shortlists."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -8,12 +10,12 @@ from torch import Tensor, nn
 from ctr_infer.layers.batch import Batch, Columns
 from ctr_infer.layers.dropout import Dropout
 from ctr_infer.layers.embedding import FieldEmbedding
-from ctr_infer.layers.inputs.groups import sum_of_fields
+from ctr_infer.layers.inputs.groups import sum_of_fields, total
 from ctr_infer.layers.inputs.steps import steps_of
 from ctr_infer.layers.mlp import MLP
 from ctr_infer.models.retrieval.model import RetrievalModel
 from ctr_infer.models.settings import Settings
-from ctr_infer.schema import Role, Schema
+from ctr_infer.schema import Kind, Role, Schema
 
 STEPS = 50
 
@@ -34,12 +36,20 @@ class RecentItems(RetrievalModel):
         self.follow_trends(width)
 
     def forward(self, batch: Batch) -> Tensor:
-        steps = steps_of(batch.newest(STEPS), training=self.training)
         decline = torch.arange(1, STEPS + 1, device=self.by_age.device).rsqrt().unsqueeze(1)
-        weights = nn.functional.embedding(steps.ages(), self.by_age.exp() * decline)
-        events = self.item_vectors(steps.columns)
-        user = self.norm(steps.sum(self.dropout(events) * weights).squeeze(1))
+        user = self.norm(total(self._pools(batch, self.by_age.exp() * decline)))
         return self.finish(user + self.mix([user]))
+
+    def _pools(self, batch: Batch, factors: Tensor) -> Iterator[Tensor]:
+        """Terms of the sum, `[U, D]`. In a graph, one operator takes all the categories."""
+        layers: dict[str, Any] = dict(self.item.kinds.items())
+        if torch.onnx.is_in_onnx_export():
+            yield layers.pop(Kind.CATEGORY).pooled(batch.history, batch.history_length, factors)
+        if layers:
+            steps = steps_of(batch.newest(STEPS), training=self.training)
+            fields = (layer(steps.columns).flatten(-2) for layer in layers.values())
+            events = self.dropout(total(sum_of_fields(each, self.width) for each in fields))
+            yield steps.sum(events * nn.functional.embedding(steps.ages(), factors)).squeeze(1)
 
     def item_vectors(self, items: Columns) -> Tensor:
         return sum_of_fields(self.item(items), self.width)

@@ -33,6 +33,7 @@ class DIEN(SequenceModel):
         attention: Literal["bilinear", "mlp"] = setting(
             "bilinear", "the paper's, or its authors' code's"
         )
+        search: int = setting(0, "steps that each candidate evolves over; 0 for all", below=2**31)
         auxiliary: Literal["softmax", "inner", "net", "none"] = setting(
             "softmax", "the next-item loss"
         )
@@ -45,7 +46,12 @@ class DIEN(SequenceModel):
         hidden = settings.hidden_size or width
         self.extract = GRU(width, hidden)
         self.evolve = InterestEvolution(
-            hidden, hidden, width, cell=settings.cell, attention=settings.attention
+            hidden,
+            hidden,
+            width,
+            cell=settings.cell,
+            attention=settings.attention,
+            search=settings.search,
         )
         self.as_interest = (
             nn.Identity() if hidden == width else nn.Linear(width, hidden, bias=False)

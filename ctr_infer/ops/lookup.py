@@ -1,0 +1,108 @@
+"""Reads a table that holds the rows of several columns, one column after another.
+
+An id outside its column means "unknown". Only onnxruntime has kernels for these operators.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding, pad
+
+from ctr_infer.ops.backend import onnx_node
+from ctr_infer.ops.operator import Operator
+from ctr_infer.schema import UNKNOWN
+
+
+def table_rows(ids: Tensor, sizes: Tensor) -> Tensor:
+    """Where `ids` `[..., C, N]` are in the table of columns with `sizes` `[C]`.
+
+    Each column has a row of its own because onnxruntime is slow to broadcast along a short axis.
+    """
+    sizes = sizes.unsqueeze(1)
+    return ids.where((ids >= 0) & (ids < sizes), UNKNOWN) + (sizes.cumsum(0) - sizes)
+
+
+def lookup(ids: Tensor, weights: Sequence[Tensor]) -> Tensor:
+    """The vectors `[N, C, D]` of `ids` `[C, N]`. `weights` are the sizes and the table."""
+    sizes, table = weights
+    if torch.onnx.is_in_onnx_export():
+        return onnx_node(LOOKUP, [ids, *weights], [ids.shape[1], len(sizes), table.shape[1]])
+    return embedding(table_rows(ids, sizes).T, table)
+
+
+def pool_by_age(ids: Tensor, lengths: Tensor, weights: Sequence[Tensor]) -> Tensor:
+    """`[U, D]`: the vectors of each user's newest `S` steps, weighed by their age and summed.
+
+    `ids` are `[U, C, T]`. `weights` are the sizes, the table, and factors `[S, D]`, newest first.
+    """
+    sizes, table, factors = weights
+    if torch.onnx.is_in_onnx_export():
+        return onnx_node(POOL_BY_AGE, [ids, lengths, *weights], [ids.shape[0], table.shape[1]])
+    ages = torch.arange(len(factors), device=ids.device)
+    places = (lengths.clamp(0, ids.shape[2]).view(-1, 1, 1) - ages).clamp(min=0)  # 0 for none
+    newest = pad(ids, (1, 0)).gather(2, places.expand(-1, len(sizes), -1))
+    vectors = embedding(table_rows(newest, sizes), table).sum(1) * factors
+    return vectors.where(places.mT > 0, 0).sum(1)
+
+
+def _table_rows(ids: str) -> str:
+    return f"""
+        size = Unsqueeze (sizes, axis1)
+        first_axis = Constant <value_int = 0> ()
+        ends = CumSum (size, first_axis)
+        starts = Sub (ends, size)
+        not_below = GreaterOrEqual ({ids}, axis0)
+        not_above = Less ({ids}, size)
+        inside = And (not_below, not_above)
+        unknown = Constant <value_int = {UNKNOWN}> ()
+        known = Where (inside, {ids}, unknown)
+        rows = Add (known, starts)"""
+
+
+LOOKUP = Operator(
+    "Lookup",
+    data={"ids": "C N"},
+    weights={"sizes": "C", "table": "R D"},
+    output="N C D",
+    reference=lookup,
+    body=f"""{_table_rows("ids")}
+        by_place = Transpose (rows)
+        result = Gather (table, by_place)""",
+)
+
+POOL_BY_AGE = Operator(
+    "PoolByAge",
+    data={"ids": "U C T", "lengths": "U"},
+    weights={"sizes": "C", "table": "R D", "factors": "S D"},
+    output="U D",
+    reference=pool_by_age,
+    body=f"""
+        T = Shape <start = 2> (ids)
+        at_most = Min (lengths, T)
+        length = Max (at_most, axis0)
+        newest_step = Sub (length, axis1)
+        both_axes = Constant <value_ints = [1, 2]> ()
+        newest_steps = Unsqueeze (newest_step, both_axes)
+        S = Shape <end = 1> (factors)
+        age_count = Squeeze (S, axis0)
+        one = Constant <value_int = 1> ()
+        no_age = Constant <value_int = 0> ()
+        ages = Range (no_age, age_count, one)
+        steps = Sub (newest_steps, ages)
+        is_real = GreaterOrEqual (steps, axis0)
+        real = Cast <to = 1> (is_real)
+        places = Max (steps, axis0)
+        C = Shape (sizes)
+        each_column = Concat <axis = 0> (axis1, C, axis1)
+        column_places = Expand (places, each_column)
+        newest = GatherElements <axis = 2> (ids, column_places)
+        {_table_rows("newest")}
+        fields = Gather (table, rows)
+        vectors = ReduceSum <keepdims = 0> (fields, axis1)
+        weighed = Mul (vectors, factors)
+        pooled = MatMul (real, weighed)
+        result = Squeeze (pooled, axis1)""",
+)
+
+OPERATORS = (LOOKUP, POOL_BY_AGE)
