@@ -30,6 +30,7 @@ LABELS = {
     "unfused": "onnxruntime, our graph",
     "fused": "ctr-infer",
     "int16": "ctr-infer, int16",
+    "search": "ctr-infer, search=16",
 }
 Results = dict[str, Latency]
 
@@ -46,6 +47,9 @@ def measure(workload: Workload) -> Results:
     int16 = open_session(trained_bundle(name, "int16").model_path, threads=1, fused=True)
     timed["int16"] = latency.session_serving(int16, requests)
     latency.largest_difference(timed, 1e-4)
+    if workload.name != "wide":  # another model, so there are no scores to compare
+        searched = open_session(trained_bundle("dien-search").model_path, threads=1, fused=True)
+        timed["search"] = latency.session_serving(searched, requests)
     # These two are other networks of the same size, so there are no scores to compare.
     timed["rechub"] = contenders.torch_rechub(bundle.schema, workload.embedding_dim, requests)
     if workload.users * workload.candidates > 1:  # it fails on a batch of one row
@@ -55,7 +59,7 @@ def measure(workload: Workload) -> Results:
 
 def print_table(results: dict[str, Results]) -> None:
     def cell(each: Latency | None) -> str:
-        return f"{each.median_ms:.3g} ({each.p99_ms:.3g})".replace("e+03", "k") if each else "fails"
+        return f"{each.median_ms:.3g} ({each.p99_ms:.3g})".replace("e+03", "k") if each else ""
 
     def ratio(title: str, slow: list[str], fast: str) -> list[str]:
         ratios = (
@@ -80,7 +84,7 @@ def draw(request: Results) -> None:
     names = sorted(request, key=lambda name: request[name].median_ms)
     figure = Figure(figsize=(7.5, 3.2), dpi=130, layout="constrained")
     axes = figure.subplots()
-    colours = ["#1f6feb" if name in ("fused", "int16") else "#afb8c1" for name in names]
+    colours = ["#1f6feb" if name in ("fused", "int16", "search") else "#afb8c1" for name in names]
     bars = axes.barh(
         [LABELS[n] for n in names], [request[n].median_ms for n in names], color=colours
     )

@@ -1,7 +1,8 @@
 """The DIEN paper's ladder of models on amazon-beauty, beside torch-rechub, three seeds each.
 
 Finished runs are kept under build/benchmarks/quality, so an interrupted comparison carries on.
-Arguments, if any, name the rows to run.
+Arguments, if any, name the rows to run. `search` alone compares `search=16` with the full DIEN on
+four logs, and a number after it says with how many seeds.
 """
 
 import json
@@ -16,7 +17,7 @@ import numpy as np
 import torch
 
 from benchmarks import rechub
-from benchmarks.report import RESULTS, beauty_log, beauty_samples, print_markdown
+from benchmarks.report import RESULTS, beauty_log, beauty_samples, print_markdown, real_data
 from ctr_infer import DataOptions, TrainingOptions, train
 from ctr_infer.data import load_dataset
 
@@ -56,12 +57,31 @@ LADDER: dict[str, Callable[[int, Path], Result]] = {
 }
 
 
+def log(name: str, file: str, **options: str) -> Callable[[], DataOptions]:
+    return lambda: DataOptions(data=real_data() / name / file, **options)  # type: ignore[arg-type]
+
+
+LOGS = {
+    "amazon-beauty": beauty_log,
+    "online-retail": log(
+        "online-retail", "events.parquet", user="CustomerID", item="StockCode", time="InvoiceDate"
+    ),
+    "movielens-small": log("movielens-small", "ratings.csv"),
+    "kuairand": log("kuairand", "impressions.parquet", label="is_click"),
+}
+SEARCHES = {
+    f"{name}-search-{search}": partial(ours, "dien", {"search": str(search)}, data=data)
+    for name, data in LOGS.items()
+    for search in (0, 16)
+}
+
+
 def result(name: str, seed: int) -> Result:
     path = RESULTS / "quality" / f"{name}-{seed}.json"
     if not path.exists():
         start = time.process_time()
         with TemporaryDirectory() as scratch:
-            measured = LADDER[name](seed, Path(scratch))
+            measured = (LADDER | SEARCHES)[name](seed, Path(scratch))
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(measured | {"seconds": time.process_time() - start}))
     return json.loads(path.read_text())
@@ -80,7 +100,23 @@ def row(name: str) -> list[str]:
     ]
 
 
+def search_row(name: str, seeds: int) -> list[str]:
+    full, searched = (
+        np.mean([result(f"{name}-search-{search}", seed)["test"] for seed in range(seeds)])
+        for search in (0, 16)
+    )
+    return [name, f"{full:.4f}", f"{searched:.4f}", f"{searched - full:+.4f}"]
+
+
+def main(names: list[str]) -> None:
+    if names[:1] == ["search"]:
+        seeds = int(names[1]) if names[1:] else len(SEEDS)
+        header = ["Test AUC", "Full history", "`search=16`", "Difference"]
+        return print_markdown(header, (search_row(name, seeds) for name in LOGS))
+    header = ["Model", "Validation AUC", "Test AUC", "Longest run, CPU seconds"]
+    return print_markdown(header, map(row, names or LADDER))
+
+
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    header = ["Model", "Validation AUC", "Test AUC", "Longest run, CPU seconds"]
-    print_markdown(header, map(row, sys.argv[1:] or LADDER))
+    main(sys.argv[1:])

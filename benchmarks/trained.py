@@ -8,6 +8,7 @@ MODELS: dict[str, tuple[str, dict[str, object]]] = {
     "dien": ("dien", {}),
     "dien-wide": ("dien", {"embedding_dim": 54}),
     "dien-mlp": ("dien", {"attention": "mlp"}),
+    "dien-search": ("dien", {"search": 16}),
     "din": ("din", {}),
 }
 

@@ -105,16 +105,20 @@ def exported(module: nn.Module, example: Arrays) -> bytes:
 
 
 def contender(graph: bytes, requests: list[Arrays]) -> Contender:
-    session = open_session(graph, threads=1, fused=False)
+    session = open_session(graph, threads=1, fused=True)  # which peers' graphs do not use
     return lambda number: session.run(None, requests[number % REQUESTS])[0].ravel()
+
+
+def random_requests() -> list[Arrays]:
+    rng = np.random.default_rng(0)
+    return [random_inputs(SCHEMA.inputs(), 1, CANDIDATES, 0, rng) for _ in range(REQUESTS)]
 
 
 def contenders(name: str) -> dict[str, Contender]:
     torch.manual_seed(0)
-    ours, rng = MODELS[name](SCHEMA, MODELS[name].Settings()), np.random.default_rng(0)
+    ours, requests = MODELS[name](SCHEMA, MODELS[name].Settings()), random_requests()
     for parameter in ours.parameters():
         parameter.normal_(0, 0.05)
-    requests = [random_inputs(ours.inputs, 1, CANDIDATES, 0, rng) for _ in range(REQUESTS)]
 
     def peer(module: nn.Module, reshape: Callable[[Arrays], Arrays]) -> Contender:
         return contender(exported(module, reshape(requests[0])), list(map(reshape, requests)))
