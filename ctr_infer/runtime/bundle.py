@@ -13,6 +13,7 @@ MODEL = "model.onnx"
 ENCODED_MODEL = "encoded_model.onnx"  # takes indices, where MODEL takes raw ids
 EXTERNAL_DATA = ".data"  # after the name of a graph that is too large to hold its weights
 TEST_VECTORS = "test_vectors"
+FINGERPRINTS = "trained_on.json"  # by which ctr-eval knows the training rows again
 ITEM_MODEL = "item_model.onnx"
 ITEM_TEST_VECTORS = "item_test_vectors"
 

@@ -13,6 +13,7 @@ from ctr_infer.runtime.index import ITEM_ROWS, open_index
 from ctr_infer.runtime.request import Values, is_list
 from ctr_infer.runtime.served import Served
 from ctr_infer.schema import FIRST_ID, Task
+from ctr_infer.storage.arrays import Arrays
 from ctr_infer.storage.held import HeldFolder
 
 Filter = Iterable[Any] | None  # items' ids
@@ -68,6 +69,15 @@ class Retriever(Served):
         """The ids of `top_many`. If seen items are kept, up to `own` of them follow."""
         return self._ids([positions for positions, _ in self._search(requests, own, **options)])
 
+    def encoded_shortlists(
+        self, inputs: Arrays, pasts: Sequence[np.ndarray], k: int, *, keep_seen: bool
+    ) -> list[np.ndarray]:
+        """As `shortlists`, for the graph's inputs. Items are given as rows of the catalogue."""
+        known = (self._positions[past[past < len(self._positions)]] for past in pasts)
+        seen = [each[each != NOT_OFFERED] for each in known]
+        found = self._nearest(self.score_encoded(inputs), seen, k, k, keep_seen, None, _NONE)
+        return [self._rows[positions] for positions, _ in found]
+
     def _search(
         self,
         requests: Sequence[Values],
@@ -89,7 +99,19 @@ class Retriever(Served):
         histories = [self._history(each) for each in requests]
         vectors = self._vectors(requests, histories)
         seen = self._seen(histories) if own or not keep_seen else []
-        banned: Iterable[np.ndarray] = [excluded] * len(requests) if keep_seen else seen
+        return self._nearest(vectors, seen, k, own, keep_seen, among, excluded)
+
+    def _nearest(
+        self,
+        vectors: np.ndarray,
+        seen: list[np.ndarray],
+        k: int,
+        own: int,
+        keep_seen: bool,
+        among: np.ndarray | None,
+        excluded: np.ndarray,
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        banned: Iterable[np.ndarray] = [excluded] * len(vectors) if keep_seen else seen
         if len(excluded) and not keep_seen:
             banned = (np.append(each, excluded) for each in seen)  # in turn, as it may be long
         found = list(self._index.search_many(vectors, int(k), banned, among))

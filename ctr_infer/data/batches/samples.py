@@ -1,7 +1,7 @@
 """Rows of a store, each with its history as a slice of one array of events."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Self
 
@@ -71,6 +71,10 @@ class Samples:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def only(self, chosen: np.ndarray) -> Self:
+        rows, start, stop = self.rows[chosen], self.start[chosen], self.stop[chosen]
+        return replace(self, rows=rows, start=start, stop=stop)
 
     def times(self, chosen: slice) -> np.ndarray:
         """In a data set with a clock."""

@@ -12,7 +12,7 @@ from ctr_infer.errors import InputError
 from ctr_infer.schema import Layout, Role, Schema
 from ctr_infer.storage.upgrades import upgrade_trained_rows
 
-SAMPLE = 2048
+SAMPLE = 8192
 FEWEST, MARGIN = 10, 0.1  # rows and a share that are seen again, beyond what chance explains
 
 
@@ -29,16 +29,17 @@ class TrainedRows:
     @classmethod
     def of(cls, rows: Relation, schema: Schema, is_clock: bool, earlier: Self | None) -> Self:
         training, cells = f"part = {Part.TRAIN:d}", _cells(rows, schema)
-        count, until = rows.one(
-            "count(*), max(t)::DOUBLE" if is_clock else "count(*), NULL", training
-        )
+        newest = "max(t)::DOUBLE" if is_clock else "NULL"
+        count, until, salt = rows.one(f"count(*), {newest}, sum({_duckdb(cells)})", training)
         if earlier and earlier.until is not None and until is not None:
             until = max(until, earlier.until)
         # DuckDB's own hash is fast enough for every row, but may change, so it only picks some.
+        # The salt is kept nowhere, so that which rows it picked is a secret of the whole data.
+        picker = _duckdb([*cells, f"'{salt}'"])
         bound = min(2**64 * SAMPLE // max(count, 1), 2**64 - 1)
         counts = rows.db.execute(f"""
             SELECT {_md5(cells)} AS h, count(*) FROM {rows.name}
-            WHERE {training} AND {_duckdb(cells)} <= {bound} GROUP BY h ORDER BY h""").fetchall()
+            WHERE {training} AND {picker} <= {bound} GROUP BY h ORDER BY h""").fetchall()
         repeated = sum(n for _, n in counts if n > 1) / max(1, sum(n for _, n in counts))
         return cls(until, tuple(each for each, _ in counts), bound / 2**64, repeated)
 
@@ -61,6 +62,11 @@ class TrainedRows:
                     f"the {name} rows, so they cannot judge it. Give new rows alone as --data, or "
                     "as --valid."
                 )
+
+
+def row_hash(rows: Relation, schema: Schema) -> str:
+    """SQL for a typed row's hash, as a new run keeps it."""
+    return _md5(_cells(rows, schema))
 
 
 def _cells(rows: Relation, schema: Schema) -> list[str]:

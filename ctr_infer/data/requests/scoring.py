@@ -98,19 +98,10 @@ def read_for_scoring(
         files = {PAST: history if is_sequential else None, SCORED: path}
         log = load(db, "log", files, folder, notes, schema, every_row_of=SCORED)
         kept = _set_aside(log, keep, folder / "kept.arrow")
-        if schema.item:
-            settle_ids(log, log.require(schema.item))
         if schema.user and log.find(schema.user) and (history or users):
             settle_ids(log, schema.user)
-        item_table = read_attributes(log, "item", schema.item, items, folder)
-        user_table = read_attributes(log, "user", schema.user, users, folder)
-        schema = in_locale_of(schema, log, item_table, user_table)
-        encoding = Encoding(schema, encoding.vocabularies, encoding.catalogue)
-        _require_request_columns(log, schema, wanted, user_table)
-        join_attributes(log, schema, item_table, user_table)
-        if item_table:
-            columns = schema.with_role(Role.ITEM)
-            encoding = add_items(encoding, typed(item_table, "typed_items", schema, columns, {}))
+        encoding = join_files(log, encoding, wanted, items, users, folder)
+        schema = encoding.schema
 
         if history is not None and is_sequential:
             samples = _with_history_log(log, encoding, wanted, arrays)
@@ -119,6 +110,30 @@ def read_for_scoring(
             samples = _with_history_lists(log, encoding, wanted, lists, arrays)
     _report_unknown_ids(samples, wanted, path, notes)
     return ScoringRows(notes, kept, Requests.of(samples, "scored", wanted), wanted, is_sequential)
+
+
+def join_files(
+    log: Relation,
+    encoding: Encoding,
+    wanted: Sequence[Input],
+    items: Data | None,
+    users: Data | None,
+    folder: Path,
+) -> Encoding:
+    """Joins attributes to the rows. The result has the files' locale, and the listed items."""
+    schema = encoding.schema
+    if schema.item:
+        settle_ids(log, log.require(schema.item))
+    item_table = read_attributes(log, "item", schema.item, items, folder)
+    user_table = read_attributes(log, "user", schema.user, users, folder)
+    schema = in_locale_of(schema, log, item_table, user_table)
+    encoding = Encoding(schema, encoding.vocabularies, encoding.catalogue)
+    _require_request_columns(log, schema, wanted, user_table)
+    join_attributes(log, schema, item_table, user_table)
+    if not item_table:
+        return encoding
+    columns = schema.with_role(Role.ITEM)
+    return add_items(encoding, typed(item_table, "typed_items", schema, columns, {}))
 
 
 def _set_aside(log: Relation, names: Sequence[str], path: Path) -> Iterator[tuple[str, ...]]:
