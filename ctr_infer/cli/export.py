@@ -25,6 +25,9 @@ def command(
     flags: TrainingFlags,
     checkpoint: Annotated[Path | None, Option(metavar="RUN", help="A finished run.")] = None,
     out: Annotated[Path | None, Option(metavar="BUNDLE", help="By default ./MODEL.")] = None,
+    keep_run: Annotated[
+        Path | None, Option(metavar="RUN", help="Keep the run too, for a later --init-from.")
+    ] = None,
     portable: Annotated[bool, Option("--portable", help="Standard operators only.")] = False,
     precision: Annotated[Precision, Option(help="int16 is faster, if exact to 1e-4.")] = "fp32",
     embedding_precision: Annotated[
@@ -50,11 +53,13 @@ def command(
         "overwrite": overwrite,
     }
     with Terminal() as terminal:
+        if checkpoint and keep_run:
+            raise InputError("--checkpoint is a run that is already kept; leave out --keep-run")
         if checkpoint:
             run = _finished_run(checkpoint, flags)
             bundle = export_run(run, out or run.manifest["model"], reporter=terminal, **how)
         else:
-            job = flags.job()
+            job = flags.job() | {"keep_run": keep_run}
             bundle = train_and_export(**job, out=out or job["model"], reporter=terminal, **how)
     print_summary(bundle.manifest)
     if embedding_precision != "fp32":
@@ -64,6 +69,8 @@ def command(
     errors = ", ".join(f"{way} {e:.1e}" for way, e in bundle.manifest["export_error"].items())
     print(f"Verified against PyTorch. Largest difference: {errors}.")
     print(f"Wrote the bundle {bundle.folder}")
+    if keep_run:
+        print(f"Wrote the run {keep_run}")
     if triton:
         print(
             f"Wrote the Triton model {triton / bundle.folder.resolve().name}. "

@@ -6,13 +6,14 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
-from itertools import count
+from itertools import count, permutations
 from pathlib import Path
 from typing import Any
 
 import onnx_ir as ir
 
 from ctr_infer.data import DataOptions
+from ctr_infer.data.prepare.fingerprints import Fingerprints
 from ctr_infer.errors import InputError
 from ctr_infer.export.graph import fused_operators, to_onnx
 from ctr_infer.export.options import ExportOptions
@@ -35,14 +36,21 @@ from ctr_infer.export.weights import save_graphs
 from ctr_infer.models import Model, RetrievalModel
 from ctr_infer.ops import lookup
 from ctr_infer.reporter import SILENT, Reporter
-from ctr_infer.runtime.bundle import ENCODED_MODEL, ITEM_MODEL, MODEL, TEST_VECTORS, Bundle
+from ctr_infer.runtime.bundle import (
+    ENCODED_MODEL,
+    FINGERPRINTS,
+    ITEM_MODEL,
+    MODEL,
+    TEST_VECTORS,
+    Bundle,
+)
 from ctr_infer.schema import Task, input_names
 from ctr_infer.storage.arrays import save_arrays
 from ctr_infer.storage.manifest import BUNDLE
 from ctr_infer.storage.staging import Stage, staged
 from ctr_infer.training.job import train
 from ctr_infer.training.options import TrainingOptions
-from ctr_infer.training.run import REPORTS, Run
+from ctr_infer.training.run import REPORTS, Run, trained_rows
 
 FROM_RUN = ("model", "task", "settings", "training", "synthetic", "scores", "schema", "metrics")
 
@@ -68,25 +76,40 @@ def train_and_export(
     *,
     settings: Mapping[str, object] | None = None,
     options: TrainingOptions | None = None,
+    keep_run: str | Path | None = None,
     overwrite: bool = False,
     reporter: Reporter = SILENT,
     **export: Any,
 ) -> Bundle:
-    """`train` and `export_run` in one step, keeping only the bundle, unless that is refused."""
+    """`train` and `export_run` in one step.
+
+    The run is kept in the folder `keep_run`, if one is given, or if the export is refused.
+    """
+    if keep_run:
+        _check_apart(Path(out), Path(keep_run))
     how = ExportOptions(**export)
     fit = partial(train, model, data=data, settings=settings, options=options, reporter=reporter)
 
     def write(stage: Stage) -> None:
-        run = fit(stage.scratch / "run", checkpoints=stage.checkpoints())
+        run = fit(
+            keep_run or stage.scratch / "run", overwrite=overwrite, checkpoints=stage.checkpoints()
+        )
         try:
             _write(run, stage, how, reporter)
         except InputError as error:
             shutil.rmtree(stage.checkpoints(), ignore_errors=True)
-            advice = f"The training is kept: use --checkpoint {_keep(run, out)}"
+            advice = f"The training is kept: use --checkpoint {keep_run or _keep(run, out)}"
             raise InputError(f"{error}. {advice}") from error
 
     synthetic = data is None or data.data is None
     return _publish(Path(out), write, how, overwrite=overwrite, synthetic=synthetic)
+
+
+def _check_apart(bundle: Path, run: Path) -> None:
+    """Each is replaced whole, and so is its `.partial` folder."""
+    for own, other in permutations([bundle.resolve(), run.resolve()]):
+        if any(own.is_relative_to(each) for each in (other, f"{other}.partial")):
+            raise InputError(f"--keep-run {run} and --out {bundle} overlap; name separate folders")
 
 
 def _publish(out: Path, write: Callable[[Stage], None], how: ExportOptions, **may: bool) -> Bundle:
@@ -129,6 +152,7 @@ def _write_bundle(
     description["tolerance"] = TOLERANCES[how.precision]
     description["export_error"] = _verify(run, stage, description["operators"], how)
     run.encoding.for_inputs(model.inputs).save(stage.folder)
+    (stage.folder / FINGERPRINTS).write_text(Fingerprints.of(trained_rows(run.folder)).to_json())
     for report in filter(Path.exists, (run.folder / name for name in REPORTS)):
         shutil.copyfile(report, stage.folder / report.name)
     if model.task == Task.RETRIEVAL:

@@ -1,5 +1,6 @@
 """A finished run's folder: what is in it, and how it becomes a model again."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
+from ctr_infer.data.prepare.trained_rows import TrainedRows
 from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
 from ctr_infer.layers.embedding import FieldEmbedding
@@ -64,6 +66,10 @@ def load_run(folder: str | Path) -> Run:
     except ValueError as error:
         raise misfit(folder, manifest) from error
     return Run(folder, manifest, model.eval(), Encoding.load(folder, schema))
+
+
+def trained_rows(folder: Path) -> TrainedRows:
+    return TrainedRows.from_dict(json.loads((folder / TRAINED_ROWS).read_bytes()))
 
 
 def stored_weights(folder: Path, manifest: Manifest, model: Model) -> Tensors:

@@ -1,6 +1,5 @@
 """Carries a finished run's weights over to a model whose vocabularies have grown."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -9,13 +8,12 @@ from typing import Any
 from torch import Tensor
 
 from ctr_infer.data import DataOptions
-from ctr_infer.data.prepare.trained_rows import TrainedRows
 from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
 from ctr_infer.models import Model, Settings, model_class
 from ctr_infer.schema import UNKNOWN, Schema
 from ctr_infer.storage.manifest import RUN
-from ctr_infer.training.run import TRAINED_ROWS, misfit, stored_weights
+from ctr_infer.training.run import misfit, stored_weights, trained_rows
 from ctr_infer.training.weights import Tensors, state_of
 
 
@@ -29,10 +27,9 @@ class EarlierRun:
 
     def knowledge(self) -> dict[str, Any]:
         """What `prepare` needs in order to read a new log as this run's sequel."""
-        trained = json.loads((self.folder / TRAINED_ROWS).read_bytes())
         return {
             "earlier": Encoding.load(self.folder, self.schema),
-            "trained": TrainedRows.from_dict(trained),
+            "trained": trained_rows(self.folder),
         }
 
     def data_options(self, given: DataOptions) -> DataOptions:
