@@ -183,6 +183,7 @@ class Schema:
     time: str | None = None
     labels: tuple[Label, ...] = ()  # an event log has none
     weight: str | None = None
+    negative_rate: float = 1.0  # the share of the first label's negatives that the log kept
     max_history: int = 100
     window: int | None = None  # if the history grew for counting's sake, the rest read so much
     repeats: bool = False  # whether users come back to items that they have had

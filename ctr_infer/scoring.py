@@ -32,6 +32,8 @@ def score_file(
 ) -> int:
     """Writes the CSV file `out`, with one `score` per row of `path`, and returns their number.
 
+    Each label after the first has a further column, `score.<label>`.
+
     `history` is a log of earlier events, for rows that have no list columns. `items` and `users`
     join attributes, as in training. Beyond `memory` GB, the rows are sorted and joined on disk.
     Each input may be a table instead of a path. The columns in `keep` are copied before the score.
@@ -39,12 +41,14 @@ def score_file(
     """
     if isinstance(keep, str):
         raise InputError(f"keep takes a list, such as [{keep!r}].")
-    if len({*map(fold, keep), SCORE}) <= len(keep):
-        raise InputError(f"--keep names a column twice, or one called {SCORE!r}.")
+    ranker = Ranker(bundle, threads=threads, device=device)
+    outputs = list(ranker.labels.values())
+    if len({*map(fold, keep)} - {*map(fold, outputs)}) < len(keep):
+        names = " or ".join(map(repr, outputs))
+        raise InputError(f"--keep names a column twice, or one called {names}.")
     cells = Cells()
-    header = ",".join(map(cells.of, [*keep, SCORE]))
+    header = ",".join(map(cells.of, [*keep, *outputs]))
     with result_file(out, header, [path, history, items, users], SCORE) as (file, scratch):
-        ranker = Ranker(bundle, threads=threads, device=device)
         encoding, names = ranker.bundle.encoding, ranker.bundle.input_names
         reporter.begin("Reading the data")
         rows = read_for_scoring(
@@ -64,10 +68,12 @@ def score_file(
         reporter.begin("Scoring", len(rows))
         kept = ("".join(f"{cells.of(x)}," for x in row) for row in rows.kept)
         step = min(BATCH_ROWS, BATCH_EVENTS // encoding.schema.max_history)
+        line = ",".join(["%.9g"] * len(outputs)) + "\n"
         for inputs, mask in rows.batches(step):
-            scores = ranker.score_encoded(inputs)[mask]
-            file.writelines(f"{next(kept, '')}{score:.9g}\n" for score in scores.tolist())
-            reporter.advance(scores.size)
+            scores = ranker.run_encoded(inputs)
+            columns = [scores[name][mask].tolist() for name in outputs]
+            file.writelines(next(kept, "") + line % row for row in zip(*columns, strict=True))
+            reporter.advance(len(columns[0]))
     if cells.note:
         reporter.note(cells.note)
     return len(rows)

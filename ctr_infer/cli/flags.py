@@ -56,6 +56,7 @@ class TrainingFlags:
         int | None, _flag("N", f"Newest events kept; by default {Schema.max_history}.")
     ] = None
     negatives: Annotated[int | None, _flag("N", "Sampled for each event; by default 1.")] = None
+    negative_rate: Annotated[float | None, _flag("R", "The share of negatives kept.")] = None
     ignore: Annotated[str | None, _flag("A,B", "Columns to leave out.")] = None
     known_before: Annotated[str | None, _flag("A,B", "Known in a request; no outcomes.")] = None
     categories: Annotated[str | None, _flag("A,B", "Numbers that are only codes.")] = None

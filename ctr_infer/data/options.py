@@ -13,6 +13,7 @@ FILES = ("data", "valid", "test", "items", "users", "history", "schema")
 TABLE_MIN_COUNT = 2  # a value seen once can only be memorised
 MEMORY = 2.0  # GB
 LEAST_MEMORY = 0.25
+LEAST_NEGATIVE_RATE = 1e-6
 
 
 class ArrowTable(Protocol):
@@ -59,6 +60,7 @@ class DataOptions:
     ignore: Sequence[str] = ()  # columns that no model is given
     known_before: Sequence[str] = ()  # columns that a request has, though they look like outcomes
     history: Data | None = None  # events or lists from before the log, which are only history
+    negative_rate: float | None = None  # the share of the first label's negatives that was kept
 
     def __post_init__(self) -> None:
         if self.split not in (None, *SPLITS):
@@ -68,6 +70,11 @@ class DataOptions:
                 raise InputError(f"--{name.replace('_', '-')} is {count}. It must be 1 or more.")
         if self.max_history and self.max_history > MAX_HISTORY:
             raise InputError(f"--max-history is {self.max_history:,}. The most is {MAX_HISTORY:,}.")
+        if self.negative_rate is not None and not LEAST_NEGATIVE_RATE <= self.negative_rate <= 1:
+            raise InputError(
+                f"--negative-rate is {self.negative_rate:g}. It is the share of negatives that "
+                f"were kept, from {LEAST_NEGATIVE_RATE:g} to 1: 0.1 for one in ten."
+            )
         check_memory(self.memory)
         for name in ("categories", "user_columns", "missing", "ignore", "known_before"):
             if isinstance(text := getattr(self, name), str):

@@ -46,11 +46,20 @@ class Predictions:
     DTYPES: ClassVar[tuple[Any, ...]] = np.float32, bool, np.float32, np.uint32  # the least
 
     def metrics(self) -> Metrics:
-        return self.aucs() | {"logloss": self.log_loss()}
+        return self.aucs() | {"logloss": self.log_loss()} | self.rates()
 
     def aucs(self) -> Metrics:
         """What can be said of scores that only give an order."""
         return {"auc": self.auc(), "gauc": self.per_user_auc()}
+
+    def rates(self) -> Metrics:
+        """The mean probability, and the share of positives."""
+        totals = np.zeros(2)
+        for piece in self._pieces():
+            pair = np.exp(-np.logaddexp(0, -piece.logits.astype(np.float64))), piece.labels
+            totals += [(each * piece.weights).sum(dtype=float) for each in pair]
+        predicted, observed = (totals / self.weights.sum(dtype=float)).tolist()
+        return {"predicted_rate": predicted, "observed_rate": observed}
 
     def auc(self) -> float | None:
         """The chance that a positive outscores a negative; `None` unless there are both."""

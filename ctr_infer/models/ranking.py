@@ -1,19 +1,24 @@
 """What every ranking model is: a function from a batch to one logit per candidate and label."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
 from torch import Tensor
 
+from ctr_infer.errors import InputError
 from ctr_infer.layers.batch import Batch, ItemSampler
 from ctr_infer.layers.table import or_unknown
+from ctr_infer.layers.towers import Towers
 from ctr_infer.models.model import Model
 from ctr_infer.models.probe import inputs_read
 from ctr_infer.schema import Group, Input, Kind, Task
 
 Logits = Tensor | Mapping[str, Tensor]
-"""`[U, N]` for each label, by its name. With one label, the tensor alone will do."""
+"""`[U, N]` for each label, by its name. With one label, the tensor alone will do.
+
+`Towers` give them all as `[L, U, N]`.
+"""
 
 Losses = dict[str, Tensor]
 
@@ -51,6 +56,15 @@ class RankingModel(Model):
     def start_from(self, log_odds: float) -> None:
         """Is told, before training, the one logit that best fits all training rows."""
 
+    def start_from_each(self, log_odds: Sequence[float]) -> None:
+        """The same for every label. By default a model of your own is told only the first's."""
+        if towers := self._towers():
+            towers.start_from(log_odds)
+        self.start_from(0.0 if towers else log_odds[0])
+
+    def _towers(self) -> Towers | None:
+        return next((each for each in self.children() if isinstance(each, Towers)), None)
+
     def forward(self, batch: Batch) -> Logits:
         raise NotImplementedError
 
@@ -61,7 +75,14 @@ class RankingModel(Model):
     def by_label(self, logits: Logits) -> dict[str, Tensor]:
         if isinstance(logits, Mapping):
             return {label: logits[label] for label in self.schema.outputs}
-        return dict(zip(self.schema.outputs, [logits], strict=True))
+        towers = self._towers()
+        if towers is None and len(self.schema.outputs) > 1:
+            raise InputError(
+                f"{type(self).__name__} predicts one label. Give one --label, or choose a model "
+                "that ends in an MLP, such as deepfm or dien."
+            )
+        each = towers.of_all_rows(logits) if towers else [logits]
+        return dict(zip(self.schema.outputs, each, strict=True))
 
     def scores(self, batch: Batch) -> dict[str, Tensor]:
         """`[U, N]` for each label: the sigmoid of its logits."""

@@ -15,7 +15,7 @@ def _model_1(manifest: Manifest) -> Manifest:
     """What runs and bundles have in common."""
     schema = manifest["schema"] | {"quantity": None, "findings": [], "hourly": False}
     schema["plain_cells"] = True
-    schema |= {"window": None, "repeats": False, "trend_span": 0}
+    schema |= {"window": None, "repeats": False, "trend_span": 0, "negative_rate": 1.0}
     label = schema.pop("label")
     schema["labels"] = [{"name": label, "column": label, "test": ""}] if label else []
     settings = manifest["settings"] | _added_settings_1(manifest)
@@ -27,8 +27,10 @@ def _added_settings_1(manifest: Manifest) -> dict[str, Any]:
     settings = manifest["settings"].keys()
     if {"activation", "user_id", "clock", "dropout"} <= settings:
         search = {"search": 0} if manifest["model"] == "dien" else {}
-        return {"counts": False, "retrieval_dim": 0, **search}
+        return {"counts": False, "retrieval_dim": 0, "tasks": "shared", **search}
     is_table = {"numbers", "history", "user_id", "clock"} <= settings
+    if is_table and "hidden_dropout" in settings:
+        return {"counts": False, "tasks": "shared"}
     return {"counts": False} if is_table or {"side_fields", "residual"} <= settings else {}
 
 

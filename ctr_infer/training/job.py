@@ -203,6 +203,8 @@ class Job:
             trainer.refit(trainer.recipe.epochs)
         seconds = sum(each.seconds for each in trainer.epochs)
         notes["metrics"]["refit"] = {"epochs": len(trainer.epochs), "seconds": seconds}
+        if rates := trainer.objective.rates(trainer.model):
+            notes["metrics"]["refit"]["labels"] = rates
         return trainer
 
     def _validated_model(

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -168,7 +169,9 @@ class Trainer:
         return self.epochs[-1].number if self.epochs else 0
 
     def _merit(self, epoch: Epoch) -> float:
-        value = epoch.valid[self.recipe.best_by] or 0
+        """With several labels, their mean."""
+        labels = epoch.valid.get("labels", {"": epoch.valid}).values()
+        value = fmean(each[self.recipe.best_by] or 0 for each in labels)
         return -value if self.recipe.best_by == "logloss" else value
 
     def _has_stalled(self) -> bool:

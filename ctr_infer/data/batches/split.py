@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -29,7 +29,7 @@ class Rows:
 
     inputs: dict[str, np.ndarray]  # by graph input name
     targets: dict[str, np.ndarray]  # float32 [U, N], by label
-    weights: np.ndarray  # float32 [U, N]; zero outside the mask
+    label_weights: dict[str, np.ndarray]  # likewise; zero outside the mask
     mask: np.ndarray  # [U, N]; false where a candidate only fills a short request
     users: np.ndarray  # int64 [U]; tells apart users outside the vocabulary too
     items: np.ndarray  # int64 [U, N]: the candidates' rows in the catalogue
@@ -41,17 +41,21 @@ class Rows:
         return next(iter(self.targets.values()))
 
     @property
+    def weights(self) -> np.ndarray:
+        """The first label's weights."""
+        return next(iter(self.label_weights.values()))
+
+    @property
     def size(self) -> int:
         return int(self.mask.sum())
 
     def first(self, count: int) -> Self:
         """So many of the requests."""
-        inputs, targets = (
-            {n: x[:count] for n, x in d.items()} for d in (self.inputs, self.targets)
+        inputs, targets, weights = (
+            {name: each[:count] for name, each in named.items()}
+            for named in (self.inputs, self.targets, self.label_weights)
         )
-        weights, mask, users, items = (
-            each[:count] for each in (self.weights, self.mask, self.users, self.items)
-        )
+        mask, users, items = (each[:count] for each in (self.mask, self.users, self.items))
         times = None if self.times is None else self.times[:count]
         return type(self)(inputs, targets, weights, mask, users, items, times)
 
@@ -65,7 +69,7 @@ class Split:
     negatives: int = 0
     seed: int = 0
     recent: Epoch | None = None  # by default, an epoch has every request
-    weighs_negatives: bool = True
+    weighs_negatives: bool = True  # if not, a weight is an amount that goes with the first label
     longest: int | None = None  # of a history, if less than the schema's will be read
 
     def __post_init__(self) -> None:
@@ -95,22 +99,26 @@ class Split:
         other._epoch = CatchingUp(self.carved_requests(), self._epoch, share)
         return other
 
-    def mean_weight(self) -> float:
-        return sum(self._total_weights()) / (len(self.requests) * self._rows_per_request)
+    def mean_weights(self) -> dict[str, float]:
+        """By label."""
+        rows = len(self.requests) * self._rows_per_request
+        return {label: sum(each) / rows for label, each in self._total_weights.items()}
 
-    def log_odds(self) -> float:
-        """The logit that best fits all the rows alike. Half a row each way keeps it finite."""
-        (negative, positive), half = self._total_weights(), self.mean_weight() / 2 or 1
-        return float(np.log((positive + half) / (negative + half)))
+    def log_odds(self) -> list[float]:
+        """For each label, the logit that best fits all rows. Half a row each way bounds it."""
+        halves = np.array([each / 2 or 1 for each in self.mean_weights().values()])
+        negative, positive = np.transpose([*self._total_weights.values()]) + halves
+        return np.log(positive / negative).tolist()
 
-    def _total_weights(self) -> list[float]:
-        """Of the negatives, and of the positives."""
-        totals = np.zeros(2)
+    @cached_property
+    def _total_weights(self) -> dict[str, list[float]]:
+        """By label: of its negatives, and of its positives."""
+        totals = {label: np.zeros(2) for label in self.schema.outputs}
         for chunk in chunks(len(self.requests), self.requests.width + self.negatives):
             targets, weights, _ = self._targets(*self.requests.members(span(chunk)))
-            labels = next(iter(targets.values()))
-            totals += [(weights * (labels == each)).sum(dtype=float) for each in (0, 1)]
-        return totals.tolist()
+            for label, total in totals.items():
+                total += [(weights[label] * (targets[label] == x)).sum(dtype=float) for x in (0, 1)]
+        return {label: each.tolist() for label, each in totals.items()}
 
     def batches(self, rows: int, seed: int | None = None) -> Sequence[Rows]:
         """About `rows` labelled rows at a time. No batch depends on which others were read.
@@ -152,20 +160,23 @@ class Split:
 
     def _targets(
         self, members: np.ndarray, mask: np.ndarray
-    ) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]:
+    ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], np.ndarray]:
         """Labels, weights and the mask: of these samples, and then of their sampled negatives."""
         facts, own = self.samples.store.facts, self.samples.rows[members]
 
         def with_negatives(values: np.ndarray, filler: float) -> np.ndarray:
             return np.hstack([values, np.full((len(own), self.negatives), filler, values.dtype)])
 
-        first, *others = self.schema.outputs
-        names = {first: "label"} | {label: f"label.{label}" for label in others}
-        targets = {n: with_negatives(facts[names[n]][own].astype(np.float32), 0) for n in names}
-        weights, mask = with_negatives(facts["weight"][own], 1), with_negatives(mask, True)
-        if not self.weighs_negatives:
-            weights[targets[first] == 0] = 1
-        return targets, weights * mask, mask
+        named = self.schema.label_facts.items()
+        targets = {label: with_negatives(facts[n][own].astype(np.float32), 0) for label, n in named}
+        first, is_positive = next((label, each > 0) for label, each in targets.items())
+        given, mask = with_negatives(facts["weight"][own], 1), with_negatives(mask, True)
+        stands_for = np.where(is_positive, 1, 1 / self.schema.negative_rate).astype(np.float32)
+        stands_for *= mask
+        if self.weighs_negatives:
+            return targets, dict.fromkeys(targets, given * stands_for), mask
+        amounts = np.where(is_positive, given, 1) * stands_for
+        return targets, dict.fromkeys(targets, stands_for) | {first: amounts}, mask
 
     def _hide_ids(self, inputs: dict[str, np.ndarray], rng: np.random.Generator) -> None:
         """The rows are shuffled, so a stride from a random start is as fair as a mask."""

@@ -74,6 +74,7 @@ def ingest(
         else:
             schema = find_keys(log, options, declared)
         _check_options(log, schema, options)
+        schema = replace(schema, negative_rate=options.negative_rate or schema.negative_rate)
         for name in filter(None, (schema.user, schema.item)):
             settle_ids(log, name)
         schema, nobody = keep_events(log, schema, declared)
@@ -155,6 +156,8 @@ def _check_options(log: Relation, schema: Schema, options: DataOptions) -> None:
         raise InputError(
             f"{log.path} has its own negatives in {schema.label!r}. Leave out --negatives."
         )
+    if not schema.label and options.negative_rate not in (None, 1):
+        raise InputError(f"{log.path} has no label, so no negatives. Leave out --negative-rate.")
 
 
 def _check_rows(log: Relation, schema: Schema) -> None:

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from ctr_infer.layers.inputs.behaviour import Behaviour, BehaviourEmbedding
 from ctr_infer.layers.inputs.counts import Counts
-from ctr_infer.layers.mlp import Head
 from ctr_infer.layers.sequence.blend import Blend
+from ctr_infer.layers.towers import Tasks, head_for
 from ctr_infer.models.ranking import RankingModel
 from ctr_infer.models.recipe import Recipe
 from ctr_infer.models.retrieval.recent_items import RecentItems
@@ -21,6 +21,7 @@ from ctr_infer.schema import Layout, Role, Schema
 class SequenceSettings(Settings):
     dropout: float = setting(0.4, "share of embedding values dropped in training", below=1)
     activation: Literal["dice", "prelu"] = setting("dice", "the head's activation")
+    tasks: Tasks = setting("shared", "how the MLP serves several labels")
     user_id: bool = setting(False, "embed the user's id as well as their history")
     clock: bool = setting(False, "embed the hour and weekday of the request")
     counts: bool = setting(True, "add how often the user had the item, and its recent popularity")
@@ -68,8 +69,9 @@ class SequenceModel(RankingModel):
         parts = [width for width in sides if width]
         # Counts stay out of batch norm, which would blow up one that is nearly always zero.
         counts = [self.counts.width] if self.counts else []
-        activation = self.settings.activation
-        self.head = Head(parts + counts, [200, 80, 1], activation, normalized=len(parts))
+        labels, settings = len(self.schema.outputs), self.settings
+        options = {"activation": settings.activation, "normalized": len(parts)}
+        self.head = head_for(labels, settings.tasks, parts + counts, [200, 80], **options)
 
     def logits(self, x: Behaviour, user: list[Tensor], candidate: list[Tensor]) -> Tensor:
         """The head, on a model's own parts and every field that is no part of an item."""

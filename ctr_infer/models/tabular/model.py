@@ -10,7 +10,7 @@ from ctr_infer.errors import InputError
 from ctr_infer.layers.fields import Fields, LinearTerm
 from ctr_infer.layers.inputs.counts import Counts
 from ctr_infer.layers.inputs.numbers import Scaling
-from ctr_infer.layers.mlp import Head
+from ctr_infer.layers.towers import Tasks, head_for
 from ctr_infer.models.ranking import RankingModel
 from ctr_infer.models.recipe import Recipe
 from ctr_infer.models.settings import Settings, setting
@@ -46,6 +46,7 @@ class EmbeddingSettings(TabularSettings):
 class DeepSettings(EmbeddingSettings):
     hidden: str = setting("256,128", "widths of the MLP's layers")
     hidden_dropout: float = setting(0.0, "share of the MLP's units dropped in training", below=1)
+    tasks: Tasks = setting("shared", "how the MLP serves several labels")
 
 
 class TabularModel(RankingModel):
@@ -92,6 +93,7 @@ class TabularModel(RankingModel):
     def make_linear(self) -> LinearTerm:
         return LinearTerm(self.inputs, self.settings.numbers, self.counts)
 
-    def make_mlp(self, *widths: int) -> Head:
-        hidden = sizes("hidden", self.settings.hidden)
-        return Head(widths, [*hidden, 1], dropout=self.settings.hidden_dropout, bias=False)
+    def make_mlp(self, *widths: int) -> nn.Module:
+        labels, settings = len(self.schema.outputs), self.settings
+        hidden, dropout = sizes("hidden", settings.hidden), settings.hidden_dropout
+        return head_for(labels, settings.tasks, widths, hidden, dropout=dropout, bias=False)

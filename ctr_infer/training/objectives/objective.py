@@ -82,20 +82,26 @@ class Objective(ABC):
         """After an epoch. A task may first tune on the validation rows what training cannot."""
         return self.evaluate(model, self.held_out["valid"])
 
+    def rates(self, model: Any) -> Metrics:
+        """By label, the mean score and the true rate on the rows that it has just trained on."""
+        return {}
+
     @abstractmethod
     def popularity(self, split: Any) -> Metrics:
         """What ranking by an item's training positives achieves, with no model at all."""
 
-    def _weights(self, rows: Rows) -> Tensor:
+    def _weights(self, rows: Rows, label: str | None = None) -> Tensor:
         """They make a sum over rows a mean, in balance with a model's own loss in any unit.
 
         A batch's own mean weight would discount its heaviest rows.
         """
-        return self._tensor(rows.weights / np.float32(self._mean_weight * rows.size))
+        label = label or next(iter(rows.targets))
+        mean = self._mean_weights[label] or 1
+        return self._tensor(rows.label_weights[label] / np.float32(mean * rows.size))
 
     @cached_property
-    def _mean_weight(self) -> float:
-        return self.train.mean_weight() or 1
+    def _mean_weights(self) -> dict[str, float]:
+        return self.train.mean_weights()
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.device)

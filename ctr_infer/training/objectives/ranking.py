@@ -19,6 +19,7 @@ from ctr_infer.training import process_group
 from ctr_infer.training.objectives.objective import Objective, check_finite, log_loss
 
 BATCH_ROWS = 1024
+RATE_BATCHES = 64  # enough to tell a rate of 1% to within a twenty-fifth
 
 
 class Ranking(Objective):
@@ -43,22 +44,26 @@ class Ranking(Objective):
             _check_both_labels(split, SPLIT_TITLES[name])
 
     def initialise(self, model: RankingModel) -> None:
-        model.start_from(self.train.log_odds())
+        model.start_from_each(self.train.log_odds())
 
     def adapt(self, model: RankingModel) -> None:
         """It has learnt the click rate."""
 
     def losses(self, model: RankingModel, rows: Rows, rng: np.random.Generator) -> Losses:
-        batch = Batch.from_inputs(rows.inputs, self.device)
-        if self.trends:
-            items = rows.inputs[f"{Group.CANDIDATE}.{self.dataset.schema.item}"]
-            batch = self.with_trends(batch, rows.times, items)
-        logits, own = model.training_step(batch, partial(self._sample_items, rng=rng))
-        weights = self._weights(rows)
+        logits, own = model.training_step(self._batch(rows), partial(self._sample_items, rng=rng))
         return {
-            f"log loss of {label}": log_loss(each, self._tensor(rows.targets[label]), weights)
+            f"log loss of {label}": log_loss(
+                each, self._tensor(rows.targets[label]), self._weights(rows, label)
+            )
             for label, each in model.by_label(logits).items()
         } | own
+
+    def _batch(self, rows: Rows) -> Batch:
+        batch = Batch.from_inputs(rows.inputs, self.device)
+        if not self.trends:
+            return batch
+        items = rows.inputs[f"{Group.CANDIDATE}.{self.dataset.schema.item}"]
+        return self.with_trends(batch, rows.times, items)
 
     def _sample_items(self, count: int, rng: np.random.Generator) -> Columns:
         items = self.dataset.sample_items(count, rng)
@@ -70,6 +75,25 @@ class Ranking(Objective):
             sum(x.logits.sum(dtype=float) for x in outcomes.values()), "a validation score"
         )
         return outcomes
+
+    @torch.no_grad()
+    def rates(self, model: RankingModel) -> Metrics:
+        """Every row counts alike, whichever an epoch favoured, and sees items as they were."""
+        if self.scores != "probability":
+            return {}
+        batches, totals = self.train.batches(BATCH_ROWS), np.zeros((len(model.outputs), 3))
+        for rows in batches[:: -(-len(batches) // RATE_BATCHES)]:
+            for total, (label, x) in zip(
+                totals, model.eval().scores(self._batch(rows)).items(), strict=True
+            ):
+                each = x.cpu().numpy(), rows.targets[label], 1
+                total += [(rows.weights * values).sum(dtype=float) for values in each]
+        return {
+            label: {"predicted_rate": predicted / weight, "observed_rate": observed / weight}
+            for label, (predicted, observed, weight) in zip(
+                model.schema.outputs, totals.tolist(), strict=True
+            )
+        }
 
     def popularity(self, split: Split) -> Metrics:
         items, (label, *_) = f"{Group.CANDIDATE}.{split.schema.item}", split.schema.outputs
@@ -102,7 +126,7 @@ def _collect(split: Split, logits_of: Callable[[Arrays], Mapping[str, np.ndarray
     fields: dict[str, list[bytearray]] = {}  # which grow in place
     for rows in process_group.share(split.batches(BATCH_ROWS)):
         for label, logits in logits_of(rows.inputs).items():
-            values = logits, rows.targets[label], rows.weights, rows.users[:, None]
+            values = logits, rows.targets[label], rows.label_weights[label], rows.users[:, None]
             own = fields.setdefault(label, [bytearray() for _ in values])
             for field, each, dtype in zip(own, values, Predictions.DTYPES, strict=True):
                 field += np.broadcast_to(each, rows.mask.shape)[rows.mask].astype(dtype).tobytes()

@@ -28,6 +28,8 @@ class Retrieval(Objective):
     def __init__(self, model: RetrievalModel, dataset: Dataset, device: torch.device) -> None:
         super().__init__(model, dataset, device)
         schema = dataset.schema
+        if len(schema.labels) > 1:
+            raise InputError(f"{type(model).__name__} retrieves by one label. Give one --label.")
         self._positives, valid, test = dataset.next_items(model.horizon, schema.window)
         self._is_labelled = model.learns_from_labels and not dataset.sampled_negatives
         self.train = dataset.train if self._is_labelled else self._positives

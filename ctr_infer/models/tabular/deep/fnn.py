@@ -2,9 +2,16 @@ import torch
 from torch import Tensor
 
 from ctr_infer.layers.batch import Batch
+from ctr_infer.models.ranking import Logits
 from ctr_infer.models.tabular.model import DeepSettings, TabularModel
 from ctr_infer.models.tabular.shallow.fm import FM
 from ctr_infer.schema import Schema
+
+
+class _FirstLabelFM(FM):
+    def by_label(self, logits: Logits) -> dict[str, Tensor]:
+        assert isinstance(logits, Tensor)
+        return {next(iter(self.schema.outputs)): logits}
 
 
 class FNN(TabularModel):
@@ -14,7 +21,7 @@ class FNN(TabularModel):
 
     def __init__(self, schema: Schema, settings: DeepSettings) -> None:
         super().__init__(schema, settings)
-        self.fm = FM(schema, settings)
+        self.fm = _FirstLabelFM(schema, settings)
         self.bias, self.counts = self.fm.bias, self.fm.counts
         self.mlp = self.make_mlp(*(n * (1 + settings.embedding_dim) for n in self.fm.embed.counts))
 

@@ -2,6 +2,7 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
+from ctr_infer.errors import InputError
 from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.inputs.numbers import Scaling
 from ctr_infer.models.settings import setting
@@ -13,7 +14,8 @@ class YouTubeRanker(TabularModel):
     """An MLP that scores expected watch time, given as --weight (Covington et al., 2016).
 
     A positive weighs its watch time and a negative 1, so the odds that it learns are
-    `E[T] / (1 - P(click))`, which is `E[T]` where clicks are rare.
+    `E[T] / (1 - P(click))`, which is `E[T]` where clicks are rare. Any later label is a plain
+    probability.
     """
 
     @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class YouTubeRanker(TabularModel):
 
     def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)
+        if settings.tasks == "esmm":
+            raise InputError("tasks=esmm needs a first score that is a probability; use shared")
         self.embed = self.make_fields()
         self.mlp = self.make_mlp(*self.embed.flat_widths)
 
@@ -35,4 +39,5 @@ class YouTubeRanker(TabularModel):
         return self.bias + self.mlp(self.embed(batch))
 
     def scores(self, batch: Batch) -> dict[str, Tensor]:
-        return self.by_label(self(batch).exp())
+        (label, first), *others = self.by_label(self(batch)).items()
+        return {label: first.exp()} | {name: each.sigmoid() for name, each in others}
