@@ -216,7 +216,7 @@ void add_operators(const Api& api, Domain* domain) {
   for (const CustomOp& op : mlps) check(api, api.CustomOpDomain_Add(domain, &op));
 }
 
-void add_cpu_only_operators(const Api& api, Domain* domain) {
+[[maybe_unused]] void add_cpu_only_operators(const Api& api, Domain* domain) {
   static const Operator<CpuKernel, SearchForm> searches[] = {
       {"DotAgruSearch", {{Cell::kAgru, Attention::kDot}}},
       {"DotAugruSearch", {{Cell::kAugru, Attention::kDot}}},
@@ -242,7 +242,10 @@ Domain* make_domain(const Api& api) {
   Domain* domain;
   check(api, api.CreateCustomOpDomain("ctr_infer", &domain));
   add_operators<CpuKernel>(api, domain);
+#ifndef CTR_FOR_CUDA
+  // Their kernels would pull a CUDA session's tensors off the GPU, where their bodies can run.
   add_cpu_only_operators(api, domain);
+#endif
 #ifdef CTR_HAS_CUDA
   add_operators<GpuKernel>(api, domain);
 #endif
