@@ -48,6 +48,7 @@ def files(small_log, tmp_path_factory):
     tables = {
         "events": events,
         "tuesday": events.assign(timestamp=events.timestamp + 365 * 86_400),
+        "later": events.tail(40).assign(timestamp=events.timestamp + 365 * 86_400),
         "rows": events.tail(5),
         "samples": events.tail(5).assign(hist_item_id="7|9|31"),
         "items": items,

@@ -32,6 +32,14 @@ def check_memory(memory: float) -> None:
         )
 
 
+def check_negative_rate(rate: float | None) -> None:
+    if rate is not None and not LEAST_NEGATIVE_RATE <= rate <= 1:
+        raise InputError(
+            f"--negative-rate is {rate:g}. It is the share of negatives that were kept, from "
+            f"{LEAST_NEGATIVE_RATE:g} to 1: 0.1 for one in ten."
+        )
+
+
 @dataclass(frozen=True)
 class DataOptions:
     """Files, globs or tables, the names of their key columns, and how to make samples of them."""
@@ -70,11 +78,7 @@ class DataOptions:
                 raise InputError(f"--{name.replace('_', '-')} is {count}. It must be 1 or more.")
         if self.max_history and self.max_history > MAX_HISTORY:
             raise InputError(f"--max-history is {self.max_history:,}. The most is {MAX_HISTORY:,}.")
-        if self.negative_rate is not None and not LEAST_NEGATIVE_RATE <= self.negative_rate <= 1:
-            raise InputError(
-                f"--negative-rate is {self.negative_rate:g}. It is the share of negatives that "
-                f"were kept, from {LEAST_NEGATIVE_RATE:g} to 1: 0.1 for one in ten."
-            )
+        check_negative_rate(self.negative_rate)
         check_memory(self.memory)
         for name in ("categories", "user_columns", "missing", "ignore", "known_before"):
             if isinstance(text := getattr(self, name), str):

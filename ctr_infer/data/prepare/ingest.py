@@ -103,7 +103,7 @@ def ingest(
         if not declared.columns:
             schema = with_further_histories(log, schema)
         refuse_answers(log, schema)
-        times = _read_time(log, schema)
+        times = read_time(log, schema)
         is_clock = times is not None and times.is_clock
         if times and times.is_hourly and not earlier:
             schema = replace(schema, hourly=True)
@@ -113,7 +113,7 @@ def ingest(
             clock = Column(schema.time, Role.CONTEXT, Kind.TIME)
             schema = replace(schema, columns=(*schema.columns, clock))
 
-        rows = _typed_rows(log, schema, times)
+        rows = typed_rows(log, schema, times, outcome_cells(log, schema))
         if schema.layout != Layout.SAMPLES:
             log.discard()
         if holds_out != HeldOut.NOTHING:
@@ -133,7 +133,7 @@ def ingest(
         usual_count = 1 if schema.has_history else TABLE_MIN_COUNT
         rarity = Rarity(options.min_count or usual_count, options.max_vocabulary)
         if schema.layout == Layout.SAMPLES:
-            past = _typed_past(log, rows, schema, check_ids=not declared.columns)
+            past = typed_past(log, rows, schema, check_ids=not declared.columns)
             encoding = learn_encoding(schema, [rows, past], items, rarity, earlier)
             return Prepared(*_store_samples(rows, past, encoding, arrays), trained, notes)
         encoding = learn_encoding(schema, [rows], items, rarity, earlier)
@@ -201,7 +201,7 @@ def _without_padding(log: Relation, schema: Schema) -> Schema:
     return schema
 
 
-def _read_time(log: Relation, schema: Schema) -> Times | None:
+def read_time(log: Relation, schema: Schema) -> Times | None:
     if schema.time is None:
         if schema.layout.is_log:
             _refuse_sorted_by_label(log, schema)
@@ -221,15 +221,22 @@ def _refuse_sorted_by_label(log: Relation, schema: Schema) -> None:
         )
 
 
-def _typed_rows(log: Relation, schema: Schema, times: Times | None) -> Relation:
-    """Has `user_key` and `t`, the user and the time by which rows are ordered and partitioned."""
+def outcome_cells(log: Relation, schema: Schema) -> dict[str, str]:
+    """SQL for each label and for the weight, by their names in the typed rows."""
     positives = [parse_label(log, label, schema) for label in schema.labels]
+    weight = parse_weights(log, schema.weight, schema.decimal) if schema.weight else "1"
+    return dict(zip(_label_cells(schema), positives or ["true"], strict=True)) | {"weight": weight}
+
+
+def typed_rows(
+    log: Relation, schema: Schema, times: Times | None, cells: dict[str, str]
+) -> Relation:
+    """Has `user_key` and `t`, the user and the time by which rows are ordered and partitioned."""
     extra = {
         "user_key": log[schema.user] if schema.user else "row",  # or else each row is its own
         "t": times.sql if times else "row",
-        **dict(zip(_label_cells(schema), positives or ["true"], strict=True)),
         "carved": "false",
-        "weight": parse_weights(log, schema.weight, schema.decimal) if schema.weight else "1",
+        **cells,
     }
     if schema.layout == Layout.TABLE and schema.markers(schema.user):  # nobody is no one user
         extra["user_key"] = f"coalesce({extra['user_key']}, 'row ' || row)"
@@ -259,7 +266,7 @@ def _label_cells(schema: Schema) -> list[str]:
     return [f"label{i or ''}" for i in range(len(schema.outputs))]
 
 
-def _facts(schema: Schema) -> dict[str, str]:
+def stored_facts(schema: Schema) -> dict[str, str]:
     labels = dict(zip(schema.label_facts.values(), _label_cells(schema), strict=True))
     return {"part": "part", "carved": "carved", **labels, "weight": "weight::FLOAT"}
 
@@ -272,11 +279,11 @@ def _store_log(rows: Relation, encoding: Encoding, arrays: ArrayFile) -> Store:
         attributes = {column.name for column in schema.with_role(Role.ITEM)} - {schema.item}
         rows = replace(rows, columns={k: v for k, v in rows.columns.items() if k not in attributes})
     return Store.write(
-        rows, encoding, arrays, order=LOG_ORDER, facts=_facts(schema), counters=LOG_COUNTERS
+        rows, encoding, arrays, order=LOG_ORDER, facts=stored_facts(schema), counters=LOG_COUNTERS
     )
 
 
-def _typed_past(log: Relation, rows: Relation, schema: Schema, *, check_ids: bool) -> Relation:
+def typed_past(log: Relation, rows: Relation, schema: Schema, *, check_ids: bool) -> Relation:
     text = unnest_lists(log, rows, schema.item, declared_lists(schema), schema.max_history)
     past = typed(text, PAST, schema, schema.columns, {"step": "step"})
     for column in schema.with_role(Role.ITEM) if check_ids else ():
@@ -290,7 +297,7 @@ def _store_samples(
 ) -> tuple[Store, Store]:
     return (
         Store.write(
-            rows, encoding, arrays, order="row", facts=LIST_FACTS | _facts(encoding.schema)
+            rows, encoding, arrays, order="row", facts=LIST_FACTS | stored_facts(encoding.schema)
         ),
         Store.write(past, encoding, arrays, order="row, step", facts={}),
     )

@@ -1,0 +1,1 @@
+"""Judges bundles on a later file, beside counting. Nothing here imports torch."""
