@@ -51,5 +51,14 @@ class RecentItems(RetrievalModel):
             events = self.dropout(total(sum_of_fields(each, self.width) for each in fields))
             yield steps.sum(events * nn.functional.embedding(steps.ages(), factors)).squeeze(1)
 
+    def logits(self, batch: Batch) -> Tensor:
+        """Each field meets the user's vector as it lies, so no candidate's vector is added up."""
+        user = self(batch).unsqueeze(2)
+        logits = self.item(batch.candidate) @ torch.cat([user] * len(self.item.columns), 1)
+        if self.item_popularity is not None:
+            popularity = self.item_popularity(batch.candidate[self.schema.item])
+            logits = logits + popularity.to(user.dtype) @ (self.trend @ user)
+        return logits.squeeze(2)
+
     def item_vectors(self, items: Columns) -> Tensor:
         return sum_of_fields(self.item(items), self.width)
