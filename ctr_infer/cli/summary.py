@@ -22,7 +22,7 @@ def print_summary(manifest: Manifest) -> None:
     for keys in LIST_METRICS, ROW_METRICS:
         if keys[0] in metrics["valid"]:
             _print_figures(manifest, keys)
-    for line in _verdicts(manifest):
+    for line in (*_verdicts(manifest), *_rates(manifest)):
         print(line)
 
     best, trained = metrics["best_epoch"], metrics["epochs"][-1]["number"]
@@ -107,7 +107,7 @@ def _print_figures(manifest: Manifest, keys: Sequence[str]) -> None:
 def _verdicts(manifest: Manifest) -> Iterator[str]:
     """A sentence for each headline figure in which counting is ahead, on the latest rows."""
     metrics = manifest["metrics"]
-    split = "test" if "test" in metrics else "valid"
+    split = _latest(metrics)
     baselines = _baselines(metrics, split)
     own = metrics[split] | baselines.pop(MODEL, {})
     for key, label in [("hr@10", ""), *(("auc", label) for label in _labels(own))]:
@@ -119,6 +119,26 @@ def _verdicts(manifest: Manifest) -> Iterator[str]:
                 f"The model loses to counting: its {what} is {mine:.4f}, against "
                 f"{figures[best]:.4f} for {BASELINE_TITLES[best]}."
             )
+
+
+def _rates(manifest: Manifest) -> Iterator[str]:
+    """The mean probability against the share of positives, for each label."""
+    metrics = manifest["metrics"]
+    split = _latest(metrics)
+    if manifest["scores"] != "probability" or "predicted_rate" not in metrics[split]:
+        return
+    shipped = list(metrics.get("refit", {}).get("labels", {}).values())
+    for place, label in enumerate(_labels(metrics[split])):
+        found = {f"on {SPLIT_TITLES[split]} rows": _of(metrics[split], label)}
+        found |= {"as shipped, on training rows": shipped[place]} if shipped else {}
+        pairs = (
+            f"{x['predicted_rate']:.4f}/{x['observed_rate']:.4f} {k}" for k, x in found.items()
+        )
+        yield f"Predicted/observed {label or 'rate'}: {'; '.join(pairs)}."
+
+
+def _latest(metrics: Metrics) -> str:
+    return "test" if "test" in metrics else "valid"
 
 
 def _baselines(metrics: Metrics, split: str) -> dict[str, Metrics]:
