@@ -4,8 +4,9 @@ Public names load on first use, so that a server which only needs `Ranker` never
 """
 
 import os
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from ctr_infer.lazy import lazy_names
 
 # onnxruntime reads this once, as it loads. Every module of ours loads after this line.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -62,12 +63,7 @@ _HOMES = {
 }
 
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = lazy_names(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -10,8 +10,6 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import ctr_infer
-from ctr_infer.bench.latency import measure
-from ctr_infer.bench.timing import machine
 from ctr_infer.bench.workloads import WORKLOADS, Workload
 from ctr_infer.cli.command import comma_separated, run_command
 from ctr_infer.cli.terminal import Terminal, print_table
@@ -46,6 +44,10 @@ def command(
 ) -> None:
     """Measure a bundle's latency, and a ranker's against the same model in standard operators."""
     workloads = _workloads(workload, candidates, history, own_bundle=bundle is not None)
+
+    from ctr_infer.bench.latency import measure
+    from ctr_infer.bench.timing import machine
+
     results = []
     with TemporaryDirectory() as scratch, Terminal() as terminal:
         for each in workloads:

@@ -56,6 +56,14 @@ def interrupted_when_stopped() -> Iterator[None]:
             signal(each, SIG_DFL)
 
 
+def require_files(*patterns: str | None) -> None:
+    """Refuses a misspelt name at once. A command imports what is slow only after this."""
+    from ctr_infer.data.read.sources import expand
+
+    for each in filter(None, patterns):
+        expand(each)
+
+
 def comma_separated(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 

@@ -7,12 +7,11 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ctr_infer.cli.command import interrupted_when_stopped, run_command
+import ctr_infer
+from ctr_infer.cli.command import interrupted_when_stopped, require_files, run_command
 from ctr_infer.cli.terminal import Terminal, print_table
 from ctr_infer.data.options import MEMORY
-from ctr_infer.evaluating.evaluate import evaluate
-from ctr_infer.evaluating.figures import REPORT_TITLES
-from ctr_infer.evaluation.metrics import COUNTING_TITLES
+from ctr_infer.evaluation.metrics import COUNTING_TITLES, REPORT_TITLES
 
 PRINTED = ("hr@10", "ndcg@10", "precision@10", "new_precision@10", "auc")  # with intervals
 WITHOUT_INTERVALS = ("hr@50", "logloss", "predicted_rate", "observed_rate")
@@ -48,8 +47,9 @@ def command(
     memory: Annotated[float, Option(metavar="GB", help="Larger files are read on disk.")] = MEMORY,
 ) -> None:
     """Judge bundles on a later file, beside what counting achieves on the same rows."""
+    require_files(data, history, items, users)
     with Terminal() as terminal:
-        report = evaluate(
+        report = ctr_infer.evaluate(
             bundles,
             data,
             history=history,

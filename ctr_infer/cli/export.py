@@ -6,18 +6,14 @@ from typing import Annotated, Any
 
 from typer import Option
 
+import ctr_infer
 from ctr_infer.cli.command import run_command
-from ctr_infer.cli.flags import TrainingFlags, settings_help, with_training_flags
-from ctr_infer.cli.summary import print_summary
+from ctr_infer.cli.flags import TrainingFlags, with_training_flags
+from ctr_infer.cli.model_list import settings_help
 from ctr_infer.cli.terminal import Terminal
 from ctr_infer.errors import InputError
-from ctr_infer.export.bundle import export_run, train_and_export
-from ctr_infer.export.passes.precision import Precision
-from ctr_infer.export.passes.rounding import EmbeddingPrecision
-from ctr_infer.export.retrieval.index import describe_index
-from ctr_infer.export.triton import USUAL_ROOT
-from ctr_infer.storage.manifest import Manifest
-from ctr_infer.training.run import Run, load_run
+from ctr_infer.export.choices import USUAL_ROOT, EmbeddingPrecision, Precision
+from ctr_infer.storage.manifest import RUN, Manifest
 
 
 @with_training_flags
@@ -57,10 +53,18 @@ def command(
             raise InputError("--checkpoint is a run that is already kept; leave out --keep-run")
         if checkpoint:
             run = _finished_run(checkpoint, flags)
-            bundle = export_run(run, out or run.manifest["model"], reporter=terminal, **how)
+            bundle = ctr_infer.export_run(
+                run, out or run.manifest["model"], reporter=terminal, **how
+            )
         else:
             job = flags.job() | {"keep_run": keep_run}
-            bundle = train_and_export(**job, out=out or job["model"], reporter=terminal, **how)
+            bundle = ctr_infer.train_and_export(
+                **job, out=out or job["model"], reporter=terminal, **how
+            )
+
+    from ctr_infer.cli.summary import print_summary
+    from ctr_infer.export.retrieval.index import describe_index
+
     print_summary(bundle.manifest)
     if embedding_precision != "fp32":
         print(_rounding(bundle.manifest))
@@ -95,13 +99,12 @@ def _rounding(manifest: Manifest) -> str:
     )
 
 
-def _finished_run(folder: Path, flags: TrainingFlags) -> Run:
+def _finished_run(folder: Path, flags: TrainingFlags) -> "ctr_infer.Run":
     if idle := [flag for flag in flags.given() if flag != "--model"]:
         raise InputError(f"--checkpoint is already trained; leave out {', '.join(idle)}")
-    run = load_run(folder)
-    if flags.model not in (None, run.manifest["model"]):
-        raise InputError(f"{folder} is a run of {run.manifest['model']}, not of {flags.model}")
-    return run
+    if flags.model not in (None, model := RUN.read(folder)["model"]):
+        raise InputError(f"{folder} is a run of {model}, not of {flags.model}")
+    return ctr_infer.load_run(folder)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

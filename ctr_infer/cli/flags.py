@@ -9,11 +9,10 @@ from typing import Annotated, Any, TypeVar
 
 from typer import Option
 
-from ctr_infer.cli.command import comma_separated
-from ctr_infer.data import DataOptions
-from ctr_infer.data.options import TABLE_MIN_COUNT
+from ctr_infer.cli.command import comma_separated, require_files
+from ctr_infer.cli.model_list import model_list
+from ctr_infer.data.options import TABLE_MIN_COUNT, DataOptions
 from ctr_infer.errors import InputError
-from ctr_infer.models import MODELS
 from ctr_infer.schema import Schema
 from ctr_infer.storage.manifest import RUN
 from ctr_infer.training.options import DEMO_EPOCHS, TrainingOptions
@@ -94,7 +93,9 @@ class TrainingFlags:
         """Keyword arguments for `train` and `train_and_export`."""
         model = self.model or (self.init_from and RUN.read(Path(self.init_from))["model"])
         if not model:
-            raise InputError(f"choose a model with --model: {', '.join(MODELS)}")
+            names = (paragraph.partition(":")[0] for paragraph in model_list().split("\n\n"))
+            raise InputError(f"choose a model with --model: {', '.join(names)}")
+        require_files(self.data, self.valid, self.test, self.items, self.users, self.history)
         columns = ("categories", "user_columns", "ignore", "known_before")
         lists = {
             **{name: comma_separated(getattr(self, name) or "") for name in columns},
@@ -134,23 +135,3 @@ def with_training_flags(command: Callable[..., None]) -> Callable[..., None]:
 
     expanded.__dict__["__signature__"] = inspect.Signature([*own, *shared.values()])
     return expanded
-
-
-def settings_help() -> str:
-    """Every model with its settings, for the end of `--help`."""
-    paragraphs = [f"\b\n{each}" for each in describe_models()]  # \b: keep these line breaks
-    return "\n\n".join(["Models, and what --set can change in each:", *paragraphs])
-
-
-def describe_models() -> list[str]:
-    """A paragraph for each model: what it is, how it is trained, and its settings."""
-    paragraphs = []
-    for name, model in MODELS.items():
-        summary, recipe = (inspect.getdoc(model) or "").partition("\n")[0], model.recipe
-        training = (
-            f"  --epochs {recipe.epochs} --patience {recipe.patience} "
-            f"--batch-size {recipe.batch_size} --learning-rate {recipe.learning_rate}"
-        )
-        lines = [f"  {key}={default}: {text}" for key, default, text in model.Settings.describe()]
-        paragraphs.append("\n".join([f"{name}: {summary}", training, *lines]))
-    return paragraphs

@@ -6,10 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ctr_infer.cli.command import run_command
+from ctr_infer.cli.command import require_files, run_command
 from ctr_infer.cli.terminal import Terminal
-from ctr_infer.export.retrieval.index import describe_index
-from ctr_infer.export.retrieval.reindex import reindex
 
 
 def command(
@@ -19,6 +17,11 @@ def command(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier bundle.")] = False,
 ) -> None:
     """Give a two-tower bundle an updated catalogue, with no retraining."""
+    require_files(items)
+
+    from ctr_infer.export.retrieval.index import describe_index
+    from ctr_infer.export.retrieval.reindex import reindex
+
     with Terminal() as terminal:
         updated = reindex(bundle, items, out, overwrite=overwrite, reporter=terminal)
     print(describe_index(updated.manifest["index"]))

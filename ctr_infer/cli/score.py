@@ -6,10 +6,15 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ctr_infer.cli.command import comma_separated, interrupted_when_stopped, run_command
+import ctr_infer
+from ctr_infer.cli.command import (
+    comma_separated,
+    interrupted_when_stopped,
+    require_files,
+    run_command,
+)
 from ctr_infer.cli.terminal import Terminal
 from ctr_infer.data.options import MEMORY
-from ctr_infer.scoring import score_file
 
 
 def command(
@@ -25,8 +30,9 @@ def command(
     memory: Annotated[float, Option(metavar="GB", help="Larger files are read on disk.")] = MEMORY,
 ) -> None:
     """Write one score for each row of a file, in the file's order."""
+    require_files(file, items, users)
     with Terminal() as terminal:
-        count = score_file(
+        count = ctr_infer.score_file(
             bundle,
             file,
             out,

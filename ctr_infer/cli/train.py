@@ -3,19 +3,16 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
 from ctr_infer.cli.command import comma_separated, run_command
-from ctr_infer.cli.flags import TrainingFlags, describe_models, settings_help, with_training_flags
-from ctr_infer.cli.summary import print_comparison, print_summary
+from ctr_infer.cli.flags import TrainingFlags, with_training_flags
+from ctr_infer.cli.model_list import model_list, settings_help
 from ctr_infer.cli.terminal import Terminal
 from ctr_infer.reporter import SILENT
 from ctr_infer.storage.manifest import RUN
-from ctr_infer.training import process_group
-from ctr_infer.training.comparison import ALL, compare
-from ctr_infer.training.job import Job
 
 
 @with_training_flags
@@ -31,13 +28,20 @@ def command(
     go into one folder, by default ./runs. Under torchrun, the processes train each model together.
     """
     if list_models:
-        print("\n\n".join(describe_models()))
+        print(model_list(), end="")
         return
+    job = flags.job()
+
+    from ctr_infer.cli.summary import print_comparison, print_summary
+    from ctr_infer.training import process_group
+    from ctr_infer.training.comparison import ALL, compare
+    from ctr_infer.training.job import Job
+
     with (
         process_group.joined(),
         Terminal() if process_group.is_rank_zero() else nullcontext(SILENT) as reporter,
     ):
-        job: dict[str, Any] = flags.job() | {"overwrite": overwrite, "reporter": reporter}
+        job |= {"overwrite": overwrite, "reporter": reporter}
         model = job.pop("model")
         if several := model == ALL or "," in model:
             out = out or Path("runs")

@@ -7,14 +7,8 @@ import numpy as np
 
 from ctr_infer.evaluating.contender import Contender
 from ctr_infer.evaluation.intervals import Estimate
-from ctr_infer.evaluation.metrics import COUNTING_TITLES, METRIC_TITLES
+from ctr_infer.evaluation.metrics import COUNTING_TITLES
 
-REPORT_TITLES = METRIC_TITLES | {
-    "precision@10": "precision@10",
-    "new_precision@10": "precision@10 of new items",
-    "predicted_rate": "predicted",
-    "observed_rate": "observed",
-}
 HEADLINES = ("hr@10", "precision@10", "new_precision@10", "auc")
 
 Section = dict[str, Any]

@@ -5,9 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ctr_infer.evaluating.figures import REPORT_TITLES
 from ctr_infer.evaluation.charts import GUIDE, draw_calibration, draw_hit_rates, figure_of
-from ctr_infer.evaluation.metrics import COUNTING_TITLES
+from ctr_infer.evaluation.metrics import COUNTING_TITLES, REPORT_TITLES
 
 MOST_COLUMNS = 15  # of an importance panel
 LONGEST_NAME = 32

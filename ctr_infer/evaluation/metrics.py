@@ -23,6 +23,12 @@ METRIC_TITLES = {
     "coverage@10": "coverage@10",
 }
 ROW_METRICS, LIST_METRICS = tuple(METRIC_TITLES)[:3], tuple(METRIC_TITLES)[3:]
+REPORT_TITLES = METRIC_TITLES | {
+    "precision@10": "precision@10",
+    "new_precision@10": "precision@10 of new items",
+    "predicted_rate": "predicted",
+    "observed_rate": "observed",
+}
 
 MODEL = "model"  # among the ways of counting, what they are set beside
 POPULAR, OWN, SIMILAR, RATE = "recent_popularity", "own_items", "item_to_item", "item_rate"

@@ -19,6 +19,7 @@ from google.protobuf.text_encoding import CEscape
 from onnx import TensorProto
 
 from ctr_infer.errors import InputError
+from ctr_infer.export.choices import USUAL_ROOT
 from ctr_infer.export.options import ExportOptions
 from ctr_infer.runtime.bundle import EXTERNAL_DATA, MODEL, Bundle
 from ctr_infer.runtime.library import ort_library
@@ -27,7 +28,6 @@ from ctr_infer.storage.staging import staged
 
 TRITON = Format("Triton model")
 CONFIG = "config.pbtxt"
-USUAL_ROOT = "/models"
 _TYPES: dict[int, str] = {
     TensorProto.INT64: "INT64",
     TensorProto.FLOAT: "FP32",

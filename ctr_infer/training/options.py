@@ -3,9 +3,12 @@
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ctr_infer.errors import InputError
-from ctr_infer.models.recipe import Recipe
+
+if TYPE_CHECKING:  # the models import torch, which a command's --help must not wait for
+    from ctr_infer.models.recipe import Recipe
 
 DEMO_EPOCHS = 3  # the synthetic log is there for a quick first look
 CONTINUING = 0.25  # of the usual learning rate, which would wipe out what a run has learnt
@@ -36,7 +39,7 @@ class TrainingOptions:
         if not 0 <= self.seed < 2**63:
             raise InputError(f"--seed must be from 0 to 2**63 - 1, not {self.seed}")
 
-    def overrule(self, recipe: Recipe, *, demo: bool) -> Recipe:
+    def overrule(self, recipe: "Recipe", *, demo: bool) -> "Recipe":
         if self.init_from:
             recipe = recipe.slowed(CONTINUING)
         epochs = DEMO_EPOCHS if demo else recipe.epochs

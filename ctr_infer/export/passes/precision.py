@@ -1,13 +1,13 @@
 """16-bit fixed point: faster, and accepted only for a model whose scores it barely moves."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Literal
 
 import numpy as np
 import onnx_ir as ir
 from torch import nn
 
 from ctr_infer.errors import InputError
+from ctr_infer.export.choices import Precision
 from ctr_infer.layers.sequence.recurrent import InterestEvolution
 from ctr_infer.ops import dense
 from ctr_infer.ops.operator import DOMAIN
@@ -16,8 +16,7 @@ from ctr_infer.runtime.random_inputs import random_inputs
 from ctr_infer.schema import Group, Input
 from ctr_infer.storage.arrays import Arrays
 
-Precision = Literal["fp32", "int16"]
-TOLERANCES = {"fp32": 1e-5, "int16": 1e-4}
+TOLERANCES: dict[Precision, float] = {"fp32": 1e-5, "int16": 1e-4}
 
 _WIDEST_VECTOR = 16
 

@@ -11,13 +11,12 @@ most of a table's values lie, however large its largest is.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 
 from ctr_infer.errors import InputError
-
-EmbeddingPrecision = Literal["fp32", "fp16", "int8"]
+from ctr_infer.export.choices import EmbeddingPrecision
 
 NARROWEST_SCALED_ROW = 7  # 28 bytes become 9, which is still under a third
 _LARGEST_CODE = 127

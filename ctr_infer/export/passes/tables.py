@@ -11,9 +11,10 @@ import onnx_ir as ir
 import torch
 from torch import nn
 
+from ctr_infer.export.choices import EmbeddingPrecision
 from ctr_infer.export.graph import parameters_by_initializer
 from ctr_infer.export.passes.nodes import Nodes
-from ctr_infer.export.passes.rounding import EmbeddingPrecision, RoundedTable
+from ctr_infer.export.passes.rounding import RoundedTable
 from ctr_infer.models.model import Model
 
 Tables = dict[nn.Parameter, RoundedTable]
