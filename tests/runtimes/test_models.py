@@ -9,6 +9,7 @@ from unittest.mock import patch
 import numpy as np
 import onnx
 import onnx_ir as ir
+import pyarrow as pa
 import pytest
 import torch
 from variety import TABLE_MODELS
@@ -27,13 +28,17 @@ COLUMNS = {
     "tags": lambda user, item, rng: f"t{item % 3}|u{item % 4}",
     "price": lambda user, item, rng: "" if item % 7 == 0 else item / 4,
     "size": lambda user, item, rng: item % 2 + rng.normal(),
+    "picture": lambda user, item, rng: f"{item / 8}|{item % 2 - 0.5}|{item % 5 / 4}",
+    "topics": lambda user, item, rng: f"a{user % 5}:{rng.random():.2f}|b{item % 3}:0.5",
+    "tab": lambda user, item, rng: rng.choice([-1, 2, 700]),
     "timestamp": lambda user, item, rng: 1_700_000_000 + rng.integers(10**6),
 }
 EVERY_KIND = ["user_id", "tags", "price", "timestamp"]
+RARER_KINDS = ["picture", "topics", "tab", "bought"]  # the last is a further history
 
 # The fields are a shared layer and slow to export, so other data is spread among the models.
 OTHER_DATA = {
-    "youtube-ranker": ["user_id", "item_id", "tags", "price", "timestamp"],  # with a history
+    "youtube-ranker": ["item_id", *EVERY_KIND, *RARER_KINDS],  # with a history
     "wide-deep": ["user_id", "item_id"],  # no number
     "lr": ["item_id"],  # one field
     "fm": ["price", "size"],  # only numbers
@@ -44,11 +49,16 @@ SETTINGS = {
     "wide-deep": {"history": False},
 }
 UNKNOWN = {"category": ("new", 1), "list": (["new"], [1]), "number": (None, np.nan)}
-UNKNOWN["time"] = (None, -(2**63))
+UNKNOWN |= {"time": (None, -(2**63)), "history": UNKNOWN["list"], "vector": (None, [np.nan] * 3)}
+UNKNOWN["weighted"] = ({"new": 2}, [[1.0, 2.0]])
 
 
 def train_on_a_table(model, folder):
     names, rng = ["click", *OTHER_DATA.get(model, EVERY_KIND)], np.random.default_rng(0)
+    users = None
+    if "bought" in names:
+        names.remove("bought")
+        users = pa.table({"user_id": range(18), "bought": rng.integers(18, size=(18, 3)).tolist()})
     pairs = rng.integers(18, size=(400, 2))
     rows = [names, *([COLUMNS[name](*pair, rng) for name in names] for pair in pairs)]
     (folder / "rows.csv").write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
@@ -57,7 +67,7 @@ def train_on_a_table(model, folder):
         return train(
             model,
             folder / "run",
-            DataOptions(folder / "rows.csv", max_history=5),
+            DataOptions(folder / "rows.csv", users=users, max_history=5),
             settings={"clock": True} | SETTINGS.get(model, {}),
             options=TrainingOptions(**epochs, batch_size=32, learning_rate=0.02, threads=1),
         )
@@ -147,8 +157,13 @@ def test_openvino_takes_empty_lists_no_users_and_a_length_with_no_steps(
 ):
     model, rng = exported("youtube-ranker")[0].model, np.random.default_rng(0)
     usual, no_steps = (random_inputs(model.inputs, 2, 3, steps, rng) for steps in (4, 0))
+    lists = [each for each in model.inputs if each.column.kind.is_list]
+
+    def emptied(each):
+        return usual[each.name].take([], axis=-len(each.column.shape(0)))
+
     cases = {
-        "empty-lists": {name: x[..., :0] if "tags" in name else x for name, x in usual.items()},
+        "empty-lists": usual | {each.name: emptied(each) for each in lists},
         "no-users": random_inputs(model.inputs, 0, 3, 4, rng),
         "no-steps": no_steps | {"history_length": np.array([1, 5])},
     }

@@ -10,7 +10,7 @@ import pyarrow as pa
 from ctr_infer.data.infer.earlier import describe_growth, with_earlier_items
 from ctr_infer.data.prepare.statistics import with_statistics
 from ctr_infer.data.read.relation import Part, Relation
-from ctr_infer.data.read.sql import Database, fill, stream, stream_values
+from ctr_infer.data.read.sql import BATCH_ROWS, Database, fill, stream, stream_values
 from ctr_infer.encoding import Encoding, Vocabulary
 from ctr_infer.encoding.values import members, newest_events
 from ctr_infer.encoding.weighted import weighted_members
@@ -107,11 +107,11 @@ def _with_formats(schema: Schema, tables: Sequence[Relation]) -> Schema:
 def add_items(encoding: Encoding, items: Relation, but: Vocabulary | None = None) -> Encoding:
     """Adds a typed table's items to the catalogue, those of earlier parts first."""
     item = encoding.schema.item
+    numbers = sum(each.length for each in encoding.schema.with_role(Role.ITEM))  # of vectors
 
     def batches() -> Iterator[dict[str, list[object]]]:
-        for batch in stream(
-            items.db, f"SELECT {', '.join(items.columns.values())} FROM {items.name}"
-        ):
+        query = f"SELECT {', '.join(items.columns.values())} FROM {items.name}"
+        for batch in stream(items.db, query, BATCH_ROWS // (1 + numbers // 32)):
             if but:
                 batch = batch.filter(but.lookup(batch[items[item]].to_pylist()) == UNKNOWN)
             yield {name: batch[cell].to_pylist() for name, cell in items.columns.items()}
