@@ -10,6 +10,9 @@ from ctr_infer.layers.table import Table, random_vectors
 from ctr_infer.limits import EXACT_IN_FLOAT32
 from ctr_infer.schema import Column
 
+GAIN = 0.25
+"""A code learns more slowly than the quantity, so that a small table's noise is not memorised."""
+
 
 class CodeEmbedding(Table):
     """Numbers `[..., C]` give `[..., C, width]`: a row for each of a column's `codes`, or zero.
@@ -41,7 +44,7 @@ class CodeEmbedding(Table):
         numbers = numbers.where(numbers.abs() < EXACT_IN_FLOAT32, 0.5)  # which is no code
         slots = (numbers.long() + EXACT_IN_FLOAT32) % self.moduli + self.starts
         is_code = self.slot_codes[slots] == numbers
-        return self.lookup(self.slot_rows[slots]) * is_code.unsqueeze(-1).to(self.table.dtype)
+        return self.lookup(self.slot_rows[slots]) * (GAIN * is_code.unsqueeze(-1).to(numbers.dtype))
 
 
 def _modulus(codes: Sequence[int]) -> int:
