@@ -6,6 +6,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from ctr_infer.export.graph import fused_operators, optimise
+from ctr_infer.export.passes.differences import guard_differences
 from ctr_infer.export.passes.empty_axes import guard_empty_axes
 from ctr_infer.export.passes.integers import guard_integers
 
@@ -18,6 +19,7 @@ def inline_operators(model: ir.Model, names: Collection[str]) -> None:
 def make_portable(model: ir.Model) -> None:
     """Leaves a bundle's graph with standard operators only, and the same inputs and results."""
     inline_operators(model, fused_operators(model))
+    guard_differences(model.graph)
     guard_empty_axes(model.graph)
     guard_integers(model.graph)  # second, so that its casts read the inputs before any padding
     optimise(model)  # OpenVINO lets a Scan's body read an outer value only if that is a constant
