@@ -40,8 +40,9 @@ class Contender:
                 "so they cannot judge it. Give rows that were kept out of its training file."
             )
         if share is None:
-            why = "they are too few, or lack a column" if trained and trained.remainders else ""
-            why = why or "the bundle has no record of its rows"
+            why = "the bundle has no record of its rows"
+            if trained and trained.remainders:
+                why = "they are too few, or lack a user or another column"
             rows.notes.append(f"Could not check whether {name} was trained on these rows: {why}.")
         return cls(name, model, rows)
 

@@ -42,7 +42,8 @@ def _draw_losses(axes: Any, trainer: Trainer) -> None:
     """A model of lists minimises a softmax, which validation's log loss is not to be set beside."""
     epochs, is_logistic = trainer.epochs, trainer.objective.headline == "auc"
     numbers = [epoch.number for epoch in epochs]
-    axes.set_title("Log loss" if is_logistic else "Retrieval loss")
+    whose = "".join(f" of {first}" for first in list(trainer.best.valid.get("labels", ()))[:1])
+    axes.set_title(f"Log loss{whose}" if is_logistic else "Retrieval loss")
     axes.plot(numbers, [each.train_logloss for each in epochs], "o-", c=TRAINING, label="training")
     if is_logistic:
         losses = [each.valid["logloss"] for each in epochs]

@@ -15,7 +15,7 @@ import pyarrow as pa
 from ctr_infer.data.prepare.trained_rows import FEWEST, MARGIN, TrainedRows, row_hash
 from ctr_infer.data.read.relation import Relation
 from ctr_infer.data.read.sql import fill
-from ctr_infer.schema import Schema
+from ctr_infer.schema import Layout, Schema
 
 VALUES_PER_ROW = 4  # so a match multiplies the odds that a row was trained on by about 5
 DEVIATIONS = 4  # beyond chance, for an overlap to be believed
@@ -61,4 +61,6 @@ class Fingerprints:
         if matches >= bar:
             return min(1, (matches - old * chance) / signal) * old / count
         is_conclusive = old * chance + signal >= 1.5 * bar or old < MARGIN / 10 * count
-        return 0 if is_conclusive else None
+        # Samples with no user are hashed with one that training made up from all their rows.
+        is_alike = schema.layout != Layout.SAMPLES or schema.user
+        return 0 if is_conclusive and is_alike else None
