@@ -57,7 +57,8 @@ def command(
                 run, out or run.manifest["model"], reporter=terminal, **how
             )
         else:
-            job = flags.job() | {"keep_run": keep_run}
+            job = flags.job()
+            job["keep_run"] = keep_run
             bundle = ctr_infer.train_and_export(
                 **job, out=out or job["model"], reporter=terminal, **how
             )

@@ -96,8 +96,8 @@ class LabelledRows:
             outputs = ranker.model.run_encoded(ranker.inputs(chosen[members]))
             parts.append({name: each[mask] for name, each in outputs.items()})
             self.reporter.advance(int(mask.sum()))
-        outputs = ranker.encoding.schema.outputs
-        return {x: np.concatenate([part[outputs[x]] for part in parts]) for x in outputs}
+        names = ranker.encoding.schema.outputs
+        return {x: np.concatenate([part[names[x]] for part in parts]) for x in names}
 
     def _truth(
         self, ranker: Contender, label: str, chosen: np.ndarray

@@ -29,7 +29,7 @@ class Ranks:
     def metrics(self) -> dict[str, float]:
         hits = self.hit_rates()
         gains = (np.diff(hits, prepend=0) / np.log2(np.arange(DEPTH) + 2)).cumsum()
-        metrics = {}
+        metrics: dict[str, float] = {}
         for k in CUTOFFS:
             metrics |= {f"hr@{k}": float(hits[k - 1]), f"ndcg@{k}": float(gains[k - 1])}
         shown = np.setdiff1d(self.lists[:, : CUTOFFS[0]], [NOTHING])

@@ -95,7 +95,7 @@ class Baselines:
         return [each[:n] for each, n in zip(items, rows.inputs[HISTORY_LENGTH], strict=True)]
 
     def _ordered(self, rows: Rows, shortlists: np.ndarray) -> np.ndarray:
-        logits = []
+        logits: list[np.ndarray] = []
         for start in range(0, len(shortlists), USERS_AT_ONCE):
             some = slice(start, start + USERS_AT_ONCE)
             few = replace(rows, inputs={name: each[some] for name, each in rows.inputs.items()})

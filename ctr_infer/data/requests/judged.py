@@ -88,7 +88,7 @@ class JudgedRows:
             is_cold["users"] = store.facts["is_stranger"][rows]
         elif schema.has_history:
             is_cold["users"] = samples.start == samples.stop
-        elif schema.user in store.columns:
+        elif schema.user and schema.user in store.columns:
             is_cold["users"] = store.gather(schema.user, rows) == UNKNOWN
         if schema.item and by_item:
             is_cold["items"] = store.gather(schema.item, rows) == UNKNOWN
@@ -211,8 +211,8 @@ def _slices(log: Relation, name: str) -> tuple[str, list[str]]:
     else:
         some = replace(log, name=f"(FROM {rows.name} ORDER BY md5_number(row::VARCHAR) LIMIT 9999)")
         (cuts,) = some.one(f"quantile_disc({number}, [0.25, 0.5, 0.75])")
-        for low, high in pairwise([None, *sorted(set(cuts or ())), np.inf]):
-            title = f"{low:.15g} < " if low is not None else ""
+        for low, high in pairwise([-np.inf, *sorted(set(cuts or ())), np.inf]):
+            title = f"{low:.15g} < " if low > -np.inf else ""
             title += name + (f" <= {high:.15g}" if high < np.inf else "")
             tests[title] = f"{number} <= '{high!r}'::DOUBLE"
     cases = " ".join(f"WHEN {test} THEN {i}" for i, test in enumerate(tests.values()))
