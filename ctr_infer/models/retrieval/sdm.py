@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -30,6 +30,8 @@ class SDM(NextItemModel):
         session_size: int = setting(5, "the most events in the session", least=1, below=101)
         pause: int = setting(1800, "seconds without an event that end a session", least=1)
         heads: int = setting(2, "of self-attention", least=1, below=65)
+
+    recipe = replace(NextItemModel.recipe, batch_size=1024, averaging=3)
 
     def __init__(self, schema: Schema, settings: Settings) -> None:
         personal = settings.user_attention or settings.long_term
