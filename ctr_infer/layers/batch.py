@@ -16,6 +16,16 @@ ItemSampler = Callable[[int], Columns]
 _NO_LENGTHS = torch.empty(0, dtype=torch.int64)
 
 
+def on_device(values: Any, device: torch.device | None) -> Tensor:
+    """`torch.as_tensor`, but without its wait for all that a GPU has yet to do."""
+    tensor = torch.as_tensor(values)
+    if device is None or not tensor.is_cpu:
+        return tensor.to(device) if device else tensor
+    if torch.device(device).type == "cuda":
+        tensor = tensor.contiguous().pin_memory()
+    return tensor.to(device, non_blocking=True)
+
+
 def stacked(values: Columns, columns: Sequence[Column]) -> Tensor:
     """Columns `[...]` side by side, `[..., C]`."""
     tensors = [values[column.name] for column in columns]
@@ -54,7 +64,7 @@ class Batch:
     @classmethod
     def from_inputs(cls, inputs: Mapping[str, Any], device: torch.device | None = None) -> Self:
         """Groups arrays or tensors that are named like a graph's inputs."""
-        tensors = {name: torch.as_tensor(value, device=device) for name, value in inputs.items()}
+        tensors = {name: on_device(value, device) for name, value in inputs.items()}
         length = tensors.pop(HISTORY_LENGTH, _NO_LENGTHS)
         groups: dict[str, Any] = {group.value: {} for group in Group}
         for name, tensor in tensors.items():

@@ -24,7 +24,7 @@ from ctr_infer.training.optim.optimiser import Optimiser
 from ctr_infer.training.options import TrainingOptions
 from ctr_infer.training.weights import Tensors, state_of
 
-SYNC_STEPS = 64  # how often the processes ask whether a checkpoint is due
+SYNC_STEPS = 64  # how often the losses are read, and the processes ask if a checkpoint is due
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,14 @@ class _EpochProgress:
     steps: int = 0
     loss: float = 0.0  # summed over the rows of this process
     seconds: float = 0.0
+
+    def take_in(self, unread: list[tuple[Tensor, int]]) -> None:
+        """Empties the list. This waits for a GPU, and must come before any checkpoint."""
+        losses = torch.stack([each for each, _ in unread]).tolist()
+        for (loss, log_loss), (_, rows) in zip(losses, unread, strict=True):
+            check_finite(loss, "the training loss")
+            self.loss += log_loss * rows
+        unread.clear()
 
 
 class Trainer:
@@ -129,13 +137,16 @@ class Trainer:
         self.reporter.advance(rows * place.steps // steps)
         for model in (self.model.train(), self.optimiser.kept):
             self.objective.freeze_trends(model)
+        unread: list[tuple[Tensor, int]] = []  # each step's losses, and its own rows
         with self.optimiser.epoch():
             while place.steps < steps:
                 # A process that has run out of batches must still take part in the step.
                 is_own = place.steps < len(own)
                 batch = own[place.steps] if is_own else batches[0]
-                place.loss += self.step(batch, counts=is_own) * batch.size * is_own
+                unread.append((self.step(batch, counts=is_own), batch.size * is_own))
                 place.steps += 1
+                if place.steps % SYNC_STEPS == 0 or place.steps == steps:
+                    place.take_in(unread)
                 self.reporter.advance(batch.size * processes)
                 if place.steps % SYNC_STEPS == 0:
                     place.seconds = time.perf_counter() - start
@@ -145,13 +156,12 @@ class Trainer:
         self._place = None
         return sum(process_group.gather(place.loss)) / rows, time.perf_counter() - start
 
-    def step(self, rows: Rows, *, counts: bool = True) -> float:
-        """Within `optimiser.epoch()`. Returns the rows' log loss."""
+    def step(self, rows: Rows, *, counts: bool = True) -> Tensor:
+        """Within `optimiser.epoch()`. Returns the rows' whole loss and their log loss, `[2]`."""
         loss, log_loss = self._losses(rows, self.rng)
-        check_finite(loss.item(), "the training loss")
         (loss if counts else loss * 0).backward()
         self.optimiser.step()
-        return log_loss
+        return torch.stack([loss.detach(), log_loss])
 
     def _share_statistics(self) -> None:
         """Gradients keep the processes' parameters equal, but not their running statistics."""
@@ -230,7 +240,7 @@ class Trainer:
 
 def _losses(
     objective: Objective, model: Model, rows: Rows, rng: np.random.Generator
-) -> tuple[Tensor, float]:
+) -> tuple[Tensor, Tensor]:
     """What is minimised, and the log loss alone."""
     log_loss, *others = objective.losses(model, rows, rng).values()
-    return sum(others, log_loss), log_loss.item()
+    return sum(others, log_loss), log_loss.detach()

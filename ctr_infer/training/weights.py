@@ -1,6 +1,6 @@
 """Named tensors to a safetensors file and back, with no second copy in memory."""
 
-import errno
+import json
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,6 +9,15 @@ import torch
 from torch import Tensor, nn
 
 Tensors = dict[str, Tensor]
+
+_TYPES = {
+    torch.bool: "BOOL",
+    torch.bfloat16: "BF16",
+    torch.complex64: "C64",
+    **{getattr(torch, f"float{bits}"): f"F{bits}" for bits in (16, 32, 64)},
+    **{getattr(torch, f"int{bits}"): f"I{bits}" for bits in (8, 16, 32, 64)},
+    **{getattr(torch, f"uint{bits}"): f"U{bits}" for bits in (8, 16, 32, 64)},
+}
 
 
 def state_of(*modules: nn.Module) -> Tensors:
@@ -21,12 +30,23 @@ def state_of(*modules: nn.Module) -> Tensors:
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], note: str | None = None) -> None:
-    plain = {name: each.cpu().contiguous() for name, each in tensors.items()}
+    """Takes one at a time from a GPU, where safetensors' own writer would need them all at once."""
+    # The widest types come first, so that each tensor is aligned in a mapped file.
+    ordered = sorted(tensors.items(), key=lambda each: (-each[1].element_size(), each[0]))
+    entries: dict[str, object] = {} if note is None else {"__metadata__": {"note": note}}
+    end = 0
+    for name, each in ordered:
+        offsets = [end, end := end + each.nbytes]
+        entries[name] = {"dtype": _TYPES[each.dtype], "shape": each.shape, "data_offsets": offsets}
+    header = json.dumps(entries).encode()
+    header += b" " * (-len(header) % 8)
     try:
-        safetensors.torch.save_file(plain, path, None if note is None else {"note": note})
-    except safetensors.SafetensorError as error:
-        raise OSError(errno.EIO, str(error), str(path)) from None
-    path.chmod(path.parent.stat().st_mode & 0o666)  # safetensors lets only its owner read it
+        with path.open("wb") as file:
+            file.write(len(header).to_bytes(8, "little") + header)
+            for _, each in ordered:
+                file.write(each.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+    except OSError as error:  # that of a full disk names no file
+        raise OSError(error.errno, error.strerror, str(path)) from None
 
 
 def load_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:

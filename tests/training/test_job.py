@@ -117,7 +117,8 @@ def test_training_stops_after_its_patience_and_keeps_the_best_epoch(
 
 
 def test_a_nan_loss_stops_the_run_and_writes_nothing(tiny, data, tmp_path, monkeypatch):
-    monkeypatch.setattr(Tiny, "forward", lambda self, batch: batch.candidate["item_id"] * torch.nan)
+    forward = Tiny.forward
+    monkeypatch.setattr(Tiny, "forward", lambda self, batch: forward(self, batch) * torch.nan)
     with pytest.raises(InputError, match="training loss became nan"):
         train(tiny, tmp_path / "run", data, options=ONE_EPOCH)
     assert not any(tmp_path.iterdir())

@@ -11,6 +11,29 @@ from torch.nn import functional
 from ctr_infer.layers.mlp import Head
 
 
+def steps_with_a_next(real: Tensor, most: int) -> Tensor:
+    """A uniform sample of the steps of `real` `[U, T]` that another follows, numbered row by row.
+
+    It has the mean of them all, at a cost that long histories do not raise.
+    """
+    if not real.is_cpu:
+        return drawn_steps(real, most)
+    users, steps = real[:, 1:].nonzero().unbind(1)
+    places = users * real.shape[1] + steps
+    return places[torch.randperm(len(places))[:most]] if len(places) > most else places
+
+
+def drawn_steps(real: Tensor, count: int) -> Tensor:
+    """With replacement, so nobody waits to hear how many there are. Of none, it draws padding."""
+    if not real[:, 1:].numel():
+        return real.new_zeros(0, dtype=torch.int64)
+    each = real[:, 1:].sum(1)
+    ends = each.cumsum(0)
+    draws = torch.randint(2**62, (count,), device=real.device) % ends[-1].clamp(min=1)
+    users = torch.searchsorted(ends, draws, right=True).clamp(max=len(real) - 1)
+    return users * real.shape[1] + draws - (ends - each)[users]
+
+
 class NextItemLoss(nn.Module):
     def noise_count(self, steps: int) -> int:
         """`K`: one negative for each step, unless the form shares them."""

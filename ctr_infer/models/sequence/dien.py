@@ -1,13 +1,17 @@
 from dataclasses import dataclass
 from typing import Literal
 
-import torch
 from torch import Tensor, nn
 
 from ctr_infer.layers.batch import Batch, ItemSampler
 from ctr_infer.layers.inputs.behaviour import Behaviour
 from ctr_infer.layers.inputs.steps import at_places
-from ctr_infer.layers.sequence.next_item import InnerProductLoss, NetworkLoss, SoftmaxLoss
+from ctr_infer.layers.sequence.next_item import (
+    InnerProductLoss,
+    NetworkLoss,
+    SoftmaxLoss,
+    steps_with_a_next,
+)
 from ctr_infer.layers.sequence.recurrent import GRU, InterestEvolution
 from ctr_infer.models.ranking import Losses
 from ctr_infer.models.sequence.base import BaseSettings
@@ -76,14 +80,13 @@ class DIEN(SequenceModel):
         return self.logits(x, [pooled], [q, q * pooled, h, h * self.as_interest(q)])
 
     def _next_item_loss(self, x: Behaviour, interests: Tensor, sample_items: ItemSampler) -> Tensor:
-        users, steps = x.steps.mask[:, 1:].nonzero().unbind(1)
-        if self.auxiliary is None or len(steps) == 0:
+        if self.auxiliary is None:
             return interests.new_zeros(())
-        places = users * interests.shape[1] + steps
-        # A sample of the steps has the same mean, at a cost that long histories do not raise.
-        if len(places) > (most := _AUXILIARY_STEPS * len(interests)):
-            places = places[torch.randperm(len(places), device=places.device)[:most]]
+        places = steps_with_a_next(x.steps.mask, _AUXILIARY_STEPS * len(interests))
+        if len(places) == 0:
+            return interests.new_zeros(())
         states = interests.flatten(0, 1).index_select(0, places)
         following = self.embed.item(at_places(x.steps.history, places + 1))
         noise = self.embed.item(sample_items(self.auxiliary.noise_count(len(places))))
-        return self.auxiliary(states, following, noise)
+        # A GPU draws steps even from a batch that has none.
+        return self.auxiliary(states, following, noise) * x.steps.mask[:, 1].any()

@@ -149,8 +149,6 @@ def _find(folder: Path, identity: Identity, resume: bool, reporter: Reporter) ->
     if found and resume:
         if changed := differences(found["identity"], identity):
             raise InputError(f"cannot resume, because {changed}; change it back, or {afresh}")
-        for draft in folder.glob(".tmp*"):  # of safetensors, if a kill fell within a write
-            draft.unlink()
         return found
     if found and found["seconds"] > MIN_SECONDS_TO_KEEP:
         raise InputError(

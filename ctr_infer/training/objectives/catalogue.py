@@ -6,7 +6,7 @@ from torch import Tensor
 
 from ctr_infer.encoding import Encoding
 from ctr_infer.evaluation.ranks import DEPTH, NOTHING
-from ctr_infer.layers.batch import Columns
+from ctr_infer.layers.batch import Columns, on_device
 from ctr_infer.models import RetrievalModel
 from ctr_infer.schema import FIRST_ID
 
@@ -23,7 +23,7 @@ def retrievable(model: RetrievalModel, encoding: Encoding) -> range:
 
 def item_columns(encoding: Encoding, rows: np.ndarray, device: torch.device | None) -> Columns:
     columns = encoding.catalogue.columns
-    return {name: torch.as_tensor(columns[name][rows], device=device) for name in columns}
+    return {name: on_device(columns[name][rows], device) for name in columns}
 
 
 @torch.no_grad()

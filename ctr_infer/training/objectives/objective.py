@@ -15,7 +15,7 @@ from ctr_infer.data import Dataset, Rows, Split
 from ctr_infer.data.batches.trends import Trends
 from ctr_infer.errors import InputError
 from ctr_infer.evaluation.metrics import Metrics
-from ctr_infer.layers.batch import Batch
+from ctr_infer.layers.batch import Batch, on_device
 from ctr_infer.layers.inputs.counts import Popularity
 from ctr_infer.models import Model
 from ctr_infer.models.ranking import Losses
@@ -104,7 +104,7 @@ class Objective(ABC):
         return self.train.mean_weights()
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, device=self.device)
+        return on_device(array, self.device)
 
 
 def _popularities(model: Model) -> list[Popularity]:

@@ -10,7 +10,7 @@ from ctr_infer.data import Dataset, NextItems, Rows
 from ctr_infer.data.batches.samplers import ByFrequency, InBatch, Positives
 from ctr_infer.data.batches.trends import Trends
 from ctr_infer.errors import InputError
-from ctr_infer.layers.batch import Batch
+from ctr_infer.layers.batch import Batch, on_device
 from ctr_infer.layers.inputs.counts import Popularity
 from ctr_infer.models import RetrievalModel
 from ctr_infer.schema import FIRST_ID, Group
@@ -82,14 +82,14 @@ class SampledSoftmax:
         # Each item once, so that in-batch negatives are the very vectors of the positives.
         items, places = np.unique(np.append(targets, sample), return_inverse=True)
         vectors = model.item_vectors(item_columns(self._dataset.encoding, items, users.device))
-        vectors = vectors.index_select(0, torch.as_tensor(places, device=users.device))
+        vectors = vectors.index_select(0, on_device(places, users.device))
         wanted, sampled = vectors.split([targets.size, len(sample)])
         logits = (wanted.unflatten(0, targets.shape) * users.unsqueeze(1)).sum(2)
-        shares = torch.addmm(torch.as_tensor(offsets).to(users), users, sampled.T)
+        shares = torch.addmm(on_device(offsets, users.device).to(users), users, sampled.T)
         if self._trends:
             logits = logits + self.trend_logits(model, users, rows, targets)
             shares = shares + self.trend_logits(model, users, rows, sample[None])
-        mask = torch.as_tensor(counted & rows.mask, device=users.device)
+        mask = on_device(counted & rows.mask, users.device)
         own = logits.where(mask, NEVER).logsumexp(1, keepdim=True)
         return Estimate(sample, shares, logits, mask, own.logaddexp(shares.logsumexp(1, True)))
 
@@ -101,11 +101,11 @@ class SampledSoftmax:
         assert rows.times is not None
         indices = self._dataset.encoding.catalogue.columns[self._dataset.schema.item][items]
         if len(items) == len(users):
-            codes = torch.as_tensor(self._trends.at(rows.times, indices))
+            codes = on_device(self._trends.at(rows.times, indices), users.device)
             features = Popularity.features(codes).to(users)
         else:  # far fewer periods than rows
-            codes = torch.as_tensor(self._trends.codes[:, indices[0]])
-            periods = torch.as_tensor(self._trends.periods(rows.times), device=users.device)
+            codes = on_device(self._trends.codes[:, indices[0]], users.device)
+            periods = on_device(self._trends.periods(rows.times), users.device)
             features = Popularity.features(codes).to(users).mT.contiguous()[periods].mT
         return ((users @ model.trend.T).unsqueeze(1) @ features.mT).squeeze(1)
 
