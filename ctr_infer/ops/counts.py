@@ -64,10 +64,10 @@ OPERATOR = Operator(
         places = Flatten (member_places)
         each = Gather (decays, places)
 
-        as_column = Constant <value_ints = [0, -1, 1]> ()
-        as_row = Constant <value_ints = [0, 1, -1]> ()
-        ids = Reshape (wanted, as_column)
-        past = Reshape (had, as_row)
+        all_wanted = Flatten (wanted)
+        all_had = Flatten (had)
+        ids = Unsqueeze (all_wanted, axis2)
+        past = Unsqueeze (all_had, axis1)
         same = Equal (ids, past)
         matches = Cast <to = 1> (same)
         sums = MatMul (matches, each)
@@ -79,6 +79,6 @@ OPERATOR = Operator(
         wanted_sizes = Shape (wanted)
         K = Shape (rates)
         member_shape = Concat <axis = 0> (wanted_sizes, K)
-        by_member = Reshape (known, member_shape)
+        by_member = Reshape <allowzero = 1> (known, member_shape)
         result = ReduceSum <keepdims = 0> (by_member, axis2)""",
 )

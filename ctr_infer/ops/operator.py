@@ -1,7 +1,7 @@
 """What export, verification and the tests know of a fused operator.
 
 A graph carries each as a local function, which runs wherever our library is not registered. It is
-the operator's body, which for one over histories sits inside a guard against empty axes.
+the operator's body, which for one over a sequence sits inside a guard against empty axes.
 """
 
 from collections.abc import Callable, Mapping
@@ -40,7 +40,7 @@ class Operator:
     they lead in `output`. Data named `lengths` counts steps of `T`.
 
     A body is standard operators in ONNX's text syntax. It reads the inputs, `zero`, and `axis0` to
-    `axis3`, and writes `result`. With `lengths` among its data, it never meets an empty axis.
+    `axis3`, and writes `result`. With a `sequence` among its data, it never meets an empty axis.
     """
 
     name: str
@@ -55,7 +55,7 @@ class Operator:
 
     def function(self, *, stock: bool = False) -> str:
         """In ONNX's text syntax. The `stock` form has no guard, and expects finite padding."""
-        if stock or "lengths" not in self.data:
+        if stock or "sequence" not in self.data:
             data, nodes = (
                 list(self.data),
                 f"{self.stock_body or self.body}\noutput = Identity (result)",

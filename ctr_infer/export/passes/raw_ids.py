@@ -210,7 +210,10 @@ def _newest_events(
     if (padding := padding_ids(schema)).ids:
         is_event = nodes("And", is_event, nodes("Equal", _lookup(nodes, items, padding), UNKNOWN))
     ones = nodes("Cast", is_event, to=ir.DataType.INT64)
-    so_far, events = nodes("CumSum", ones, 1), nodes("ReduceSum", ones, [1])
+    # onnxruntime 1.24 cannot sum over an empty axis on a GPU.
+    zeros = nodes("Unsqueeze", nodes("Mul", lengths, 0), [1])
+    events = nodes("ReduceSum", nodes("Concat", zeros, ones, axis=1), [1])
+    so_far = nodes("CumSum", ones, 1)
 
     # A stable sort that puts events first.
     place_if_not = nodes("Add", events, nodes("Sub", steps, so_far))

@@ -4,6 +4,7 @@ import math
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import embedding
 
 from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.table import or_unknown
@@ -38,7 +39,8 @@ class Popularity(nn.Module):
 
     def forward(self, items: Tensor) -> Tensor:
         """`[...]` gives `[..., width]`."""
-        return self.features(self.codes[or_unknown(items, len(self.codes) - 1)])
+        # Indexing would export as GatherND, which onnxruntime cannot run on a GPU for this type.
+        return self.features(embedding(or_unknown(items, len(self.codes) - 1), self.codes))
 
     @staticmethod
     def features(codes: Tensor) -> Tensor:
