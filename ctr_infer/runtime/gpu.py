@@ -11,6 +11,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail, RuntimeException
 
 from ctr_infer import _native
 from ctr_infer.errors import InputError
+from ctr_infer.runtime.library import ort_library
 
 CUDA = "CUDAExecutionProvider"
 
@@ -31,6 +32,8 @@ def open_on_gpu(
         raise refusal("this onnxruntime has no CUDA provider; replace it with onnxruntime-gpu")
     if (fused or _native.HAS_CUDA) and (obstacle := _native.cuda_obstacle(index)):
         raise refusal(obstacle)
+    if fused:
+        options.register_custom_ops_library(ort_library(cuda=True))
     complaint = _load_libraries()
     # The default, TF32, rounds the factors of matrix products to three decimal digits. Naming
     # GPU 0 would only draw a warning about plugin providers.

@@ -12,7 +12,7 @@ from onnxruntime import InferenceSession
 from ctr_infer.runtime.bundle import EXTERNAL_DATA
 from ctr_infer.runtime.call import CALL
 from ctr_infer.runtime.session import open_session, runner
-from ctr_infer.schema import Group
+from ctr_infer.schema import HISTORY_LENGTH, PADDING, Group
 from ctr_infer.storage.arrays import Arrays
 from ctr_infer.storage.held import HeldFolder
 
@@ -23,7 +23,10 @@ MOST_PAIRS = 1 << 18
 MOST_FUSED_PAIRS = 1 << 21
 GPU_FACTOR = 16  # a GPU needs more at once to be kept busy
 
-_CANDIDATE, _HISTORY = f"{Group.CANDIDATE}.", f"{Group.HISTORY}."
+# How the names of a group's inputs start. With raw ids, a weighted list's weights are one too.
+Prefixes = tuple[str, ...]
+_CANDIDATE: Prefixes = f"{Group.CANDIDATE}.", f"weights.{Group.CANDIDATE}."
+_HISTORY: Prefixes = f"{Group.HISTORY}.", f"weights.{Group.HISTORY}."
 
 
 class Graph:
@@ -64,13 +67,16 @@ class Graph:
         most = max(min(self._most_candidates, self._most_pairs // steps), 1)
         most_users = max(min(most // candidates, self._most_events // steps), 1)
         if users > most_users:
-            return joined([self.run(each) for each in _sliced(inputs, "", 0, most_users)], axis=0)
+            return joined(
+                [self.run(each) for each in _sliced(inputs, ("",), 0, most_users)], axis=0
+            )
         if candidates > most:
             slices = _sliced(inputs, _CANDIDATE, 1, most)
             return joined([self.run(each) for each in slices], axis=1)
         if call := CALL.get():
             call.before_run()
-        return dict(zip(self.outputs, self._run(inputs), strict=True))
+        fed = inputs if self._device == "cpu" else without_empty_lists(inputs)
+        return dict(zip(self.outputs, self._run(fed), strict=True))
 
     def _abandon_session(self) -> None:
         """A fork has none of the session's threads. Using or freeing it would wait for them."""
@@ -85,7 +91,23 @@ def joined(parts: Sequence[Arrays], axis: int) -> Arrays:
     return {name: np.concatenate([part[name] for part in parts], axis) for name in parts[0]}
 
 
-def _length(inputs: Arrays, prefix: str) -> int:
+def without_empty_lists(inputs: Arrays) -> Arrays:
+    """An empty history or list gains one entry of padding, which leaves the outputs as they are.
+
+    onnxruntime's CUDA provider fails on many a sum over an empty axis.
+    """
+    padded = dict(inputs)
+    for name, array in inputs.items():
+        kept = 2 if name.startswith(_CANDIDATE) else 1  # `U` and `N` are the outputs' axes
+        if 0 in array.shape[kept:]:
+            shape = *array.shape[:kept], *(size or 1 for size in array.shape[kept:])
+            padded[name] = np.full(shape, "" if array.dtype == object else PADDING, array.dtype)
+            if name.startswith(_HISTORY) and not array.shape[1]:
+                padded[HISTORY_LENGTH] = np.zeros(len(array), np.int64)
+    return padded
+
+
+def _length(inputs: Arrays, prefix: Prefixes) -> int:
     """`N` or `T`. An axis that is empty or absent counts as 1."""
     for name, array in inputs.items():
         if name.startswith(prefix):
@@ -93,7 +115,7 @@ def _length(inputs: Arrays, prefix: str) -> int:
     return 1
 
 
-def _sliced(inputs: Arrays, prefix: str, axis: int, size: int) -> list[Arrays]:
+def _sliced(inputs: Arrays, prefix: Prefixes, axis: int, size: int) -> list[Arrays]:
     """Cuts the inputs whose names start with `prefix`, and repeats the others."""
     cut = {
         name: np.split(array, range(size, array.shape[axis], size), axis)

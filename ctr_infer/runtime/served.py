@@ -10,6 +10,7 @@ from onnxruntime import InferenceSession
 from ctr_infer.runtime.bundle import MODEL, Bundle
 from ctr_infer.runtime.graph import Graph
 from ctr_infer.runtime.request import RequestEncoder
+from ctr_infer.runtime.vectors import replay
 from ctr_infer.schema import Task
 from ctr_infer.storage.arrays import Arrays
 from ctr_infer.storage.held import HeldFolder
@@ -21,7 +22,7 @@ class Served:
 
     `threads` is how many work on each call; `None` means every core. With `fused=False` the
     graph runs on standard operators, and the kernel library is not loaded. `device` is `cpu`,
-    `cuda` or `cuda:N`; a GPU that cannot be used is an error.
+    `cuda` or `cuda:N`; a GPU that cannot be used, or fails the test vectors, is an error.
     """
 
     task: ClassVar[Task]
@@ -41,6 +42,10 @@ class Served:
         bundle.require(self.task)
         graph = partial(Graph, held, threads=threads, fused=fused and bundle.fused, device=device)
         self._encoded = graph(bundle.encoded_path.name)
+        if device != "cpu":  # the export was verified on a CPU only
+            whole = graph(MODEL) if bundle.takes_raw_ids else self._encoded
+            replay(whole, bundle.test_vectors(held), bundle.manifest["tolerance"], device)
+            del whole  # and any second copy of the tables
         self._encoded.session  # noqa: B018  so that what is wrong with it shows now
         # That of model.onnx. One that takes raw ids is opened only if it is used.
         self.graph = graph(MODEL) if bundle.takes_raw_ids else self._encoded

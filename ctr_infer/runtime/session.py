@@ -37,8 +37,6 @@ def open_session(
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads or available_cores()
     options.log_severity_level = ERRORS_ONLY
-    if fused:
-        options.register_custom_ops_library(ort_library())
     if profile:
         options.enable_profiling = True
         options.profile_file_prefix = str(profile)
@@ -46,6 +44,8 @@ def open_session(
         options.add_session_config_entry(DATA_FOLDER, str(data_folder))
     if device != "cpu":
         return open_on_gpu(model, options, device, fused=fused)
+    if fused:
+        options.register_custom_ops_library(ort_library())
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 

@@ -15,6 +15,7 @@ from ctr_infer.models.model import Model
 from ctr_infer.models.probe import evaluating
 from ctr_infer.ops import reference_ops
 from ctr_infer.runtime.session import open_session
+from ctr_infer.runtime.vectors import largest_difference
 from ctr_infer.storage.arrays import Arrays
 from ctr_infer.training.device import repeatable
 
@@ -78,14 +79,13 @@ def _largest_error(
             expected = case[output]
             if actual.shape != expected.shape:
                 raise VerificationError(f"{failure}: shape {actual.shape}, not {expected.shape}")
-            # Relative above 1, where float32 cannot hold an expected watch time to five decimals.
-            difference = (np.abs(actual - expected) / np.abs(expected).clip(min=1)).max(initial=0)
+            difference = largest_difference(actual, expected)
             if not difference <= tolerance:  # true of NaN too
                 raise VerificationError(
                     f"{failure}: its {output} is {difference:.1e} from PyTorch's, "
                     f"and the limit is {tolerance:.0e}{advice}"
                 )
-            largest = max(largest, float(difference))
+            largest = max(largest, difference)
     return largest
 
 
