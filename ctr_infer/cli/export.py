@@ -36,6 +36,7 @@ def command(
     triton_root: Annotated[
         str | None, Option(metavar="PATH", help=f"DIR inside the server. By default {USUAL_ROOT}.")
     ] = None,
+    triton_gpu: Annotated[bool, Option("--triton-gpu", help="Triton runs it on GPUs.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier bundle.")] = False,
 ) -> None:
     """Train a model, or take a finished run, and export it as a verified ONNX bundle."""
@@ -46,6 +47,7 @@ def command(
         "raw_ids": raw_ids,
         "triton": triton,
         "triton_root": triton_root,
+        "triton_gpu": triton_gpu,
         "overwrite": overwrite,
     }
     with Terminal() as terminal:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import get_args
 
+from ctr_infer import _native
 from ctr_infer.errors import InputError
 from ctr_infer.export.passes.precision import Precision
 from ctr_infer.export.passes.rounding import EmbeddingPrecision
@@ -19,6 +20,7 @@ class ExportOptions:
     raw_ids: bool = False  # model.onnx takes strings
     triton: str | Path | None = None  # a model repository, which gains this model
     triton_root: str | None = None  # where the server will find that folder
+    triton_gpu: bool = False  # the server runs the model on its GPUs
 
     def __post_init__(self) -> None:
         for flag, value, allowed in (
@@ -39,6 +41,13 @@ class ExportOptions:
         if self.triton_root is not None and self.triton is None:
             raise InputError(
                 "--triton-root says where the server finds --triton DIR; give that too"
+            )
+        if self.triton_gpu and self.triton is None:
+            raise InputError("--triton-gpu says how the server runs --triton DIR; give that too")
+        if self.triton_gpu and not self.portable and not _native.HAS_CUDA:
+            raise InputError(
+                "--triton-gpu needs the CUDA kernels, and ctr-infer was installed without them; "
+                "reinstall it with nvcc on the PATH"
             )
         if self.triton_root is not None and not PurePosixPath(self.triton_root).is_absolute():
             raise InputError(

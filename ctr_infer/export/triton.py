@@ -3,7 +3,7 @@
 DIR/NAME/
   config.pbtxt
   1/model.onnx            a folder of that name, if the graph has external data
-  libctr_infer_ort.so     if the graph has fused operators
+  libctr_infer_ort.so     if the graph has fused operators; for a GPU, libctr_infer_ort_cuda.so
   manifest.json           says which files are ours to replace
 """
 
@@ -33,6 +33,17 @@ _TYPES: dict[int, str] = {
     TensorProto.FLOAT: "FP32",
     TensorProto.STRING: "STRING",
 }
+_ON_CPU = [
+    "# For a GPU, export with --triton-gpu. KIND_GPU alone would compute in TF32.",
+    "instance_group { kind: KIND_CPU }",
+]
+_ON_GPU = [
+    "instance_group { kind: KIND_GPU }",
+    "# Left on, TF32 would round the factors of matrix products to three decimal digits.",
+    "optimization { execution_accelerators { gpu_execution_accelerator {",
+    '  name: "cuda" parameters { key: "use_tf32" value: "0" }',
+    "} } }",
+]
 
 
 @contextmanager
@@ -53,7 +64,7 @@ def triton_writer(
     with staged(model, TRITON, overwrite=overwrite, synthetic=synthetic) as stage:
         _check_unedited(model)
         inside = PurePosixPath(options.triton_root or USUAL_ROOT, out.name)
-        yield partial(_write, folder=stage.folder, inside=inside)
+        yield partial(_write, folder=stage.folder, inside=inside, gpu=options.triton_gpu)
         _check_unedited(model)  # hours may have passed
 
 
@@ -67,7 +78,7 @@ def _check_unedited(model: Path) -> None:
         )
 
 
-def _write(bundle: Bundle, folder: Path, inside: PurePosixPath) -> None:
+def _write(bundle: Bundle, folder: Path, inside: PurePosixPath, gpu: bool) -> None:
     """`inside` is `folder` as the server will see it."""
     names = [name for name in (MODEL, MODEL + EXTERNAL_DATA) if name in bundle.manifest["files"]]
     version = folder / "1" if len(names) == 1 else folder / "1" / MODEL
@@ -82,10 +93,10 @@ def _write(bundle: Bundle, folder: Path, inside: PurePosixPath) -> None:
         "max_batch_size: 0",  # Triton would batch only requests of equal shape
         *(f"input {_tensor(each)}" for each in graph.input),
         *(f"output {_tensor(each)}" for each in graph.output),
-        "instance_group { kind: KIND_CPU }",  # where the export was verified
+        *(_ON_GPU if gpu else _ON_CPU),
     ]
     if bundle.fused:
-        library = Path(shutil.copy(ort_library(), folder))
+        library = Path(shutil.copy(ort_library(cuda=gpu), folder))
         lines.append(
             f"model_operations {{ op_library_filename: {_quoted(inside / library.name)} }}"
         )

@@ -4,14 +4,16 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx_ir as ir
 import onnxruntime
 import pytest
 from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2 as schema
 
-from ctr_infer import InputError, export_run, train_and_export
+from ctr_infer import InputError, _native, export_run, train_and_export
 from ctr_infer.cli.export import main
 from ctr_infer.export import bundle as writer
+from ctr_infer.export.graph import fused_operators
 
 TYPES = {
     "tensor(string)": schema.TYPE_STRING,
@@ -78,12 +80,34 @@ def test_the_command_adds_a_model_and_replaces_only_what_it_wrote(run, tmp_path,
     assert sorted(each.name for each in repository.iterdir()) == ["dien", "other"]
 
 
+@pytest.mark.skipif(not _native.HAS_CUDA, reason="built without CUDA")
+def test_for_a_gpu_it_turns_tf32_off_and_names_the_library_without_cpu_only_kernels(run, tmp_path):
+    flags = f"--checkpoint {run.folder} --out {tmp_path}/m --triton {tmp_path}/r --triton-gpu"
+    with pytest.raises(SystemExit, match="0"):
+        main(flags.split())
+    config = config_of(tmp_path / "r/m")
+    assert [each.kind for each in config.instance_group] == [schema.ModelInstanceGroup.KIND_GPU]
+    (accelerator,) = config.optimization.execution_accelerators.gpu_execution_accelerator
+    assert (accelerator.name, dict(accelerator.parameters)) == ("cuda", {"use_tf32": "0"})
+
+    (library,) = map(Path, config.model_operations.op_library_filename)
+    options = onnxruntime.SessionOptions()
+    options.register_custom_ops_library(str(tmp_path / "r" / library.relative_to("/models")))
+    options.optimized_model_filepath = str(tmp_path / "opened.onnx")
+    graph = tmp_path / "r/m/1/model.onnx"
+    onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+    before, after = (set(fused_operators(ir.load(x))) for x in (graph, tmp_path / "opened.onnx"))
+    assert before > after == {"Gru", "DotAugru"}
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"raw_ids": True, "portable": True}, "leave one of them out"),
         ({"embedding_precision": "int4"}, "fp32 or fp16 or int8"),
         ({"triton_root": "/models"}, "give that too"),
+        ({"triton_gpu": True}, "give that too"),
+        ({"triton": "models", "triton_gpu": True}, "installed without them"),
         ({"triton": "models", "triton_root": "models"}, "absolute path"),
         ({"triton": "."}, "one inside the other"),
         ({"triton": "dien/models"}, "one inside the other"),
@@ -92,6 +116,7 @@ def test_the_command_adds_a_model_and_replaces_only_what_it_wrote(run, tmp_path,
 )
 def test_what_cannot_work_is_refused_before_training(options, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(_native, "HAS_CUDA", False)
     monkeypatch.setattr(writer, "train", lambda *_, **__: pytest.fail("training started"))
     Path("theirs/dien").mkdir(parents=True)
     Path("theirs/dien/config.pbtxt").write_text("mine")
