@@ -54,6 +54,7 @@ def stored_bundle(shared):
 @pytest.fixture(scope="session")
 def small_log(shared):
     """A synthetic event log that trains in a second."""
+    pytest.importorskip("duckdb")  # which the machine of tools/gpu-check may lack
     from ctr_infer.data import write_synthetic_log
 
     return shared("events.csv", lambda path: write_synthetic_log(path, users=200))

@@ -26,7 +26,7 @@ _ARCHIVES = [
 def load_extension() -> bool:
     """Whether the kernels are registered with torch. Warns, once, if they cannot be."""
     try:
-        _build_and_load()
+        build_and_load()
     except (ImportError, OSError, RuntimeError) as error:
         warnings.warn(
             "ctr-infer could not compile its torch operators, which needs a C++ compiler, so "
@@ -38,7 +38,8 @@ def load_extension() -> bool:
     return True
 
 
-def _build_and_load() -> None:
+def build_and_load() -> None:
+    """As `load_extension`, but a failure raises, with all that the compiler said."""
     from torch.utils import cpp_extension  # imports setuptools, which is slow
 
     parts = [*sorted(_SOURCE.parent.iterdir()), *_ARCHIVES]

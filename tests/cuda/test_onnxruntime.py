@@ -11,13 +11,13 @@ import pytest
 import torch
 from variety import VARIANTS, make
 
+import ctr_infer
 from ctr_infer import Ranker, _native, ort_library
 from ctr_infer.export.graph import module_to_onnx, to_onnx
 from ctr_infer.layers.sequence.recurrent import InterestEvolution
 from ctr_infer.runtime.gpu import CUDA
 from ctr_infer.runtime.random_inputs import random_inputs
 from ctr_infer.runtime.session import open_session, scorer
-from ctr_infer.scoring import score_file
 
 HAS_PROVIDER = CUDA in onnxruntime.get_available_providers()
 OBSTACLE = _native.cuda_obstacle() or ("" if HAS_PROVIDER else "onnxruntime has no CUDA provider")
@@ -47,7 +47,7 @@ def test_no_tensor_of_dien_crosses_to_the_cpu_and_back(bundle_of, tmp_path):
     nodes = [each["args"] for each in events if each["cat"] == "Node"]
     placed = {(each["op_name"], each["provider"]) for each in nodes}
     assert {("Gru", CUDA), ("DotAugru", CUDA)} <= placed
-    assert not [name for name, _ in placed if name.startswith("Memcpy")]
+    assert "MemcpyToHost" not in dict(placed)
 
 
 def test_threads_that_share_a_ranker_get_the_cpus_scores(bundle_of):
@@ -65,8 +65,8 @@ def test_threads_that_share_a_ranker_get_the_cpus_scores(bundle_of):
 
 def test_a_file_gets_the_cpus_scores(bundle_of, small_log, tmp_path):
     def scores(device):
-        out = tmp_path / device
-        score_file(bundle_of("dien").folder, small_log, out, history=small_log, device=device)
+        out, folder = tmp_path / device, bundle_of("dien").folder
+        ctr_infer.score_file(folder, small_log, out, history=small_log, device=device)
         return np.loadtxt(out, skiprows=1)
 
     np.testing.assert_allclose(scores("cuda"), scores("cpu"), atol=1e-5)
@@ -79,7 +79,7 @@ def test_a_captured_graph_replays_on_new_inputs():
 
     layer = InterestEvolution(8, 36, attention="scores")
     options = onnxruntime.SessionOptions()
-    options.register_custom_ops_library(ort_library())
+    options.register_custom_ops_library(ort_library(cuda=True))
     graph = module_to_onnx(layer, draw(), {}).SerializeToString()
     onnxruntime.preload_dlls()
     session = onnxruntime.InferenceSession(graph, options, [(CUDA, {"enable_cuda_graph": 1})])

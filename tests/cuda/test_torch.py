@@ -3,15 +3,19 @@
 import math
 from typing import get_args
 
+import numpy as np
 import pytest
 import torch
 from torch.utils._pytree import tree_map_only
+from variety import VARIANTS, make
 
 import ctr_infer
 from ctr_infer import _native
+from ctr_infer.layers.batch import Batch
 from ctr_infer.ops.attention_mlp import attention_mlp, attention_mlp_reference
 from ctr_infer.ops.masking import real_steps
 from ctr_infer.ops.recurrence import Cell, gate_count, recurrence, recurrence_reference
+from ctr_infer.runtime.random_inputs import random_inputs
 
 OBSTACLE = _native.cuda_obstacle() or ("" if torch.cuda.is_available() else "torch has no CUDA")
 pytestmark = pytest.mark.skipif(bool(OBSTACLE), reason=f"needs a GPU: {OBSTACLE}")
@@ -181,6 +185,33 @@ def test_work_goes_to_the_tensors_device_not_the_current_one():
     results = with_gradients(recurrence, moved(problem(), "cuda:1"))
     assert torch.cuda.current_device() == 0
     assert_agrees(results, problem())
+
+
+@pytest.mark.parametrize("variant", [name for name in VARIANTS if name.startswith("di")])
+def test_a_whole_model_scores_as_on_the_cpu_and_learns_without_a_wait(variant):
+    model = make(variant).eval()
+    inputs = random_inputs(model.inputs, 9, 5, 20, np.random.default_rng(0), ragged=True)
+    with torch.no_grad():
+        expected = model.score(Batch.from_inputs(inputs))
+        actual = model.to(GPU).score(Batch.from_inputs(inputs, torch.device(GPU)))
+    torch.testing.assert_close(actual.cpu(), expected, atol=1e-5, rtol=0)
+
+    def step():
+        batch = Batch.from_inputs(inputs, torch.device(GPU))
+
+        def items(count):
+            places = torch.arange(count, device=GPU) % 9
+            return {name: each[places, 0] for name, each in batch.candidate.items()}
+
+        logits, own = model.train().training_step(batch, items)
+        sum(own.values(), logits.sum()).backward()
+
+    step()  # loading a kernel may wait
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        step()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
 
 
 def test_training_takes_the_gpu_unasked_and_learns_as_on_the_cpu(small_log, tmp_path):

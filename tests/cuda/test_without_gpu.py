@@ -1,22 +1,31 @@
 """What happens where CUDA is asked for and cannot run. These need no GPU, and hide any there is."""
 
+import json
 import os
 import platform
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import onnxruntime
 import pytest
+from onnxruntime import InferenceSession
 
 from ctr_infer import Ranker, _native, ort_library
 from ctr_infer.errors import InputError
-from ctr_infer.runtime import gpu
+from ctr_infer.runtime import gpu, graph, session
+from ctr_infer.runtime.session import runner
+
+ROOT = Path(__file__).parents[2]
 
 
 def run_without_gpu(*arguments):
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    return subprocess.run(
+        command, cwd=ROOT, env=environment, capture_output=True, text=True, check=False
+    )
 
 
 @pytest.mark.parametrize("name", ["score", "bench"])
@@ -50,6 +59,7 @@ def test_a_silent_retreat_to_the_cpu_becomes_an_error(bundle_of, monkeypatch):
     folder, real = bundle_of("dien").folder, onnxruntime.InferenceSession
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [gpu.CUDA])
     monkeypatch.setattr(_native, "cuda_obstacle", lambda index: "")
+    monkeypatch.setattr(gpu, "ort_library", lambda cuda: ort_library())
     monkeypatch.setattr(
         onnxruntime,
         "InferenceSession",
@@ -57,6 +67,42 @@ def test_a_silent_retreat_to_the_cpu_becomes_an_error(bundle_of, monkeypatch):
     )
     with pytest.raises(InputError, match="could not load its CUDA provider"):
         Ranker(folder, device="cuda")
+
+
+@pytest.mark.parametrize("form", ["plain", "raw-ids"])
+def test_a_gpu_must_give_the_test_vectors(stored_bundle, monkeypatch, form):
+    """The CPU plays the GPU. So this also shows that a GPU's padded inputs change no score."""
+
+    def opened(spoil):
+        monkeypatch.setattr(graph, "runner", lambda s: lambda x: list(map(spoil, runner(s)(x))))
+        return Ranker(stored_bundle("dien", form), device="cuda")
+
+    monkeypatch.setattr(session, "open_on_gpu", lambda model, *_, **__: InferenceSession(model))
+    opened(lambda x: x)
+    for spoil in lambda x: x + 3e-5, lambda x: x * np.nan, lambda x: x[:, :0]:
+        with pytest.raises(InputError, match=r"cannot run on cuda: .* from PyTorch's"):
+            opened(spoil)
+    with pytest.raises(InputError, match=r"test vector '.*' fails there"):
+        opened(lambda x: x.reshape(-7, -7))
+
+
+def test_what_gpu_check_runs_loads_without_the_packages_that_read_and_index_data():
+    program = (
+        "import runpy, sys, pytest\n"
+        "sys.modules.update(dict.fromkeys(['duckdb', 'faiss', 'charset_normalizer']))\n"
+        "runpy.run_path('benchmarks/gpu.py')\n"
+        "files = [f'tests/cuda/test_{x}.py' for x in ('torch', 'operators', 'onnxruntime')]\n"
+        "sys.exit(pytest.main(['-q', '--collect-only', *files]))"
+    )
+    result = run_without_gpu("-c", program)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_gpu_check_says_that_there_is_no_gpu_and_fails(tmp_path):
+    result = run_without_gpu("tools/gpu-check", tmp_path / "report.json")
+    assert result.returncode == 1
+    assert "finds no GPU" in result.stdout
+    assert json.loads((tmp_path / "report.json").read_text())["machine"]["status"] == "not run"
 
 
 def test_training_falls_to_the_cpu_only_when_no_device_was_named():
