@@ -94,7 +94,8 @@ CTR_INLINE inline Vec interleaved(Vec a, Vec b, bool second) {
 #else
   Vec result{};
   CTR_UNROLL for (int lane = 0; lane < kLanes; ++lane) {
-    result[lane] = (lane % 2 ? b : a)[lane / 2 + second * kLanes / 2];
+    const int64_t from = lane / 2 + second * kLanes / 2;
+    result[lane] = lane % 2 ? b[from] : a[from];
   }
   return result;
 #endif
