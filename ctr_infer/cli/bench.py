@@ -37,12 +37,15 @@ def command(
     ] = None,
     candidates: Annotated[int | None, Option(metavar="N", help="Time your own shape.")] = None,
     history: Annotated[int | None, Option(metavar="T", help="Time your own shape.")] = None,
+    search: Annotated[int, Option(metavar="K", min=0, help="For the default DIEN.")] = 0,
     threads: Annotated[int, Option(metavar="N", help="For each contender.")] = 1,
     device: Annotated[str, Option(metavar="NAME", help="cpu, cuda or cuda:N.")] = "cpu",
     seconds: Annotated[float, Option(metavar="S", min=0.01, max=3600, help="For each figure.")] = 1,
     as_json: Annotated[bool, Option("--json", help="Print JSON, not a table.")] = False,
 ) -> None:
     """Measure a bundle's latency, and a ranker's against the same model in standard operators."""
+    if bundle and search:
+        raise InputError("a bundle's search is fixed in training; leave out --search or the bundle")
     workloads = _workloads(workload, candidates, history, own_bundle=bundle is not None)
 
     from ctr_infer.bench.latency import measure
@@ -54,7 +57,7 @@ def command(
             folder = bundle or Path(scratch, str(each.embedding_dim))
             if not bundle and not folder.exists():
                 terminal.begin("Training DIEN on the synthetic log")
-                settings = {"embedding_dim": each.embedding_dim}
+                settings = {"embedding_dim": each.embedding_dim, "search": search}
                 options = ctr_infer.TrainingOptions(epochs=1)  # only this loads torch
                 ctr_infer.train_and_export("dien", folder, settings=settings, options=options)
             terminal.begin(f"Timing {each.name}")

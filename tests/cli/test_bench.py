@@ -41,6 +41,7 @@ def test_a_retrieval_bundle_is_timed_as_a_graph_and_from_raw_ids(shell, bundle_o
     [
         ("--workload wide", "no workload 'wide'"),
         ("--history 0", "1 or more"),
+        ("--search 4", "fixed in training"),
         ("--candidates 99999999", "at most"),
     ],
 )
