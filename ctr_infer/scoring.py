@@ -44,8 +44,8 @@ def score_file(
     ranker = Ranker(bundle, threads=threads, device=device)
     outputs = list(ranker.labels.values())
     if len({*map(fold, keep)} - {*map(fold, outputs)}) < len(keep):
-        names = " or ".join(map(repr, outputs))
-        raise InputError(f"--keep names a column twice, or one called {names}.")
+        taken = " or ".join(map(repr, outputs))
+        raise InputError(f"--keep names a column twice, or one called {taken}.")
     cells = Cells()
     header = ",".join(map(cells.of, [*keep, *outputs]))
     with result_file(out, header, [path, history, items, users], SCORE) as (file, scratch):
