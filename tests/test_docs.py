@@ -90,7 +90,8 @@ def test_the_examples_run(page, files, run_of, bundle_of, tmp_path, monkeypatch)
                 if words[0] in ("ctr-serve", "curl"):
                     shell.run(words)
                     continue
-                if words[:2] == ["ctr-train", "--model"] or "--data" in words:
+                is_training = words[:2] == ["ctr-train", "--model"] or "--data" in words
+                if is_training and words[0] != "ctr-eval":
                     words += ["--epochs", "1", "--threads", "1"]
                 call(*words)
 

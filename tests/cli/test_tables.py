@@ -41,7 +41,7 @@ def test_several_models_share_one_reading_and_end_in_one_table(shell, table, mon
     for name, auc, *_, parameters, _ in map(str.split, lines):
         metrics = load_run(f"runs/{name}").metrics
         assert float(auc) == pytest.approx(metrics["valid"]["auc"], abs=1e-4)
-        assert name != "lr" or parameters == "5"  # a bias; a slope and a missing value for each
+        assert name != "lr" or parameters == "13"  # a bias; for each, a slope, a gap and 4 codes
     assert sorted(each.name for each in Path("runs").iterdir()) == ["fnn", "lr"]
 
     shell(f"ctr-train --model fnn {QUICK} --set hidden=8 --refit --out alone")

@@ -109,7 +109,8 @@ def test_misuse_is_explained_briefly(shell, line, status, named):
 @pytest.mark.parametrize("command", ["ctr-train", "ctr-export"])
 def test_an_existing_result_is_noticed_before_the_data_is_read(shell, command, run_of, bundle_of):
     shutil.copytree((run_of if command == "ctr-train" else bundle_of)("dien").folder, "result")
-    outcome = shell(f"{command} --model dien --data nowhere.csv --out result")
+    Path("empty.csv").touch()  # which would be refused, were it read
+    outcome = shell(f"{command} --model dien --data empty.csv --out result")
     assert outcome.status == 1
     assert "--overwrite" in outcome.err
 
@@ -146,6 +147,7 @@ def test_ctrl_c_leaves_the_previous_run_whole(shell, quick, run_of, monkeypatch,
 
 @pytest.mark.usefixtures("keyboard")
 def test_ctrl_c_says_how_to_continue_and_the_run_goes_on_to_a_new_day(shell, quick, monkeypatch):
+    quick += " --no-refit"  # so that the same file can validate the next run
     with monkeypatch.context() as patch:
         patch.setattr(report, "measure", ctrl_c_in_python)
         status, _, err = shell(f"ctr-train {quick}")
