@@ -33,20 +33,20 @@ class Release:
     def __init__(self, folder: Path) -> None:
         self.folder, self.made = folder.resolve(), RESULTS.resolve() / "released"
         self.made.mkdir(parents=True, exist_ok=True)
-        self.library = self._run("print(ctr_infer.ort_library())").strip()
+        self.library = self.run("print(ctr_infer.ort_library())").strip()
         if not Path(self.library).is_relative_to(self.folder):
             raise SystemExit(f"{folder} holds no installed ctr_infer; see benchmarks/released.py.")
 
     def dien(self) -> Bundle:
         """Trained on the synthetic log with that release's defaults."""
         if not (folder := self.made / "dien").exists():
-            self._run(f"ctr_infer.train_and_export('dien', {str(folder)!r})")
+            self.run(f"ctr_infer.train_and_export('dien', {str(folder)!r})")
         return Bundle(folder)
 
     def table_graph(self, model: str, roles: dict[str, str], ids: int) -> Path:
         """For categories of `ids` values each."""
         if not (path := self.made / f"{model}.onnx").exists():
-            self._run(_TABLE_GRAPH.format(model=model, roles=roles, ids=ids, path=str(path)))
+            self.run(_TABLE_GRAPH.format(model=model, roles=roles, ids=ids, path=str(path)))
         return path
 
     def session(self, graph: Path) -> onnxruntime.InferenceSession:
@@ -55,7 +55,8 @@ class Release:
         options.register_custom_ops_library(self.library)
         return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
-    def _run(self, code: str) -> str:
+    def run(self, code: str) -> str:
+        """What `code` prints, with that release's `ctr_infer` imported."""
         # -S skips the hook by which an editable install would put our package before theirs.
         command = [sys.executable, "-S", "-c", f"import ctr_infer\n{code}"]
         path = os.pathsep.join([str(self.folder), *sys.path])

@@ -26,6 +26,13 @@ def beauty_log() -> DataOptions:
     return DataOptions(data=real_data() / "amazon-beauty" / "events.csv")
 
 
+def is_table_model(name: str) -> bool:
+    """Whether it can learn from Criteo's columns. `youtube-ranker` needs a watch time."""
+    from ctr_infer.models import MODELS  # which imports torch
+
+    return ".tabular." in MODELS[name].__module__ and name != "youtube-ranker"
+
+
 def print_markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print("|", " | ".join(header), "|")
     print("|---|" + "--:|" * (len(header) - 1))

@@ -3,22 +3,19 @@
 Finished runs are kept under build/benchmarks/retrieval. Arguments, if any, name the parts to run.
 """
 
-import csv
 import json
 import sys
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
 import torch
 
 from benchmarks.report import RESULTS, beauty_log, print_markdown
-from ctr_infer import Ranker, Recommender, Retriever, TrainingOptions, train_and_export
+from ctr_infer import TrainingOptions, train_and_export
 from ctr_infer.data import load_dataset
 from ctr_infer.evaluation.metrics import METRIC_TITLES, Metrics
 
@@ -78,27 +75,7 @@ def rechub() -> None:
     print_runs({f"torch-rechub {model}": theirs(model) for model in ("youtube-dnn", "dssm")})
 
 
-def served() -> None:
-    """From the raw file and the bundles alone, so it shares no code with training's evaluation."""
-    events = defaultdict(list)
-    with Path(beauty_log().data or "").open() as file:
-        for row in csv.DictReader(file):
-            events[row["user_id"]].append((int(row["position"]), row["item_id"]))
-    logs = [[item for _, item in sorted(each)] for each in events.values()]
-
-    def hit_rates(source: Retriever | Recommender) -> list[str]:
-        lists = (source.top(history={"item_id": log[:-1]}, k=50)[0] for log in logs)
-        hits = [(log[-1] in ids[:10], log[-1] in ids) for log, ids in zip(logs, lists, strict=True)]
-        return [f"{rate:.4f}" for rate in np.mean(hits, 0)]
-
-    for model in (*OURS, "dien"):
-        ours(model)
-    sources: dict[str, Any] = {model: Retriever(FOLDER / model) for model in OURS}
-    sources["sdm's best 200, ranked by dien"] = Recommender(sources["sdm"], Ranker(FOLDER / "dien"))
-    print_markdown(["Served", "HR@10", "HR@50"], ([n, *hit_rates(s)] for n, s in sources.items()))
-
-
-PARTS = {each.__name__: each for each in (models, served, rechub)}
+PARTS = {each.__name__: each for each in (models, rechub)}
 
 if __name__ == "__main__":
     torch.set_num_threads(1)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.report import RESULTS, print_markdown, real_data
+from benchmarks.report import RESULTS, is_table_model, print_markdown, real_data
 from ctr_infer import Bundle, DataOptions, Ranker, Retriever
 from ctr_infer.bench.requests import random_request
 from ctr_infer.limits import MAX_CANDIDATES
@@ -23,9 +23,10 @@ def default_bundles() -> list[Path]:
     from ctr_infer.models import MODELS
 
     folders = [RESULTS / "memory" / name for name in MODELS]
-    for folder, model in zip(folders, MODELS.values(), strict=True):
-        is_tabular = ".tabular." in model.__module__ and folder.name != "youtube-ranker"
-        data = DataOptions(real_data() / "criteo/train.csv") if is_tabular else None
+    for folder in folders:
+        data = (
+            DataOptions(real_data() / "criteo/train.csv") if is_table_model(folder.name) else None
+        )
         if not folder.exists():
             train_and_export(folder.name, folder, data, options=TrainingOptions(epochs=1))
     return folders
