@@ -51,6 +51,7 @@ bench-quality: peers
 
 bench-retrieval: peers
 	$(COMPARE) benchmarks.retrieval.quality
+	$(COMPARE) benchmarks.retrieval.lists
 	$(COMPARE) benchmarks.retrieval.ablations
 	$(COMPARE) benchmarks.retrieval.speed
 
