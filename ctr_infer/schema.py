@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
+from functools import reduce
+from operator import or_
 from typing import Any, Self
 
 PADDING = 0
@@ -12,6 +14,7 @@ NO_TIME = -(2**63)
 HISTORY_LENGTH = "history_length"
 SCORE, USER_VECTOR, ITEM_VECTOR = "score", "user_vector", "item_vector"  # outputs of graphs
 POPULARITY_HALF_LIVES = (1 / 64, 1 / 16, 1 / 4)  # as shares of `Schema.trend_span`
+RATE_HALF_LIFE = 1  # likewise, of the impressions behind an item's rates
 POPULARITY_CODES = 1024  # an item's decayed count `n` is stored as `round(that * log(1 + n))`
 QUANTILE_STEPS = 16  # a multiple of 4, so that the quartiles are among them
 
@@ -137,6 +140,31 @@ class Label:
 
 
 @dataclass(frozen=True)
+class LabelRate:
+    """How common a label is, and how to tell which of a history's impressions had it."""
+
+    mean: float  # over the training rows
+    column: str | None = None  # if the history has one that says
+    positives: tuple[tuple[float, float], ...] = ()  # closed ranges of its encoded values
+
+    def is_positive(self, encoded: Any) -> Any:
+        """Of an array or a tensor, as are the next two."""
+        return reduce(or_, ((encoded >= low) & (encoded <= high) for low, high in self.positives))
+
+    def is_known(self, encoded: Any) -> Any:
+        are_indices = isinstance(self.positives[0][0], int)
+        return encoded >= FIRST_ID if are_indices else abs(encoded) < float("inf")
+
+    def is_skip(self, encoded: Any) -> Any:
+        """An event that does not say what became of it is a positive."""
+        return self.is_known(encoded) & ~self.is_positive(encoded)
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> Self:
+        return cls(**fields | {"positives": tuple(map(tuple, fields["positives"]))})
+
+
+@dataclass(frozen=True)
 class Finding:
     """Why a column does not describe its own row."""
 
@@ -188,6 +216,8 @@ class Schema:
     window: int | None = None  # if the history grew for counting's sake, the rest read so much
     repeats: bool = False  # whether users come back to items that they have had
     trend_span: int = 0  # seconds that the first log covered, if it was split by its clock
+    rates: tuple[LabelRate, ...] = ()  # of each label, in an impression log
+    has_skips: bool = False  # whether a ranker's history has the first label's negatives too
     ignored: tuple[str, ...] = ()  # columns of the files that no model is given
     decimal: str | None = None  # "." or ",": settles what 1.382 means in a file
     day_first: bool | None = None  # settles what 01/02/2024 means
@@ -250,6 +280,16 @@ class Schema:
         """What became of past impressions. A history may leave these out, and they are missing."""
         return self.with_role(Role.HISTORY) if self.layout == Layout.IMPRESSIONS else ()
 
+    @property
+    def skips(self) -> LabelRate | None:
+        """The first label's rate, if a history can say which of its events were skipped."""
+        return next((each for each in self.rates[:1] if each.column), None)
+
+    def reads_skips(self, inputs: Collection[str]) -> bool:
+        """Whether a graph with these inputs takes every impression, or else only positives."""
+        is_ranker = any(name.startswith(f"{Group.CANDIDATE}.") for name in inputs)
+        return self.has_skips and is_ranker and f"{Group.HISTORY}.{self.label}" in inputs
+
     def markers(self, name: str | None) -> tuple[str, ...]:
         """A column's `missing`: the user's stand for nobody, and the item's pad histories."""
         return next((column.missing for column in self.columns if column.name == name), ())
@@ -279,6 +319,7 @@ class Schema:
             "layout": Layout(fields["layout"]),
             "columns": tuple(map(Column.from_dict, fields["columns"])),
             "labels": tuple(Label(**each) for each in fields["labels"]),
+            "rates": tuple(map(LabelRate.from_dict, fields["rates"])),
             "findings": tuple(Finding(**each) for each in fields["findings"]),
             **{key: tuple(fields[key]) for key in ("ignored", "missing")},
         }

@@ -20,6 +20,7 @@ from ctr_infer.encoding.values import (
     members,
     newest_events,
     overwrite,
+    respelt_flags,
 )
 from ctr_infer.encoding.vectors import encode_vectors
 from ctr_infer.encoding.vocabulary import Vocabulary
@@ -53,6 +54,7 @@ class Encoding:
         self.item_vocabulary = vocabularies[schema.item] if schema.item else Vocabulary([])
         self.catalogue = catalogue or Catalogue.blank(schema, self.item_vocabulary)
         self._columns = {column.name: column for column in schema.columns}
+        self._flags = {label.column for label in schema.labels if schema.rates and not label.test}
 
     def encode(self, column: str, values: Values) -> np.ndarray:
         """`[n, ...]`, in the type and shape that the column's `Kind` describes."""
@@ -64,6 +66,9 @@ class Encoding:
         try:
             values = as_column(values)
             match described.kind:
+                case Kind.CATEGORY if column in self._flags:
+                    vocabulary = self.vocabularies[column]
+                    return vocabulary.lookup(respelt_flags(as_objects(values), vocabulary.ids))
                 case Kind.CATEGORY:
                     return self.vocabularies[column].lookup(values)
                 case Kind.LIST:
@@ -146,6 +151,7 @@ class Encoding:
     def for_inputs(self, inputs: Iterable[Input]) -> Self:
         """A copy without the ids that neither these inputs nor the catalogue need."""
         columns = [*(each.column for each in inputs), *self.schema.with_role(Role.ITEM)]
+        columns += [self._columns[x.column] for x in self.schema.rates[:1] if x.column]
         kept = {c.ids_of or c.name: self.vocabulary(c) for c in columns if c.kind.has_vocabulary}
         return type(self)(self.schema, kept, self.catalogue)
 

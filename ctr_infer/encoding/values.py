@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -34,6 +34,7 @@ COMPACT_UNTIL = 4 * 10**9
 """A number with these digits is a date if it spells one from 1970 to 2096."""
 
 _LARGEST = float(np.finfo(np.float32).max)
+_TRUTHS = {"1": True, "true": True, "0": False, "-1": False, "false": False}
 
 FILLER = dict.fromkeys(Kind, PADDING) | {
     Kind.NUMBER: np.nan,
@@ -180,3 +181,13 @@ def widen(values: np.ndarray, width: int) -> np.ndarray:
         return values
     gaps = [(0, width - size if axis == 1 else 0) for axis, size in enumerate(values.shape)]
     return np.pad(values, gaps, constant_values=PADDING)
+
+
+def respelt_flags(values: Iterable[Any], known: Iterable[str]) -> list[Any]:
+    """1 and 0 as the `known` ids spell them, such as "True" and "False", and the reverse."""
+
+    def truth(value: Any) -> bool | None:
+        return _TRUTHS.get(str(value).strip().lower().removesuffix(".0"))
+
+    spellings = {truth(each): each for each in known} | {None: None}
+    return [spellings.get(truth(each)) for each in values]

@@ -7,7 +7,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from ctr_infer.schema import HISTORY_LENGTH, Column, Group
+from ctr_infer.schema import HISTORY_LENGTH, Column, Group, LabelRate
 
 Columns = Mapping[str, Tensor]
 ItemSampler = Callable[[int], Columns]
@@ -43,6 +43,7 @@ class Batch:
     candidate: Columns  # [U, N]
     # What training knows of the candidates, [U, N, ...], and a graph works out for itself.
     known: Columns = field(default_factory=dict)
+    impressions: "Batch | None" = None  # as it came, if skips have been taken out of its history
 
     @property
     def profile(self) -> Columns:
@@ -60,6 +61,22 @@ class Batch:
         owners = torch.arange(users, device=device)[:, None]
         history = {name: each[owners, places] for name, each in self.history.items()}
         return replace(self, history=history, history_length=kept)
+
+    def without_skips(self, first: LabelRate | None) -> Self:
+        """With each history's positives moved to the front, in order, and only those counted."""
+        if first is None or first.column not in self.history or self.impressions is not None:
+            return self
+        labels = self.history[str(first.column)]
+        steps = torch.arange(labels.shape[1], device=labels.device)
+        is_kept = (steps < self.history_length[:, None]) & ~first.is_skip(labels)
+        so_far, length = is_kept.long().cumsum(1), is_kept.long().sum(1)
+        places = (so_far - 1).where(is_kept, length[:, None] + steps - so_far)
+        order = torch.zeros_like(places).scatter(1, places, steps.expand_as(places))
+        if not torch.compiler.is_exporting() and labels.is_cpu and labels.numel():
+            order = order[:, : max(1, int(length.max()))]  # the rest is padding for everyone
+        owners = torch.arange(labels.shape[0], device=labels.device)[:, None]
+        history = {name: each[owners, order] for name, each in self.history.items()}
+        return replace(self, history=history, history_length=length, impressions=self)
 
     @classmethod
     def from_inputs(cls, inputs: Mapping[str, Any], device: torch.device | None = None) -> Self:

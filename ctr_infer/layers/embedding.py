@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from ctr_infer.layers.batch import Columns
+from ctr_infer.layers.batch import Columns, stacked
 from ctr_infer.layers.inputs.groups import sum_of_fields
 from ctr_infer.layers.inputs.histories import HistoryEmbedding
 from ctr_infer.layers.inputs.ids import CategoryEmbedding, ListEmbedding
@@ -64,6 +64,18 @@ class FieldEmbedding(nn.Module):
 
     def forward(self, values: Columns) -> Tensor:
         return self.fields(values).flatten(-2)
+
+    def terms(self, values: Columns) -> list[Tensor]:
+        """Tensors `[..., field_width]` that add up to the sum of the fields."""
+        terms = []
+        for layer in self.kinds.values():
+            if isinstance(layer, NumberEmbedding):  # one product, and no vector for each
+                numbers = stacked(values, layer.columns)
+                terms.append(layer.features(numbers).flatten(-2) @ layer.table.flatten(0, 1))
+                terms += [layer.codes.summed(numbers)] if layer.codes else []
+            else:
+                terms.append(sum_of_fields(layer(values).flatten(-2), self.field_width))
+        return terms
 
     def parts(self, values: Columns) -> list[Tensor]:
         """What `forward` gives, in a list that is empty if there are no columns."""

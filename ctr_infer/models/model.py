@@ -24,6 +24,11 @@ class Model(nn.Module):
         self.schema = schema
         self.settings = settings
 
+    @classmethod
+    def defaults_for(cls, schema: Schema) -> dict[str, Any]:
+        """Settings whose default depends on the data. Those that the user gives overrule them."""
+        return {}
+
     @property
     def inputs(self) -> tuple[Input, ...]:
         """The inputs that `forward` reads, besides the history's length."""

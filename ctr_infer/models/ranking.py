@@ -38,7 +38,11 @@ class RankingModel(Model):
         return tuple(dict.fromkeys([*super().inputs, *read]))
 
     def __call__(self, batch: Batch, *others: Any, **named: Any) -> Any:
-        """`forward` sees any index outside its column as "unknown", and so may use any table."""
+        """`forward` sees any index outside its column as "unknown", and so may use any table.
+
+        Its history holds only positives. Any skips are among the batch's `impressions`.
+        """
+        batch = batch.without_skips(self.schema.skips)
         if not self.embeds_everything:
             groups: dict[str, Any] = {group.value: dict(getattr(batch, group)) for group in Group}
             for each in self.schema.inputs():

@@ -12,7 +12,7 @@ from ctr_infer.encoding.columns import as_dict
 from ctr_infer.errors import InputError
 from ctr_infer.limits import CANDIDATES
 from ctr_infer.runtime.ranker import Ranker
-from ctr_infer.runtime.request import Values
+from ctr_infer.runtime.request import Values, without_skips
 from ctr_infer.runtime.retriever import Filter, Retriever, Top, check_count
 from ctr_infer.schema import FIRST_ID, Group, Role, Schema
 from ctr_infer.storage.arrays import Arrays
@@ -91,7 +91,7 @@ class Recommender:
         """As `top_many`, with every label's scores as well."""
         check_count("k", k)
         requests = [_rereadable(each) for each in requests]
-        asked = [_without(each, self._rankers_own) for each in requests]
+        asked = [_without(self._positives(each), self._rankers_own) for each in requests]
         shortlists = self.retriever.shortlists(
             asked, k=max(k, self.candidates), own=self.candidates, **options
         )
@@ -102,6 +102,17 @@ class Recommender:
         other = copy(self)
         other.weights = _checked(weights, self.ranker)
         return other
+
+    def _positives(self, request: Values) -> Values:
+        """The retriever may have learnt from a log of clicks, and know nothing of skips."""
+        history, ranks = request.get("history"), self.ranker.bundle
+        if ranks.schema.skips is None or not isinstance(history, Mapping):
+            return request
+        schemas = ranks.schema, self.bundle.schema
+        names = {each.name.casefold() for schema in schemas for each in schema.further_histories}
+        further = {key: history[key] for key in history if str(key).casefold() in names}
+        events = {key: history[key] for key in history if key not in further}
+        return {**request, "history": without_skips(events, ranks.encoding) | further}
 
     def _rank(self, request: Values, ids: list[str], k: int) -> Ranked:
         candidates: dict[str, Any] = {self.bundle.schema.item: ids} | self._attributes_of_new(ids)

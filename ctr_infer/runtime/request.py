@@ -1,7 +1,7 @@
 """Requests in raw values, turned into the inputs of a graph."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain, compress, pairwise
 from typing import Any
 
 import numpy as np
@@ -57,6 +57,7 @@ class RequestEncoder:
         # A log may not show that a column is the request's, so a request can say so.
         self._shareable = [column.name for column in schema.with_role(Role.CANDIDATE)]
         self._keys[Group.CONTEXT] |= {name.casefold(): name for name in self._shareable}
+        self._reads_skips = schema.reads_skips(input_names)
         self._further = [column.name for column in schema.further_histories]
         for group in Group.HISTORY, Group.CONTEXT:
             self._keys[group] |= {name.casefold(): name for name in self._further}
@@ -105,6 +106,8 @@ class RequestEncoder:
         """A history by column, which has only any further histories if it has no events."""
         values = self.by_column(Group.HISTORY, history)
         further = {name: values.pop(name) for name in self._further if name in values}
+        if not self._reads_skips:
+            values = without_skips(values, self._encoding)
         if all(is_list(each) and len(each) == 0 for each in values.values()):
             return None if history is None else further
         return values | further
@@ -239,6 +242,20 @@ class RequestEncoder:
                 raise InputError(f"{argument} gives {column!r} twice, in different letter case")
             values[column] = list(value) if hasattr(value, "__next__") else value
         return values
+
+
+def without_skips(history: Values, encoding: Encoding) -> dict[str, Any]:
+    """A history's lists, without the events that its first label says are negatives."""
+    first = encoding.schema.skips
+    name = first and str(first.column).casefold()
+    labels = next((history[key] for key in history if str(key).casefold() == name), None)
+    if first is None or labels is None:
+        return dict(history)
+    given = {key: each for key, each in history.items() if each is not None}
+    if not all(is_list(each) and len(each) == len(labels) for each in (labels, *given.values())):
+        raise InputError(f"history: with {first.column!r}, give every column for every event")
+    kept = (~first.is_skip(encoding.encode(str(first.column), labels))).tolist()
+    return {key: list(compress(as_objects(as_column(each)), kept)) for key, each in given.items()}
 
 
 def is_list(values: Any) -> bool:

@@ -16,6 +16,7 @@ def _model_1(manifest: Manifest) -> Manifest:
     schema = manifest["schema"] | {"quantity": None, "findings": [], "hourly": False}
     schema["plain_cells"] = True
     schema |= {"window": None, "repeats": False, "trend_span": 0, "negative_rate": 1.0}
+    schema |= {"rates": [], "has_skips": False}
     label = schema.pop("label")
     schema["labels"] = [{"name": label, "column": label, "test": ""}] if label else []
     settings = manifest["settings"] | _added_settings_1(manifest)

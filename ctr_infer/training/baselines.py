@@ -14,7 +14,7 @@ from ctr_infer.evaluation.counting import merged
 from ctr_infer.evaluation.metrics import MODEL, Metrics, Outcomes, Predictions
 from ctr_infer.evaluation.ranks import Ranks, best_first
 from ctr_infer.layers.batch import Batch
-from ctr_infer.schema import FIRST_ID, HISTORY_LENGTH, Group, Layout
+from ctr_infer.schema import FIRST_ID, Layout
 from ctr_infer.training.objectives import Objective, blending, retrieval
 from ctr_infer.training.objectives.catalogue import item_columns
 from ctr_infer.training.objectives.lists import ask
@@ -91,8 +91,9 @@ class Baselines:
         """A trained item's index is its row of the catalogue."""
         if not self._schema.has_history:
             return []
-        items = rows.inputs[f"{Group.HISTORY}.{self._schema.item}"]
-        return [each[:n] for each, n in zip(items, rows.inputs[HISTORY_LENGTH], strict=True)]
+        batch = Batch.from_inputs(rows.inputs).without_skips(self._schema.skips)
+        items, lengths = batch.history[self._schema.item].numpy(), batch.history_length.tolist()
+        return [each[:length] for each, length in zip(items, lengths, strict=True)]
 
     def _ordered(self, rows: Rows, shortlists: np.ndarray) -> np.ndarray:
         logits: list[np.ndarray] = []

@@ -112,6 +112,7 @@ class Job:
         self.model, self.out, self.options = model, out, options
         self.overwrite, self.reporter = overwrite, reporter
         self.settings = model_class(model).Settings.parse(settings)
+        self._given = settings
         self.device = find_device(options.device)
         self.earlier = EarlierRun(options.init_from) if options.init_from else None
         if self.earlier:
@@ -218,7 +219,10 @@ class Job:
         return model
 
     def _new_model(self, dataset: Dataset) -> Model:
-        model = model_class(self.model)(dataset.schema, self.settings)
+        cls, settings = model_class(self.model), self.settings
+        if not self.earlier:
+            settings = cls.Settings.parse({**cls.defaults_for(dataset.schema), **self._given})
+        model = cls(dataset.schema, settings)
         if self.earlier:
             self.earlier.copy_into(model)
         return model

@@ -76,7 +76,7 @@ def test_outcomes_describe_only_past_events_and_honest_features_stay(load, layou
     assert own_columns(schema) & {*OUTCOMES, *HONEST} == set(HONEST)
     assert [each.column for each in schema.findings] == list(OUTCOMES)
     past = [each.name for each in schema.with_role("history")]
-    assert past == (list(OUTCOMES) if layout == "impressions" else [])
+    assert past == ([*OUTCOMES, "label"] if layout == "impressions" else [])
 
 
 @pytest.mark.parametrize("name", UNSURE)

@@ -1,6 +1,6 @@
 """A prepared data set: what training needs to know of the user's files."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +10,7 @@ import numpy as np
 
 from ctr_infer.data.arrays import chunks, places, span
 from ctr_infer.data.batches.habits import with_habits
+from ctr_infer.data.batches.impressions import with_rates
 from ctr_infer.data.batches.next_items import NextItems
 from ctr_infer.data.batches.ragged import Requests
 from ctr_infer.data.batches.recency import RecentEvents
@@ -27,6 +28,8 @@ from ctr_infer.data.read.schema_file import to_toml
 from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
 from ctr_infer.schema import FIRST_ID, Layout, Schema
+
+_WITH_SKIPS = " with skips"  # in the names of arrays
 
 
 def load_dataset(
@@ -77,6 +80,7 @@ class Dataset:
             )
         self.train, self.valid = self._split(Part.TRAIN), self._split(Part.VALID)
         self.test = self._split(Part.TEST) or None
+        self._with_skips = [self._split(p, has_skips=True) for p in Part if self.schema.has_skips]
         if not self.sampled_negatives and len(self._positives[Part.TRAIN]) in (0, len(self.train)):
             raise InputError(
                 f"In {self._options.data}, {self.schema.label!r} is the same in every training "
@@ -91,7 +95,15 @@ class Dataset:
         positives = self._positives[Part.TRAIN]
         if is_new and is_by_time and schema.layout.is_log and len(positives):
             schema = replace(schema, trend_span=time_span(positives))
-        return with_habits(schema, positives, may_grow=may_grow)
+        if is_new and schema.layout == Layout.IMPRESSIONS and len(positives) and not schema.rates:
+            schema = with_rates(schema, self._samples(Part.TRAIN))
+        if schema.has_skips and schema.negative_rate < 1:
+            raise InputError(
+                "The earlier run learnt from all of each user's negatives, so it cannot go on with "
+                "--negative-rate. Give all the rows, or train without --init-from."
+            )
+        read = self._samples(Part.TRAIN, has_skips=True) if schema.has_skips else positives
+        return with_habits(schema, positives, read, may_grow=may_grow)
 
     def _split_method(self) -> str:
         return split_method(self.schema, self._options, self.schema.clock is not None)
@@ -124,7 +136,9 @@ class Dataset:
             np.add.at(counts, self._store.item_rows[rows[chunk]], 1)
         yield counts
 
-    def _samples(self, part: Part, *, only_positives: bool = False) -> Samples:
+    def _samples(
+        self, part: Part, *, only_positives: bool = False, has_skips: bool = False
+    ) -> Samples:
         store, parts, labels = self._store, self._store.facts["part"], self._store.facts["label"]
         is_all = not only_positives or self.sampled_negatives
         name = part.name if is_all else f"{part.name} positives"
@@ -134,13 +148,17 @@ class Dataset:
             return Samples.from_lists(store, name, rows, self._past)
         if not self.schema.has_history:
             return Samples.without_history(store, rows)
-        events = Samples.find_events(store, part.name, lambda c: (parts[c] <= part) & labels[c])
-        return Samples.from_log(store, name, rows, events)
+        suffix = _WITH_SKIPS * has_skips
+        events = Samples.find_events(
+            store, part.name + suffix, lambda c: (parts[c] <= part) & (has_skips | labels[c])
+        )
+        return replace(Samples.from_log(store, name + suffix, rows, events), has_skips=has_skips)
 
-    def _split(self, part: Part) -> Split:
-        samples, seed = self._samples(part), self._job.seed
+    def _split(self, part: Part, *, has_skips: bool = False) -> Split:
+        samples, seed = self._samples(part, has_skips=has_skips), self._job.seed
         if not self.sampled_negatives:
-            return Split(Requests.of(samples, part.name, self.schema.inputs()))
+            name = part.name + _WITH_SKIPS * has_skips
+            return Split(Requests.of(samples, name, self.schema.inputs()))
         if part != Part.TRAIN:
             return Split(Requests(samples), self._sampler(part), 1, seed + part)
         return Split(
@@ -176,6 +194,13 @@ class Dataset:
         )
         return recent
 
+    def splits_for(self, inputs: Collection[str]) -> tuple[Split, Split, Split | None]:
+        """Training, validation and test, with the histories that a graph of these inputs takes."""
+        if not self.schema.reads_skips(inputs):
+            return self.train, self.valid, self.test
+        train, valid, test = self._with_skips
+        return train, valid, test or None
+
     def next_items(
         self, horizon: int = 1, longest: int | None = None
     ) -> tuple[NextItems, NextItems, NextItems | None]:
@@ -190,8 +215,9 @@ class Dataset:
             None if self.test is None else NextItems(test, longest=longest),
         )
 
-    def trends(self, earlier: Trends | None = None) -> Trends:
-        return Trends.of(self._positives[Part.TRAIN], earlier)
+    def trends(self, earlier: Trends | None = None, *, has_rates: bool = False) -> Trends:
+        rows = self.train.samples if has_rates else self._positives[Part.TRAIN]
+        return Trends.of(rows, earlier, has_rates=has_rates)
 
     def schema_toml(self) -> str:
         """The schema as a file that can be edited and passed back as `DataOptions.schema`."""

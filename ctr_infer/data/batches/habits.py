@@ -12,8 +12,11 @@ LONGEST_COUNTED = 1000
 _SAMPLE = 2000
 
 
-def with_habits(schema: Schema, positives: Samples, *, may_grow: bool) -> Schema:
-    """Sets `repeats` from the training positives. If `may_grow`, `max_history` may follow."""
+def with_habits(schema: Schema, positives: Samples, read: Samples, *, may_grow: bool) -> Schema:
+    """Sets `repeats` from the training positives.
+
+    If `may_grow`, `max_history` may follow the histories that a ranker will `read`.
+    """
     if not schema.has_history or not len(positives):
         return schema
     chosen = np.linspace(0, len(positives) - 1, min(len(positives), _SAMPLE)).astype(int)
@@ -23,8 +26,10 @@ def with_habits(schema: Schema, positives: Samples, *, may_grow: bool) -> Schema
         for sample, item in zip(chosen, items, strict=True)
     ]
     schema = replace(schema, repeats=bool(np.mean(are_repeats) >= LEAST_REPEATS))
-    usual, long = np.quantile(positives.stop[chosen] - positives.start[chosen], [0.75, 0.9])
-    if not (may_grow and schema.repeats and schema.layout.is_log and usual > schema.max_history):
+    chosen = chosen * len(read) // len(positives)
+    usual, long = np.quantile(read.stop[chosen] - read.start[chosen], [0.75, 0.9])
+    is_counted = schema.repeats or schema.has_skips
+    if not (may_grow and is_counted and schema.layout.is_log and usual > schema.max_history):
         return schema
     grown = min(LONGEST_COUNTED, 100 * int(np.ceil(long / 100)))
-    return replace(schema, max_history=grown, window=schema.max_history)
+    return replace(schema, max_history=grown, window=schema.window or schema.max_history)

@@ -26,6 +26,7 @@ class Samples:
     events: np.ndarray | None  # into past, ending with PAD; None if they are all its rows
     start: np.ndarray  # [S]
     stop: np.ndarray  # [S]
+    has_skips: bool = False  # whether the events are all impressions, or else only the positives
 
     @staticmethod
     def find_events(store: Store, name: str, is_event: Callable[[slice], np.ndarray]) -> np.ndarray:
@@ -87,9 +88,13 @@ class Samples:
         return int(min(oldest)), int(max(newest))
 
     def past_items(self, sample: int) -> np.ndarray:
-        """Catalogue rows: all that the data set has of a history, however little a model reads."""
+        """Catalogue rows: all the positives of a history, however little a model reads."""
         events = np.arange(self.start[sample], self.stop[sample])
-        return self.past.item_rows[self.past_rows(events)]
+        rows = self.past_rows(events)
+        if self.has_skips:
+            rate = self.store.encoding.schema.rates[0]
+            rows = rows[~rate.is_skip(self.past.gather(str(rate.column), rows))]
+        return self.past.item_rows[rows]
 
     def past_rows(self, events: np.ndarray) -> np.ndarray:
         return events if self.events is None else self.events.take(events)

@@ -9,18 +9,15 @@ from typing import Any, Self
 import numpy as np
 
 from ctr_infer.data.arrays import chunks, places, span
+from ctr_infer.data.batches.impressions import hide_outcomes
 from ctr_infer.data.batches.ragged import Requests
 from ctr_infer.data.batches.recency import CatchingUp, Epoch, Everything
 from ctr_infer.data.batches.samplers import Positives, Sampler
 from ctr_infer.data.batches.shuffle import Shuffle
-from ctr_infer.encoding.values import FILLER
-from ctr_infer.schema import UNKNOWN, Group, Kind
+from ctr_infer.schema import UNKNOWN
 
 HIDE_EVERY = 101
 """One id in this many of a training batch is hidden, so that "unknown" has a trained row."""
-
-BARE_EVERY = 8
-"""One history in this many is without its outcomes."""
 
 
 @dataclass(frozen=True)
@@ -136,6 +133,8 @@ class Split:
             chosen = order.between(start, min(start + step, count))
             rng = np.random.default_rng([seed, 1, start])
             shuffled = self._rows(self._epoch.at(chosen + offset), rng)
+            if self.schema.outcomes:
+                hide_outcomes(shuffled.inputs, self.schema, rng, has_skips=self.samples.has_skips)
             self._hide_ids(shuffled.inputs, rng)
             return shuffled
 
@@ -186,12 +185,6 @@ class Split:
             members = inputs[each.name].reshape(-1, *each.column.shape(1)[1:])
             hidden = each.column.indices(members)[start::HIDE_EVERY]
             np.minimum(hidden, UNKNOWN, out=hidden)  # PADDING is lower, and stays
-        # A request may leave out what became of its past impressions.
-        bare = slice(rng.integers(BARE_EVERY), None, BARE_EVERY)
-        for column in self.schema.outcomes:
-            values = inputs[f"{Group.HISTORY}.{column.name}"][bare]
-            is_id = column.kind == Kind.CATEGORY
-            values[:] = np.minimum(values, UNKNOWN) if is_id else FILLER[column.kind]
 
 
 class _Lazily(Sequence[Rows]):

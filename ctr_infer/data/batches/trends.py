@@ -9,8 +9,9 @@ from typing import Self
 import numpy as np
 
 from ctr_infer.data.arrays import chunks
+from ctr_infer.data.batches.impressions import tallies
 from ctr_infer.data.batches.samples import Samples
-from ctr_infer.schema import FIRST_ID, POPULARITY_CODES, POPULARITY_HALF_LIVES
+from ctr_infer.schema import FIRST_ID, POPULARITY_CODES, POPULARITY_HALF_LIVES, RATE_HALF_LIFE
 
 PERIODS = 64
 MOST_COUNTS = 1 << 24  # of items and periods, so a large catalogue has fewer periods
@@ -20,25 +21,34 @@ _SAMPLE = 10_000
 @dataclass(frozen=True)
 class Trends:
     edges: np.ndarray  # [P], rising. The last is just after the newest training row
-    codes: np.ndarray  # int16 [P, items, half-lives], of the events before each edge
+    codes: np.ndarray  # int16 [P, items, counts], of the events before each edge
 
     @classmethod
-    def of(cls, positives: Samples, earlier: Self | None = None) -> Self:
-        """`earlier` is where the last run's figures stopped. They carry on from there."""
-        store, schema = positives.store, positives.store.encoding.schema
+    def of(cls, rows: Samples, earlier: Self | None = None, *, has_rates: bool = False) -> Self:
+        """`earlier` is where the last run's figures stopped. They carry on from there.
+
+        The `rows` are positives, counted at each half-life. If it `has_rates` they are all the
+        impressions, and further counts follow: of those, and of each label.
+        """
+        store, schema = rows.store, rows.store.encoding.schema
         items = len(store.encoding.item_vocabulary)
-        start, newest = positives.period()
+        start, newest = rows.period()
         shares = np.linspace(0, 1, np.clip(MOST_COUNTS // items, 4, PERIODS), endpoint=False)
-        edges = np.union1d(_quantiles(positives, shares), [start, newest + 1])
+        edges = np.union1d(_quantiles(rows, shares), [start, newest + 1])
         if earlier:
             edges = np.union1d(edges, earlier.edges)
-        rates = np.log(2) / (schema.trend_span * np.array(POPULARITY_HALF_LIVES))
+        half_lives = POPULARITY_HALF_LIVES + (RATE_HALF_LIFE,) * (1 + len(schema.rates)) * has_rates
+        rates = np.log(2) / (schema.trend_span * np.array(half_lives))
 
         counts = np.zeros((len(edges), items, len(rates)), np.float32)
-        for chunk in chunks(len(positives), len(rates)):
-            when, ids = positives.times(chunk), store.gather(schema.item, positives.rows[chunk])
+        for chunk in chunks(len(rows), len(rates)):
+            when, ids = rows.times(chunk), store.gather(schema.item, rows.rows[chunk])
             after = edges.searchsorted(when, "right")
-            np.add.at(counts, (after, ids), np.exp((when - edges[after])[:, None] * rates))
+            amounts = np.exp((when - edges[after])[:, None] * rates)
+            if has_rates:
+                own = tallies(rows, chunk)
+                amounts *= np.hstack([own[:, [1] * len(POPULARITY_HALF_LIVES)], own])
+            np.add.at(counts, (after, ids), amounts)
         counts[:, :FIRST_ID] = 0
         for period, edge in enumerate(edges):
             if period:
@@ -54,7 +64,7 @@ class Trends:
         return (self.edges.searchsorted(times, "right") - 1).clip(min=0)
 
     def at(self, times: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """The codes `[U, N, half-lives]` of item indices `[U, N]`, for rows at `times` `[U]`."""
+        """The codes `[U, N, counts]` of item indices `[U, N]`, for rows at `times` `[U]`."""
         return self.codes[self.periods(times)[:, None], items]
 
 

@@ -144,9 +144,10 @@ def _log_columns(
     past = {name for name in outcomes if name in lists and name not in owners}
     if schema.layout == Layout.IMPRESSIONS:
         unwanted = set(map(fold, options.ignore))
-        labels = [x.column for x in schema.labels if x.test or x != schema.labels[0]]
-        labels = [name for name in dict.fromkeys(labels) if fold(name) not in unwanted]
-        past = _varying(log, positives[schema.labels[0].name], [*outcomes, *labels])
+        labels = list(dict.fromkeys(x.column for x in schema.labels))
+        labels = [name for name in labels if fold(name) not in unwanted]
+        past = _varying(log, positives[schema.labels[0].name], list(outcomes))
+        past |= _varying(log, "true", labels)
         own = profiles.of(name for name in labels if name in past)
         verdicts |= {each.name: [column_of(each, Role.HISTORY)] for each in own}
     for name, reason in outcomes.items():

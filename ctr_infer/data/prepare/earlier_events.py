@@ -9,7 +9,7 @@ from ctr_infer.data.infer.padding import find_padding, strip_padding
 from ctr_infer.data.infer.patterns import EXCEPTIONS, MANY
 from ctr_infer.data.infer.profiles import Profiles
 from ctr_infer.data.options import Data
-from ctr_infer.data.prepare.history_log import find_events
+from ctr_infer.data.prepare.history_log import PAST, find_impressions
 from ctr_infer.data.read.ids import settle_ids
 from ctr_infer.data.read.lists import history_lists, refuse_foreign_ids, unnest_lists
 from ctr_infer.data.read.load import load
@@ -48,7 +48,7 @@ def add_earlier_events(rows: Relation, schema: Schema, data: Data, scratch: Path
 
     stored = rows.columns.keys() - {schema.time}  # an attribute of --items is the catalogue's
     cells = {rows[name]: cell for name, cell in events.columns.items() if name in stored}
-    cells |= {"part": f"{EARLIER:d}", "label": "true", "weight": "0", "user_key": "user_key"}
+    cells |= {"part": f"{EARLIER:d}", "label": "label", "weight": "0", "user_key": "user_key"}
     cells |= {"t": f"coalesce(t, {NO_TIME})", "row": "-row_number() OVER (ORDER BY step DESC)"}
     cells |= {f"label{i}": "false" for i in range(1, len(schema.labels))} | {"carved": "false"}
     selected = ", ".join(f"{sql} AS {name}" for name, sql in cells.items())
@@ -56,16 +56,19 @@ def add_earlier_events(rows: Relation, schema: Schema, data: Data, scratch: Path
 
 
 def _events(table: Relation, schema: Schema) -> Relation:
-    """Typed, with `user_key`, `step` that sorts them, and `t` if they have a clock."""
+    """Typed, with `user_key`, `label`, `step` that sorts them, and `t` if they have a clock."""
     time = table.find(schema.time) if schema.time else None
     drop_incomplete_rows(table, [schema.item, time])
     settle_ids(table, schema.item)
     order = parse_times(table, time, schema, is_clock=bool(schema.clock)).sql if time else "0"
+    outcomes = [column.name for column in schema.outcomes]
+    is_event, is_positive = find_impressions(table, schema, PAST, outcomes)
     extra = {
         "user_key": table[str(schema.user)],
         "t": order if time and schema.clock else "NULL::DOUBLE",
         "step": f"({order}, row)",
-        "is_event": find_events(table, schema),
+        "is_event": is_event,
+        "label": is_positive,
     }
     columns = schema.with_role(Role.ITEM, Role.HISTORY)
     events = typed(table, "earlier_events", schema, columns, extra)
@@ -98,7 +101,7 @@ def _listed(table: Relation, schema: Schema, found: list[str]) -> Relation:
         WHERE {text[schema.item]} IS NOT NULL""")
     events = typed(text, "earlier_events", schema, columns, {x: x for x in ("user_key", "step")})
     clock = events[str(schema.time)] if schema.time in lists else "NULL"
-    events.rewrite(f"SELECT *, {clock}::DOUBLE AS t FROM {events.name}")
+    events.rewrite(f"SELECT *, {clock}::DOUBLE AS t, true AS label FROM {events.name}")
     return events
 
 

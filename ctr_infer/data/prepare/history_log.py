@@ -1,5 +1,7 @@
 """What a log given as --history must be for the rows that are scored against it."""
 
+from collections.abc import Collection
+
 from ctr_infer.data.infer.doubts import possible_labels
 from ctr_infer.data.infer.keys import USUAL_NAMES, unused_columns
 from ctr_infer.data.infer.non_events import is_return
@@ -15,14 +17,34 @@ from ctr_infer.schema import Label, Schema
 PAST, SCORED = Part.TRAIN, Part.TEST
 
 
-def find_events(log: Relation, schema: Schema, past: Part = PAST) -> str:
-    """SQL that is true for the rows that are history."""
-    label = _find_label(log, schema, past)
-    is_positive = parse_label(log.only(past), label, schema) if label else "true"
-    is_event = f"{is_positive} AND NOT {is_return(log.only(past), schema)}"
+def find_events(
+    log: Relation, schema: Schema, past: Part = PAST, telling: Collection[str] = ()
+) -> str:
+    """SQL that is true for the rows that are history.
+
+    Those are the positives, and skips too if the label is among the columns `telling` them apart.
+    """
+    return find_impressions(log, schema, past, telling)[0]
+
+
+def find_impressions(
+    log: Relation, schema: Schema, past: Part, telling: Collection[str]
+) -> tuple[str, str]:
+    """As `find_events`, and then SQL that is true for the positives among them."""
+    label, own = _find_label(log, schema, past), log.only(past)
+    is_event = is_positive = parse_label(own, label, schema) if label else "true"
+    if label and fold(label.column) in map(fold, telling):
+        cell = log[label.column]
+        rows, skips = own.one(f"count(*), count(*) FILTER (NOT {is_positive})")
+        is_event = f"{cell} IS NOT NULL"
+        if rows >= MANY and not skips:  # or every user would seem to like all that they are shown
+            log.notes.append(f"Every past {label.column!r} is a positive, so skips are unknown.")
+            log.update({cell: f"if(part = {past:d}, NULL, {cell})"})
+            is_event = is_positive = "true"
+    is_event += f" AND NOT {is_return(own, schema)}"
     if nobody := schema.markers(schema.user):
         is_event += f" AND {log.get(schema.user)} NOT IN ({', '.join(map(literal, nobody))})"
-    return f"if(part = {past:d}, {is_event}, false)"
+    return f"if(part = {past:d}, {is_event}, false)", is_positive
 
 
 def allow_absent(log: Relation, name: str, part: Part) -> str:

@@ -31,7 +31,7 @@ def _label(log: Relation, spec: str) -> Label:
     name, column, test = next((each for each in readings if log.find(each[1])), readings[-1])
     column = log.require(column, "Choose one with --label.")
     if test:
-        operator, operand = _parts(test)
+        operator, operand = parts_of_test(test)
         values = [each.strip() for each in operand.split("|")]
         if not (all(values) if operator == "=" else _NUMBER.fullmatch(operand)):
             raise InputError(f"--label cannot take {spec!r}. {_FORMS}")
@@ -48,7 +48,7 @@ def _readings(spec: str) -> Iterator[tuple[str, str, str]]:
             yield name.strip(), column.strip(), spec[end:]
 
 
-def _parts(test: str) -> tuple[str, str]:
+def parts_of_test(test: str) -> tuple[str, str]:
     operator = _OPERATOR.findall(test)[0]
     return operator.replace("==", "="), test.removeprefix(operator).strip()
 
@@ -57,7 +57,7 @@ def parse_label(table: Relation, label: Label, schema: Schema) -> str:
     """SQL that is true for the table's positives. An empty cell meets no test."""
     if not label.test:
         return _two_classes(table, label.column)
-    operator, operand = _parts(label.test)
+    operator, operand = parts_of_test(label.test)
     if operator == "=":
         values = ", ".join(_plain(literal(each)) for each in operand.split("|"))
         return f"coalesce({_plain(table[label.column])} IN ({values}), false)"

@@ -20,6 +20,7 @@ from ctr_infer.data.prepare.history_log import (
     SCORED,
     allow_absent,
     find_events,
+    find_impressions,
     refuse_own_events,
     refuse_strangers,
 )
@@ -120,6 +121,9 @@ def read_for_judging(
         is_labelled = bool(schema.labels) and all(log.has(key, PAST) for key in schema.keys)
         slices = {f"slice{i}": _slices(log, name) for i, name in enumerate(files.by)}
         cells = _outcomes(log, schema, is_labelled) | {k: sql for k, (sql, _) in slices.items()}
+        has_skips = schema.reads_skips([each.name for each in wanted])
+        if has_skips:
+            cells |= _with_skips(log, schema, cells["label"])
         rows = typed_rows(log, schema, read_time(log, schema), cells)
 
         share = None
@@ -128,6 +132,7 @@ def read_for_judging(
             share = usable.share_of(rows.only(SCORED), schema)
         _settle_past(rows, schema, trained.until if trained else None)
         facts = stored_facts(schema) | {x: x for x in ("row", "is_stranger", *slices)}
+        facts |= {"is_event": "is_event"} if has_skips else {}
         tables = [rows]
         if schema.layout == Layout.SAMPLES:
             tables.append(typed_past(log, rows, schema, check_ids=False))
@@ -190,6 +195,18 @@ def _outcomes(log: Relation, schema: Schema, is_past_labelled: bool) -> dict[str
         is_event = find_events(log, schema) if log.any(f"part = {PAST:d}") else "false"
         past = dict.fromkeys(own, "false") | {"label": is_event, "weight": "1"}
     return {name: by_part({PAST: past[name], SCORED: own[name]}) for name in own}
+
+
+def _with_skips(log: Relation, schema: Schema, label: str) -> dict[str, str]:
+    """SQL for which rows are history, and for the first label, whose past cells may get blanked."""
+    is_event = is_positive = "false"
+    if log.any(f"part = {PAST:d}"):
+        is_event, is_positive = find_impressions(log, schema, PAST, [str(schema.label)])
+    is_known = f"{log[str(schema.label)]} IS NOT NULL"
+    return {
+        "is_event": by_part({PAST: is_event, SCORED: is_known}),
+        "label": by_part({PAST: is_positive, SCORED: label}),
+    }
 
 
 def _slices(log: Relation, name: str) -> tuple[str, list[str]]:
@@ -284,8 +301,10 @@ def _store(
             return Samples.from_lists(store, name, own, past)
         if not schema.has_history:
             return Samples.without_history(store, own)
-        events = Samples.find_events(store, "all", lambda chunk: labels[chunk])
-        return Samples.from_log(store, name, own, events)
+        has_skips = with_negatives and "is_event" in facts
+        is_event = store.facts["is_event"] if has_skips else labels
+        events = Samples.find_events(store, name, lambda chunk: is_event[chunk])
+        return replace(Samples.from_log(store, name, own, events), has_skips=has_skips)
 
     judged = samples("judged", SCORED, with_negatives=bool(schema.labels))
     return judged, samples("counted", PAST, with_negatives=False)

@@ -84,6 +84,8 @@ def read_queries(
     users: Data | None = None,
 ) -> Iterator[Queries]:
     """`path` is a log, a list of users whose `history` is a log, or rows with history lists."""
+    is_ranked = any(each.group == Group.CANDIDATE for each in wanted)
+    telling = [each.column.name for each in wanted if is_ranked and each.group == Group.HISTORY]
     schema, wanted = encoding.schema, [e for e in wanted if e.group != Group.CANDIDATE]
     history, users = rereadable(history, folder, "history"), rereadable(users, folder, "users")
     files = {PAST: history, SCORED: (path := rereadable(path, folder, "rows"))}
@@ -104,12 +106,12 @@ def read_queries(
 
         lists = _find_lists(log, schema)
         if history is not None:
-            yield _from_log(log, schema, wanted, PAST)
+            yield _from_log(log, schema, wanted, PAST, telling)
         elif schema.item in lists:
             strip_any_padding(_with_item(log, schema), encoding, lists)
             yield _from_lists(log, schema, wanted, lists)
         elif schema.user and log.find(schema.item):
-            yield _from_log(log, schema, wanted, SCORED)
+            yield _from_log(log, schema, wanted, SCORED, telling)
         elif any(each.group == Group.HISTORY for each in wanted):
             raise InputError(
                 f"{log.path} has neither users' events, in {schema.item!r}, nor histories, in "
@@ -155,7 +157,9 @@ def _from_lists(
     return Queries(wanted, asked, events, "e.row = a.row", "e.step")
 
 
-def _from_log(log: Relation, schema: Schema, wanted: Sequence[Input], past: Part) -> Queries:
+def _from_log(
+    log: Relation, schema: Schema, wanted: Sequence[Input], past: Part, telling: Sequence[str]
+) -> Queries:
     """Of a log, each user is asked about once, after their last row and with its attributes."""
     if schema.user is None:
         raise InputError(
@@ -176,7 +180,7 @@ def _from_log(log: Relation, schema: Schema, wanted: Sequence[Input], past: Part
         times = parse_times(log, time, schema, is_clock=schema.clock is not None)
         log.notes.append(times.describe(log, time))
         order = times.sql
-    is_event = find_events(log, schema, past)
+    is_event = find_events(log, schema, past, telling)
 
     own = [each.column for each in wanted if each.group != Group.HISTORY]
     extra = {"user_key": log[schema.user], "t": order, "is_event": is_event}

@@ -1,7 +1,7 @@
 """A file to be scored, read with a trained model's encoding. No row is dropped or moved."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from pathlib import Path
 
@@ -247,7 +247,8 @@ def _with_history_log(
         refuse_own_events(log, schema)
         log.notes.append("The rows have no time, so each sees all of its user's events.")
 
-    is_event = find_events(log, schema)
+    has_skips = schema.reads_skips([each.name for each in wanted])
+    is_event = find_events(log, schema, telling=[str(schema.label)] * has_skips)
     extra = {"user_key": log[schema.user], "t": order, "is_event": is_event}
     rows = typed(log, "rows", schema, _columns(schema, wanted), extra)
     log.discard()
@@ -257,7 +258,7 @@ def _with_history_log(
     samples = Samples.from_log(store, "scored", _in_input_order(log.db, store), events)
     if empty := sum(np.sum(samples.start[c] == samples.stop[c]) for c in chunks(len(samples))):
         log.notes.append(f"{empty:,} of {len(samples):,} rows have an empty history.")
-    return samples
+    return replace(samples, has_skips=has_skips)
 
 
 def _in_input_order(db: Database, store: Store) -> np.ndarray:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.dropout import Dropout
 from ctr_infer.layers.embedding import FieldEmbedding
-from ctr_infer.layers.inputs.groups import sum_of_fields
+from ctr_infer.layers.inputs.groups import total
 from ctr_infer.layers.inputs.histories import MATCHES
 from ctr_infer.layers.inputs.steps import Steps, steps_of
 from ctr_infer.schema import Column, Kind, Role, Schema
@@ -53,10 +53,7 @@ class BehaviourEmbedding(nn.Module):
     def forward(self, batch: Batch) -> Behaviour:
         recent = batch.newest(self.window)
         steps = steps_of(recent, training=self.training)
-        events = self.item(steps.columns)
-        for fields in self.event.parts(steps.columns):
-            events = events + sum_of_fields(fields, self.item.width)
-        events = self.dropout(events)
+        events = self.dropout(total([self.item(steps.columns), *self.event.terms(steps.columns)]))
         items, own = self.item(batch.candidate), self.candidate.parts(batch.candidate)
         extras = own + self.profile.matches(batch.user, items)
         return Behaviour(

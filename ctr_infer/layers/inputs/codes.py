@@ -28,6 +28,7 @@ class CodeEmbedding(Table):
 
     def __init__(self, columns: Sequence[Column], width: int) -> None:
         super().__init__(random_vectors(sum(len(each.codes) for each in columns), width))
+        self._coded = [i for i, each in enumerate(columns) if each.codes]
         moduli = torch.tensor([_modulus(each.codes) for each in columns])
         starts = moduli.cumsum(0) - moduli
         owners = torch.tensor([i for i, each in enumerate(columns) for _ in each.codes])
@@ -41,8 +42,15 @@ class CodeEmbedding(Table):
             self.register_buffer(name, values, persistent=False)
 
     def forward(self, numbers: Tensor) -> Tensor:
+        return self._vectors(numbers, slice(None))
+
+    def summed(self, numbers: Tensor) -> Tensor:
+        """Over the columns, `[..., width]`."""
+        return self._vectors(numbers[..., self._coded], self._coded).sum(numbers.dim() - 1)
+
+    def _vectors(self, numbers: Tensor, columns: slice | list[int]) -> Tensor:
         numbers = numbers.where(numbers.abs() < EXACT_IN_FLOAT32, 0.5)  # which is no code
-        slots = (numbers.long() + EXACT_IN_FLOAT32) % self.moduli + self.starts
+        slots = (numbers.long() + EXACT_IN_FLOAT32) % self.moduli[columns] + self.starts[columns]
         is_code = self.slot_codes[slots] == numbers
         return self.lookup(self.slot_rows[slots]) * (GAIN * is_code.unsqueeze(-1).to(numbers.dtype))
 

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding
 
 from ctr_infer.layers.batch import Batch
+from ctr_infer.layers.inputs.rates import Rates, UserRates
 from ctr_infer.layers.table import or_unknown
 from ctr_infer.ops.counts import counts
 from ctr_infer.schema import (
@@ -25,14 +26,19 @@ MEMBERS = 4  # of a list are counted, since every pair of them is compared
 
 
 class Popularity(nn.Module):
-    """Each item's decayed counts, as they were where training ended."""
+    """Each item's decayed counts, as they were where training ended.
+
+    If it `has_rates`, those of its impressions and of each label follow those of its positives.
+    """
 
     codes: Tensor
     until: Tensor
     width = len(POPULARITY_HALF_LIVES)
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, *, has_rates: bool = False) -> None:
         super().__init__()
+        self.has_rates = has_rates
+        self.width += (1 + len(schema.rates)) * has_rates
         (items,) = (each.size for each in schema.columns if each.name == schema.item)
         self.register_buffer("codes", torch.zeros(items, self.width, dtype=torch.int16))
         self.register_buffer("until", torch.tensor(NO_TIME))
@@ -46,6 +52,10 @@ class Popularity(nn.Module):
     def features(codes: Tensor) -> Tensor:
         return codes.float() / (4 * POPULARITY_CODES)  # about 1 for fifty events
 
+    @staticmethod
+    def counts(features: Tensor) -> Tensor:
+        return (4 * features).exp() - 1
+
 
 class Counts(nn.Module):
     """How often and how lately the user had the candidate and each of its attributes.
@@ -53,6 +63,7 @@ class Counts(nn.Module):
     Gives `[U, N, width]`: for each column and half-life the logarithm of a decayed count, the
     item's own first, then the item's in each further history; that of all the events; and the
     item's popularity, where the log has a clock.
+    In a log of impressions, the user's and the item's rates come with them.
     """
 
     rates: Tensor
@@ -64,9 +75,12 @@ class Counts(nn.Module):
         self.categories = [each for each in columns if each.kind == Kind.CATEGORY]
         self.lists = [each for each in columns if each.kind == Kind.LIST]
         self.histories = schema.further_histories
-        self.popularity = Popularity(schema) if schema.has_trends else None
+        has_rates = schema.has_trends and bool(schema.rates)
+        self.popularity = Popularity(schema, has_rates=has_rates) if schema.has_trends else None
+        self.item_rates = Rates(list(schema.rates)) if has_rates else None
+        self.user_rates = UserRates(schema) if schema.has_skips else None
         self.width = len([*self.categories, *self.lists, *self.histories]) * len(HALF_LIVES) + 1
-        self.width += Popularity.width * schema.has_trends
+        self.width += sum(each.width for each in (self.popularity, self.user_rates) if each)
         sizes = torch.tensor([[each.size] for each in self.categories + self.lists])
         self.register_buffer("sizes", sizes, persistent=False)
         self.register_buffer("rates", -math.log(2) / torch.tensor(HALF_LIVES), persistent=False)
@@ -82,12 +96,19 @@ class Counts(nn.Module):
         length = batch.history_length.clamp(0, had.shape[1]).to(self.rates.dtype)
         parts.append(length[:, None, None].expand(-1, wanted.shape[1], -1))
         features = (torch.cat(parts, 2) + 1).log() / 2
+        if self.user_rates:
+            features = torch.cat([features, self.user_rates(batch.impressions or batch)], 2)
         if self.popularity is None:
             return features
         popularity = batch.known.get("popularity")
         if popularity is None:
             popularity = self.popularity(items)
-        return torch.cat([features, popularity.to(features.dtype)], 2)
+        popularity = popularity.to(features.dtype)
+        if self.item_rates is None:
+            return torch.cat([features, popularity], 2)
+        popularity, tallied = popularity.tensor_split([Popularity.width], 2)
+        rates = self.item_rates(*Popularity.counts(tallied).tensor_split([1], 2))
+        return torch.cat([features, popularity, rates], 2)
 
 
 def _members(ids: Tensor) -> Tensor:

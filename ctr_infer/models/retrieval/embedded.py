@@ -48,7 +48,9 @@ class EmbeddingModel(RetrievalModel):
         )
         self.item = FieldEmbedding(item, width)
         self.profile = FieldEmbedding(profile, width, items=self.item)
-        self.event = FieldEmbedding(schema.with_role(Role.HISTORY) * settings.side_fields, width)
+        flags = [x.column for x in schema.labels[:1] if not x.test]  # which every positive has
+        past = [each for each in schema.with_role(Role.HISTORY) if each.name not in flags]
+        self.event = FieldEmbedding(past * settings.side_fields, width)
         self.past_width = self.item.width + self.event.width if schema.has_history else 0
         self.dropout = Dropout(settings.dropout)
         if settings.counts:

@@ -16,6 +16,8 @@ from ctr_infer.models.retrieval.recent_items import RecentItems
 from ctr_infer.models.settings import Settings, setting
 from ctr_infer.schema import Layout, Role, Schema
 
+WIDEST_ITEM, NARROWEST_FIELD = 54, 4  # by default, in a log of impressions
+
 
 @dataclass(frozen=True)
 class SequenceSettings(Settings):
@@ -47,6 +49,13 @@ class SequenceModel(RankingModel):
         averaging=2,
         epoch_steps=120,
     )
+
+    @classmethod
+    def defaults_for(cls, schema: Schema) -> dict[str, int]:
+        """Rates say most of what impressions can, and a wider item would only cost more."""
+        width = WIDEST_ITEM // max(1, len(schema.with_role(Role.ITEM)))
+        is_wide = schema.rates and width < cls.Settings.embedding_dim
+        return {"embedding_dim": max(NARROWEST_FIELD, width)} if is_wide else {}
 
     def __init__(self, schema: Schema, settings: SequenceSettings) -> None:
         super().__init__(schema, settings)

@@ -43,7 +43,8 @@ class Objective(ABC):
         self.trends = None
         if stored := _popularities(model)[:1]:
             until, codes = (x.numpy(force=True)[None] for x in (stored[0].until, stored[0].codes))
-            self.trends = dataset.trends(None if until == NO_TIME else Trends(until, codes))
+            earlier = None if until == NO_TIME else Trends(until, codes)
+            self.trends = dataset.trends(earlier, has_rates=stored[0].has_rates)
 
     def freeze_trends(self, model: Model) -> None:
         """Held-out rows, and then a bundle, see each item as it was where training ends."""

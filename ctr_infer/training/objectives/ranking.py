@@ -13,7 +13,7 @@ from ctr_infer.evaluation.metrics import SPLIT_TITLES, Metrics, Outcomes, Predic
 from ctr_infer.layers.batch import Batch, Columns
 from ctr_infer.models import RankingModel
 from ctr_infer.models.ranking import Losses
-from ctr_infer.schema import Group
+from ctr_infer.schema import Group, input_names
 from ctr_infer.storage.arrays import Arrays
 from ctr_infer.training import process_group
 from ctr_infer.training.objectives.objective import Objective, check_finite, log_loss
@@ -27,7 +27,8 @@ class Ranking(Objective):
 
     def __init__(self, model: RankingModel, dataset: Dataset, device: torch.device) -> None:
         super().__init__(model, dataset, device)
-        given = {"train": dataset.train, "valid": dataset.valid, "test": dataset.test}
+        own = dataset.splits_for(input_names(model.inputs))
+        given = dict(zip(("train", "valid", "test"), own, strict=True))
         splits = {name: split for name, split in given.items() if split is not None}
         self.scores = "probability"
         if model.scores_expected_weight:
@@ -50,7 +51,8 @@ class Ranking(Objective):
         """It has learnt the click rate."""
 
     def losses(self, model: RankingModel, rows: Rows, rng: np.random.Generator) -> Losses:
-        logits, own = model.training_step(self._batch(rows), partial(self._sample_items, rng=rng))
+        batch = self._batch(rows).without_skips(self.dataset.schema.skips)
+        logits, own = model.training_step(batch, partial(self._sample_items, rng=rng))
         return {
             f"log loss of {label}": log_loss(
                 each, self._tensor(rows.targets[label]), self._weights(rows, label)
