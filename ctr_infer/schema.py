@@ -161,7 +161,7 @@ class LabelRate:
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Self:
-        return cls(**fields | {"positives": tuple(map(tuple, fields["positives"]))})
+        return replace(cls(**fields), positives=tuple(map(tuple, fields["positives"])))
 
 
 @dataclass(frozen=True)

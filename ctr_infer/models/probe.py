@@ -3,6 +3,7 @@
 from collections import UserDict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -33,8 +34,9 @@ def inputs_read(model: nn.Module, offered: Sequence[Input]) -> list[Input]:
         values = np.full([2] * rank + [*each.column.shape(2)], UNKNOWN, DTYPE[kind])
         groups[each.group][each.column.name] = torch.as_tensor(values, device=device)
     lengths = torch.tensor([2, 2], device=device)
+    arguments: dict[str, Any] = {group.value: columns for group, columns in groups.items()}
     with evaluating(model), reference_ops(), torch.no_grad():
-        model.forward(Batch(history_length=lengths, **{g.value: groups[g] for g in Group}))
+        model.forward(Batch(history_length=lengths, **arguments))
     return [each for each in offered if each.column.name in groups[each.group].read]
 
 
