@@ -16,7 +16,7 @@ class Model(nn.Module):
     """Subclasses take `(schema, settings)`, name their `Settings` and implement `forward`."""
 
     Settings: ClassVar[type[Settings]] = Settings
-    recipe: ClassVar[Recipe] = Recipe()
+    recipe: Recipe = Recipe()
     task: ClassVar[Task]
 
     def __init__(self, schema: Schema, settings: Any) -> None:

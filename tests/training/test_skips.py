@@ -151,8 +151,8 @@ def test_any_label_tells_a_historys_skips(log, label, yes, no, has_skips, tmp_pa
 
 
 def test_an_item_of_many_columns_gets_narrower_fields(run):
-    schema, dien = run.model.schema, MODELS["dien"]
+    schema, din = run.model.schema, MODELS["din"]
     more = tuple(Column(f"c{each}", Role.ITEM, Kind.NUMBER) for each in range(8))
     wide = replace(schema, columns=schema.columns + more)
-    assert dien.defaults_for(wide) == {"embedding_dim": 6}
-    assert dien.defaults_for(schema) == dien.defaults_for(replace(wide, rates=())) == {}
+    assert din.defaults_for(wide) == {"embedding_dim": 6}
+    assert din.defaults_for(schema) == din.defaults_for(replace(wide, rates=())) == {}

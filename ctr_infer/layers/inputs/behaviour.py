@@ -10,6 +10,7 @@ from ctr_infer.layers.dropout import Dropout
 from ctr_infer.layers.embedding import FieldEmbedding
 from ctr_infer.layers.inputs.groups import total
 from ctr_infer.layers.inputs.histories import MATCHES
+from ctr_infer.layers.inputs.numbers import Scaling
 from ctr_infer.layers.inputs.steps import Steps, steps_of
 from ctr_infer.schema import Column, Kind, Role, Schema
 
@@ -42,7 +43,9 @@ class BehaviourEmbedding(nn.Module):
         self, schema: Schema, profile: Sequence[Column], field_width: int, dropout: float
     ) -> None:
         super().__init__()
-        self.item = FieldEmbedding(schema.with_role(Role.ITEM), field_width)
+        # Outcomes turn on thresholds, as a long view does on a video's length.
+        scaling: Scaling = "bins" if schema.rates else "log"
+        self.item = FieldEmbedding(schema.with_role(Role.ITEM), field_width, scaling)
         self.event = FieldEmbedding(schema.with_role(Role.HISTORY), self.item.width)
         self.profile = FieldEmbedding(profile, field_width, items=self.item)
         self.candidate = FieldEmbedding(schema.with_role(Role.CANDIDATE), field_width)

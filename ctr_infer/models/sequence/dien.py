@@ -44,6 +44,11 @@ class DIEN(SequenceModel):
         alpha: float = setting(2.0, "weight of the auxiliary loss")
         hidden_size: int = setting(0, "width of both recurrent layers; 0 for an item's", below=4097)
 
+    @classmethod
+    def defaults_for(cls, schema: Schema) -> dict[str, object]:
+        """Real negatives teach more than the next item does, whose loss would drown theirs."""
+        return super().defaults_for(schema) | ({"auxiliary": "none"} if schema.rates else {})
+
     def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)
         width = self.item_width

@@ -1,6 +1,6 @@
 """What the models of a behaviour sequence have in common."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
@@ -17,6 +17,7 @@ from ctr_infer.models.settings import Settings, setting
 from ctr_infer.schema import Layout, Role, Schema
 
 WIDEST_ITEM, NARROWEST_FIELD = 54, 4  # by default, in a log of impressions
+IMPRESSIONS_LEARNING_RATE = 7e-3
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class SequenceModel(RankingModel):
     )
 
     @classmethod
-    def defaults_for(cls, schema: Schema) -> dict[str, int]:
+    def defaults_for(cls, schema: Schema) -> dict[str, object]:
         """Rates say most of what impressions can, and a wider item would only cost more."""
         width = WIDEST_ITEM // max(1, len(schema.with_role(Role.ITEM)))
         is_wide = schema.rates and width < cls.Settings.embedding_dim
@@ -60,6 +61,8 @@ class SequenceModel(RankingModel):
     def __init__(self, schema: Schema, settings: SequenceSettings) -> None:
         super().__init__(schema, settings)
         self.require_history("a model such as deepfm")
+        if schema.rates:  # most is known from the start, and the rest is faint
+            self.recipe = replace(self.recipe, learning_rate=IMPRESSIONS_LEARNING_RATE)
         optional = {schema.user: settings.user_id, schema.time: settings.clock}
         columns = schema.with_role(Role.USER, Role.CONTEXT)
         profile = [column for column in columns if optional.get(column.name, True)]
