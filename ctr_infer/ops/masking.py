@@ -9,6 +9,12 @@ def real_steps(lengths: Tensor, steps: int) -> Tensor:
     return torch.arange(steps, device=lengths.device) < lengths.unsqueeze(1)
 
 
+def count_true(mask: Tensor) -> Tensor:
+    """`[..., T]` gives `[..., 1]`. onnxruntime cannot sum over an empty axis on a GPU."""
+    ones = mask.long()
+    return torch.cat([ones.new_zeros(*ones.shape[:-1], 1), ones], -1).sum(-1, keepdim=True)
+
+
 def without_padding(sequence: Tensor, lengths: Tensor) -> Tensor:
     """`[U, T, D]` with zeros past each user's length."""
     return sequence.where(real_steps(lengths, sequence.shape[1]).unsqueeze(2), 0)

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ctr_infer.layers.sequence.attention import MultiHeadAttention
-from ctr_infer.ops.masking import real_steps
+from ctr_infer.ops.masking import count_true, real_steps
 from ctr_infer.schema import NO_TIME
 
 
@@ -18,8 +18,8 @@ def starts_after_pauses(times: Tensor, pause: int) -> Tensor:
 
 def starts_of_equal_runs(lengths: Tensor, steps: int, size: int) -> Tensor:
     """`[U, T]`, true where a run of `size` steps starts, counting back from the newest."""
-    mask = real_steps(lengths, steps).long()
-    return (mask.sum(1, keepdim=True) - torch.arange(steps, device=mask.device)) % size == 0
+    mask = real_steps(lengths, steps)
+    return (count_true(mask) - torch.arange(steps, device=mask.device)) % size == 0
 
 
 def newest_sessions(
@@ -33,11 +33,10 @@ def newest_sessions(
     device = history.device
     mask = real_steps(lengths, steps)
     session = ((starts | (torch.arange(steps, device=device) == 0)) & mask).long()
-    first = (session.sum(1, keepdim=True) - count).clamp(min=0)
+    first = (count_true(session) - count).clamp(min=0)
     # edges[k] counts the events up to the end of session first + k, and sessions count from 1.
     wanted = first + torch.arange(count + 1, device=device)
-    edges = ((session.cumsum(1).unsqueeze(1) <= wanted.unsqueeze(2)) & mask.unsqueeze(1)).long()
-    edges = edges.sum(2, keepdim=True)
+    edges = count_true((session.cumsum(1).unsqueeze(1) <= wanted.unsqueeze(2)) & mask.unsqueeze(1))
     begin, end = torch.maximum(edges[:, :-1], edges[:, 1:] - size), edges[:, 1:]
     places = begin + torch.arange(size, device=device)
     present = places < end

@@ -11,7 +11,7 @@ from ctr_infer.layers.sequence.sessions import starts_after_pauses
 from ctr_infer.layers.sequence.short_term import CausalBlock, SessionLSTM
 from ctr_infer.models.retrieval.embedded import NextItemModel, NextItemSettings
 from ctr_infer.models.settings import setting
-from ctr_infer.ops.masking import masked_softmax
+from ctr_infer.ops.masking import count_true, masked_softmax
 from ctr_infer.schema import Input, Schema
 
 DROPOUT = 0.2
@@ -75,8 +75,8 @@ class SDM(NextItemModel):
         if times := self.schema.past_times:
             starts = starts_after_pauses(steps.history[times.column.name], self.settings.pause)
             starts = (starts & steps.mask).long()
-            within = within & (starts.cumsum(1) == starts.sum(1, keepdim=True))
-        return within.long().sum(1).clamp(max=self.settings.session_size)
+            within = within & (starts.cumsum(1) == count_true(starts))
+        return count_true(within).squeeze(1).clamp(max=self.settings.session_size)
 
     def _short_term(self, events: Tensor, length: Tensor, user: Tensor) -> Tensor:
         """An empty session is one event of zeros, so that it too has a learnt result."""
