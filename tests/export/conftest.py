@@ -1,7 +1,8 @@
 """Runs that need no training, on schemas with every role and kind of column."""
 
+import json
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import onnx_ir as ir
@@ -9,13 +10,14 @@ import pytest
 from variety import SCHEMA, make
 
 from ctr_infer import Run, export_run, load_run
+from ctr_infer.data.prepare.trained_rows import TrainedRows
 from ctr_infer.encoding import Encoding, Vocabulary
 from ctr_infer.export import bundle as writer
 from ctr_infer.export import weights
 from ctr_infer.runtime.random_inputs import random_inputs
 from ctr_infer.schema import FIRST_ID, Column, Kind, Layout, Role, Schema
 from ctr_infer.storage.arrays import save_arrays
-from ctr_infer.training.run import VALIDATION_SAMPLE
+from ctr_infer.training.run import TRAINED_ROWS, VALIDATION_SAMPLE
 
 MARKERS = {"item": ("0",), "bought": ("0",), "age": ("-1", "unsaid")}
 LOG = replace(
@@ -57,6 +59,7 @@ def untrained_run(model, folder):
     rows = random_inputs(model.inputs, 40, 2, 5, rng, ragged=True)
     rows |= {"labels": rng.integers(2, size=(40, 2)), "weights": rng.random((40, 2))}
     save_arrays(folder / VALIDATION_SAMPLE, {"0": rows})
+    (folder / TRAINED_ROWS).write_text(json.dumps(asdict(TrainedRows(None, (), 1, 0))))
     manifest = dict.fromkeys(writer.FROM_RUN) | {"task": model.task, "schema": schema.to_dict()}
     return Run(folder, manifest, model.eval(), encoding)
 
