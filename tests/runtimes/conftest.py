@@ -12,15 +12,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import onnx
+import onnxruntime
 import pytest
 from filelock import FileLock
 
-from ctr_infer import ort_library
+from ctr_infer import _native, ort_library
 from ctr_infer.storage.arrays import save_arrays
 
 ROOT = Path(__file__).parents[2]
 INSTALLS = ROOT / "build/runtimes"
 OLDEST = "onnxruntime==1.24.1"  # the first 1.24 that was released
+OLDEST_GPU = OLDEST.replace("==", "-gpu==")
 OPENVINO = re.search(r"openvino==\S+", (ROOT / "benchmarks/peers.txt").read_text())[0]
 
 PYTHON = sys.executable, "tools/clients/replay.py"
@@ -36,7 +38,7 @@ class Client:
 
     @property
     def environment(self):
-        paths = [str(INSTALLS / self.needs)] if self.needs in (OLDEST, OPENVINO) else []
+        paths = [str(INSTALLS / self.needs)] if self.needs in (OLDEST, OLDEST_GPU, OPENVINO) else []
         paths += filter(None, [os.environ.get("PYTHONPATH")])
         return os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
 
@@ -63,6 +65,15 @@ CLIENTS = {
     "cpp-library": Client("C++", (*CPP, "--library", INSTALLED_LIBRARY), "cpp"),
     "node": Client("Node", ("node", "tools/clients/replay.mjs"), "node"),
     "openvino": Client("OpenVINO", (*PYTHON, "--openvino"), OPENVINO),
+}
+
+STAND_IN = ROOT / "tests/cuda/stand_in"
+CUDA_PROVIDER = "capi/libonnxruntime_providers_cuda.so"
+ON_STAND_IN = {
+    "newest-cuda": Client("onnxruntime", (sys.executable, str(STAND_IN / "place.py"))),
+    "oldest-cuda": Client(
+        "onnxruntime 1.24", (sys.executable, str(STAND_IN / "place.py")), OLDEST_GPU
+    ),
 }
 
 
@@ -97,12 +108,13 @@ def client_of(tmp_path_factory):
 
     @functools.cache
     def client_of(name):
-        if needs := CLIENTS[name].needs:
+        client = (CLIENTS | ON_STAND_IN)[name]
+        if needs := client.needs:
             with FileLock(INSTALLS / "lock"):
                 if not (shared / needs).exists():
                     install(needs)
                     (shared / needs).touch()
-        return CLIENTS[name]
+        return client
 
     return client_of
 
@@ -110,6 +122,35 @@ def client_of(tmp_path_factory):
 @pytest.fixture(params=CLIENTS)
 def client(request, client_of):
     return client_of(request.param)
+
+
+@pytest.fixture(scope="session")
+def stand_in(client_of, shared):
+    """The folder of a stand-in CUDA runtime, and of our library linked against it."""
+    newest = Path(onnxruntime.__file__).parent / CUDA_PROVIDER
+    if not (_native.HAS_CUDA and newest.exists()):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs nvcc and onnxruntime-gpu")
+    client_of("oldest-cuda")
+    oldest = INSTALLS / OLDEST_GPU / "onnxruntime" / CUDA_PROVIDER
+    arguments = Path(ort_library()).parent, newest, oldest
+    return shared(
+        "stand-in", lambda out: subprocess.run([STAND_IN / "build", out, *arguments], check=True)
+    )
+
+
+@pytest.fixture(params=ON_STAND_IN)
+def placed(request, client_of, stand_in):
+    """`placed(folders)` says by name what the real CUDA provider did with each on the stand-in."""
+    client = client_of(request.param)
+
+    def placed(folders):
+        command = [*client.command, stand_in / "operators.so", *folders.values()]
+        environment = client.environment | {"LD_LIBRARY_PATH": str(stand_in)}
+        report = json.loads(subprocess.check_output(command, env=environment))
+        assert report["version"].startswith("1.24.") == bool(client.needs)
+        return dict(zip(folders, report["bundles"].values(), strict=True))
+
+    return placed
 
 
 @pytest.fixture

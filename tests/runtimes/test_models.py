@@ -14,10 +14,12 @@ import pytest
 import torch
 from variety import TABLE_MODELS
 
-from ctr_infer import DataOptions, Ranker, TrainingOptions, export_run, train
+from ctr_infer import DataOptions, Ranker, TrainingOptions, export_run, train, train_and_export
 from ctr_infer.export.verify.compare import with_scores
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models import MODELS
+from ctr_infer.ops import attention_mlp, recurrence
+from ctr_infer.ops.registry import OPERATORS
 from ctr_infer.runtime.random_inputs import random_inputs
 from ctr_infer.runtime.request import ARGUMENT
 
@@ -52,6 +54,13 @@ UNKNOWN = {"category": ("new", 1), "list": (["new"], [1]), "number": (None, np.n
 UNKNOWN |= {"time": (None, -(2**63)), "history": UNKNOWN["list"], "vector": (None, [np.nan] * 3)}
 UNKNOWN["weighted"] = ({"new": 2}, [[1.0, 2.0]])
 
+CUDA_OPERATORS = {
+    each.name for each in (*recurrence.OPERATORS.values(), *attention_mlp.OPERATORS.values())
+}
+# What the CUDA provider prefers to work out on the CPU, and then copies to the GPU.
+OF_SHAPES_AND_LENGTHS = {"Add", "Cast", "Clip", "Concat", "Expand", "GreaterOrEqual", "Max", "Min"}
+OF_SHAPES_AND_LENGTHS |= {"Greater", "Mul", "Pad", "Squeeze", "Sub", "Unsqueeze"}
+
 
 def train_on_a_table(model, folder):
     names, rng = ["click", *OTHER_DATA.get(model, EVERY_KIND)], np.random.default_rng(0)
@@ -85,6 +94,15 @@ def exported(run_of, bundle_of, tmp_path_factory):
         return run, export_run(run, run.folder.with_name("bundle"))
 
     return exported
+
+
+@pytest.fixture(scope="module")
+def searching(small_log, tmp_path_factory):
+    """A bundle of DIEN with `search`."""
+    out, data = tmp_path_factory.mktemp("search") / "dien", DataOptions(small_log, max_history=20)
+    options = TrainingOptions(epochs=1, threads=1, refit=False)
+    settings = {"search": 4, "retrieval_dim": 0, "counts": False}
+    return train_and_export("dien", out, data, settings=settings, options=options)
 
 
 @pytest.fixture(scope="module")
@@ -144,6 +162,28 @@ def test_every_model_gives_its_test_vectors_as_the_docs_say(client, exported, ag
     assert documented(page, client.runtime) == {
         name: "fused" if has_kernels and bundle.fused else "yes" for name, bundle in bundles.items()
     }
+
+
+def test_the_cuda_provider_keeps_every_model_on_the_gpu_and_takes_every_shape(
+    placed, exported, searching
+):
+    """On a stand-in CUDA runtime, which computes nothing."""
+    bundles = {name: exported(name)[1] for name in MODELS} | {"search": searching}
+    reports = placed({name: bundle.folder for name, bundle in bundles.items()})
+    for name, report in reports.items():
+        # The stand-in has no convolution to offer, so those two models stop at their first.
+        stop = "running Conv node" if name in ("ccpm", "fgcnn") else None
+        assert [x for x in report["faults"].values() if not (stop and stop in x)] == [], name
+        assert "MemcpyToHost" not in report["gpu"], name
+        assert set(report["cpu"]) <= OF_SHAPES_AND_LENGTHS, name
+        has_kernel = CUDA_OPERATORS.intersection(bundles[name].manifest["operators"])
+        assert OPERATORS.keys() & report["gpu"] == has_kernel, name
+
+
+def test_the_cuda_provider_takes_an_old_bundles_empty_history_from_ranker(placed, stored_bundle):
+    reports = placed({name: stored_bundle(name) for name in ("dien", "sdm")})
+    assert list(reports["sdm"]["faults"]) == ["no-history"]
+    assert [each["faults_in_ranker"] for each in reports.values()] == [{}, {}]
 
 
 def test_raw_ids_and_rounded_tables(client, again):
