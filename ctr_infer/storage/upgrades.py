@@ -29,10 +29,11 @@ def _added_settings_1(manifest: Manifest) -> dict[str, Any]:
     if {"activation", "user_id", "clock", "dropout"} <= settings:
         search = {"search": 0} if manifest["model"] == "dien" else {}
         return {"counts": False, "retrieval_dim": 0, "tasks": "shared", **search}
-    is_table = {"numbers", "history", "user_id", "clock"} <= settings
-    if is_table and "hidden_dropout" in settings:
-        return {"counts": False, "tasks": "shared"}
-    return {"counts": False} if is_table or {"side_fields", "residual"} <= settings else {}
+    if {"numbers", "history", "user_id", "clock"} <= settings:
+        tasks = {"tasks": "shared"} if "hidden_dropout" in settings else {}
+        own = {"wide-deep": {"wide_gain": 1.0}, "youtube-ranker": {"linear_gain": 0.0}}
+        return {"counts": False, "calibrate": False, **tasks, **own.get(manifest["model"], {})}
+    return {"counts": False} if {"side_fields", "residual"} <= settings else {}
 
 
 def _run_1(manifest: Manifest) -> Manifest:

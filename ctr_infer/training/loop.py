@@ -180,9 +180,10 @@ class Trainer:
 
     def _merit(self, epoch: Epoch) -> float:
         """With several labels, their mean."""
-        labels = epoch.valid.get("labels", {"": epoch.valid}).values()
-        value = fmean(each[self.recipe.best_by] or 0 for each in labels)
-        return -value if self.recipe.best_by == "logloss" else value
+        labels, recipe = epoch.valid.get("labels", {"": epoch.valid}).values(), self.recipe
+        value = fmean(each[recipe.best_by] or 0 for each in labels)
+        loss = fmean(each.get("logloss") or 0 for each in labels)
+        return -loss if recipe.best_by == "logloss" else value - recipe.loss_share * loss
 
     def _has_stalled(self) -> bool:
         merits, recipe = list(map(self._merit, self.epochs)), self.recipe

@@ -31,7 +31,7 @@ CHOICES = [
     "pnn product=outer numbers=quantile history=false user_id=false",
     "pnn product=both numbers=bins history=false clock=true",
     "dcn cross=matrix history=false",
-    "autoint mlp=true layers=1 history=false",
+    "autoint mlp=false layers=1 history=false calibrate=false",
     "fibinet bilinear=all history=false",
     "fibinet bilinear=pair history=false",
     "youtube-dnn item_table=separate residual=false user_id=true",

@@ -275,6 +275,20 @@ def test_a_number_becomes_its_training_quantile():
     assert (bins == bins.max()).sum() == sum(edge <= 30 for edge in edges[1:])
 
 
+def test_a_magnitude_is_straight_in_proportions_and_always_finite():
+    edges = tuple(np.geomspace(10, 1000, 17))
+    columns = [
+        Column(name, Role.CANDIDATE, Kind.NUMBER, quantiles=quantiles)
+        for name, quantiles in (("spread", edges), ("zeros", (0,) * 17), ("same", (7,) * 17))
+    ]
+    numbers = torch.tensor([100, 1000, 10_000, 0, -3e38]).view(1, -1, 1).expand(1, -1, 3)
+    features = NumberFeatures(columns, "magnitude")(numbers)[0, :, :, 0]
+    low, middle, high = features[:3, 0].tolist()
+    assert high - middle == pytest.approx(middle - low, rel=0.01)
+    assert abs(low) < 0.05
+    assert features.isfinite().all()
+
+
 def test_a_history_is_the_mean_of_its_items_vectors():
     schema = Schema(Layout.EVENTS, (Column("item", Role.ITEM, Kind.CATEGORY, 9),), "item")
     fields = Fields(schema.inputs(), D, "log")

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import log_loss, roc_auc_score
 from variety import SEQUENCE_MODELS, TABLE_MODELS, make
 
 from ctr_infer import DataOptions, InputError, TrainingOptions
@@ -60,6 +60,25 @@ def test_all_but_the_linear_model_learn_a_pure_interaction(name, parity):
     assert abs(auc - 0.5) < 0.1 if name == "lr" else auc > 0.9
 
 
+def test_an_mlp_learns_pairs_of_ids_by_default_and_stays_calibrated(tmp_path):
+    """Each of 300 people has three favourites among 600 things. Ids alone give an AUC of 0.7."""
+    count, rng = 15_000, np.random.default_rng(0)
+    favourites = (600 * rng.random((300, 3)) ** 2).astype(int)
+    who, label = rng.integers(300, size=count), rng.random(count) < 0.3
+    is_favourite = label & (rng.random(count) < 0.9)
+    own, other = favourites[who, rng.integers(3, size=count)], rng.integers(600, size=count)
+    idle = dict(zip("abc", rng.integers(6, size=(3, count)), strict=True))
+    columns = {"who": who, "what": np.where(is_favourite, own, other)} | idle
+    dataset = read(tmp_path, {"label": label.astype(int)} | columns, categories=list(columns))
+    (rows,) = dataset.test.batches(10**6)
+    model, labels = fitted("dcn", dataset), rows.labels.ravel()
+    predicted = scores(model, rows.inputs).ravel()
+    assert roc_auc_score(labels, predicted) > 0.88
+    assert predicted.mean() == pytest.approx(labels.mean(), abs=0.02)
+    model.calibration = None
+    assert log_loss(labels, predicted) < log_loss(labels, scores(model, rows.inputs).ravel()) - 0.02
+
+
 @pytest.mark.parametrize("name", TABLE_MODELS)
 @pytest.mark.parametrize(
     "schema",
@@ -96,7 +115,7 @@ def test_a_sequence_model_says_that_a_table_has_no_history(name):
 
 def test_youtube_ranker_scores_expected_watch_time(tmp_path):
     count, rng = 200_000, np.random.default_rng(0)
-    genre, length = rng.integers(3, size=count), rng.uniform(20, 100, count).round(1)
+    genre, length = rng.integers(3, size=count), rng.lognormal(4, 0.5, count).round(1)
     chance, seconds = np.array([0.02, 0.03, 0.04]), np.array([0.3, 0.9, 0.5])[genre] * length
     click = rng.random(count) < chance[genre]
     watched = (click * seconds * rng.uniform(0.8, 1.2, count)).round(1)
@@ -108,7 +127,7 @@ def test_youtube_ranker_scores_expected_watch_time(tmp_path):
     }
     predicted = scores(fitted("youtube-ranker", dataset), inputs)[0]
     errors = predicted / (chance[genre] * seconds)[:3000] - 1
-    assert np.abs(errors).mean() < 0.1
+    assert np.abs(errors).mean() < 0.05
 
 
 def test_fnn_starts_from_a_fitted_factorisation_machine(parity):

@@ -13,9 +13,9 @@ from ctr_infer.layers.inputs.groups import per_field
 from ctr_infer.layers.table import random_vectors
 from ctr_infer.schema import QUANTILE_STEPS, Column
 
-Scaling = Literal["log", "quantile", "bins"]
+Scaling = Literal["log", "quantile", "bins", "magnitude"]
 
-_WIDTHS = {"log": 1, "quantile": 3, "bins": QUANTILE_STEPS}
+_WIDTHS = {"log": 1, "quantile": 3, "bins": QUANTILE_STEPS, "magnitude": 1}
 
 # The three powers are so alike that gradient descent would never learn their differences, which
 # shape the tails. A quantile is uniform, so their means and covariance are known.
@@ -46,9 +46,10 @@ class NumberEmbedding(nn.Module):
 class NumberFeatures(nn.Module):
     """`[..., C]` gives `[..., C, width]`: a number's features, then whether it is missing.
 
-    log       the standardised number under a signed logarithm, which tames the tails of counts
-    quantile  its training quantile `x`, with `sqrt(x)` and `x^2`, in a basis that decorrelates them
-    bins      how far it has come through each of the bins between the training quantiles
+    log        the standardised number under a signed logarithm, which tames the tails of counts
+    quantile   its training quantile `x`, `sqrt(x)` and `x^2`, in a basis that decorrelates them
+    bins       how far it has come through each of the bins between the training quantiles
+    magnitude  its own signed logarithm, standardised, in which a proportion is a straight line
     """
 
     center: Tensor
@@ -58,21 +59,28 @@ class NumberFeatures(nn.Module):
     start: Tensor
     means: Tensor
     whitening: Tensor
+    unit: Tensor
+    log_center: Tensor
+    log_scale: Tensor
 
     def __init__(self, columns: Sequence[Column], scaling: Scaling) -> None:
         super().__init__()
         self.scaling, self.width = scaling, _WIDTHS[scaling] + 1
         edges = np.array([_edges(each) for each in columns], np.float32)
         spans = np.diff(edges)
-        constants = {
-            "center": [[each.center] for each in columns],
-            "scale": [[each.scale] for each in columns],
-            "lower": edges[:, :-1],
-            "slope": 1 / spans.clip(min=1e-30),
-            "start": (spans == 0) / 2,  # a value that fills whole bins stands halfway through them
-            "means": _MEANS,
-            "whitening": _WHITENING,
-        }
+        constants = (
+            {
+                "center": [[each.center] for each in columns],
+                "scale": [[each.scale] for each in columns],
+                "lower": edges[:, :-1],
+                "slope": 1 / spans.clip(min=1e-30),
+                "start": (spans == 0)
+                / 2,  # a value that fills whole bins stands halfway through them
+                "means": _MEANS,
+                "whitening": _WHITENING,
+            }
+            | _magnitudes(edges[:, 1:-1])
+        )
         for name, values in constants.items():
             self.register_buffer(name, torch.tensor(values, dtype=torch.float32), persistent=False)
 
@@ -84,14 +92,31 @@ class NumberFeatures(nn.Module):
 
     def _features(self, numbers: Tensor, axis: int) -> Tensor:
         if self.scaling == "log":
-            standard = ((numbers - self.center) / self.scale).clamp(-1e9, 1e9)  # it may overflow
-            return standard.sign() * (standard.abs() + 1).log()
+            return _signed_log((numbers - self.center) / self.scale)
+        if self.scaling == "magnitude":
+            return (_signed_log(numbers / self.unit) - self.log_center) / self.log_scale
         filled = ((numbers - self.lower) * self.slope + self.start).clamp(0, 1)
         if self.scaling == "bins":
             return (2 * filled - 1) / QUANTILE_STEPS**0.5  # about as long as a one-hot vector
         quantile = filled.sum(axis, keepdim=True) / QUANTILE_STEPS
         powers = torch.cat([quantile, quantile.sqrt(), quantile * quantile], axis)
         return (powers - self.means) @ self.whitening
+
+
+def _signed_log(x: Tensor) -> Tensor:
+    x = x.clamp(-1e9, 1e9)  # it may have overflowed
+    return x.sign() * (x.abs() + 1).log()
+
+
+def _magnitudes(quantiles: np.ndarray) -> dict[str, np.ndarray]:
+    """The logarithm bends to pass through zero within a `unit`, well below the usual values."""
+    sizes = np.abs(quantiles)
+    least = sizes.min(1, keepdims=True, initial=np.inf, where=sizes > 1e-30)
+    unit = np.where(least < np.inf, least / 8, 1)
+    logs = _signed_log(torch.from_numpy(quantiles / unit)).numpy()
+    # A narrow spread of logarithms would be mostly rounding, and a column of zeros has none.
+    spread = np.where(least < np.inf, logs.std(1, keepdims=True).clip(min=0.01), 1)
+    return {"unit": unit, "log_center": logs.mean(1, keepdims=True), "log_scale": spread}
 
 
 def _edges(column: Column) -> Sequence[float]:

@@ -1,20 +1,46 @@
 """What the feature-interaction models have in common."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ctr_infer.errors import InputError
+from ctr_infer.layers.calibration import Calibration
 from ctr_infer.layers.fields import Fields, LinearTerm
 from ctr_infer.layers.inputs.counts import Counts
 from ctr_infer.layers.inputs.numbers import Scaling
 from ctr_infer.layers.towers import Tasks, head_for
-from ctr_infer.models.ranking import RankingModel
+from ctr_infer.models.ranking import Logits, RankingModel
 from ctr_infer.models.recipe import Recipe
 from ctr_infer.models.settings import Settings, setting
 from ctr_infer.schema import Group, Input, Schema
+
+# For models without an MLP. While pairs are learnt, AUC climbs and log loss may not, so the loss
+# only decides between epochs that rank about equally well.
+GENTLE = Recipe(
+    epochs=100,
+    patience=3,
+    least_steps=50,
+    least_gain=2e-4,
+    batch_size=512,
+    weight_decay=0.3,
+    most_decay_per_epoch=0.2,
+    loss_share=0.25,
+    averaging=1.0,
+)
+# At a low rate an MLP overfits single ids before it has found any pair. A small table has few
+# pairs to find, and is at its best within the warm-up.
+BRISK = replace(
+    GENTLE,
+    patience=5,
+    learning_rate=0.02,
+    warm_up=200,
+    long_epoch=160,
+    most_decay_per_epoch=0.4,
+    averaging=2.0,
+)
 
 
 def sizes(name: str, text: str) -> list[int]:
@@ -35,6 +61,7 @@ class TabularSettings(Settings):
     counts: bool = setting(True, "with a history, add how often it had the item, and its trend")
     user_id: bool = setting(True, "embed the user's id")
     clock: bool = setting(False, "embed the hour and weekday of the request")
+    calibrate: bool = setting(True, "scale and shift the logits to fit the validation rows")
 
 
 @dataclass(frozen=True)
@@ -44,32 +71,33 @@ class EmbeddingSettings(TabularSettings):
 
 @dataclass(frozen=True)
 class DeepSettings(EmbeddingSettings):
+    dropout: float = setting(0.1, "share of embedding values dropped in training", below=1)
     hidden: str = setting("256,128", "widths of the MLP's layers")
     hidden_dropout: float = setting(0.0, "share of the MLP's units dropped in training", below=1)
     tasks: Tasks = setting("shared", "how the MLP serves several labels")
+
+
+@dataclass(frozen=True)
+class MLPSettings(DeepSettings):
+    """For a model whose pairs are hindered by more than a little dropout."""
+
+    dropout: float = setting(0.05, "share of embedding values dropped in training", below=1)
 
 
 class TabularModel(RankingModel):
     """Sees each input as a field. Subclasses add `self.bias` to their logit."""
 
     embeds_everything = True
-    # Chosen by log loss, since the AUC of a small table peaks before the scores are calibrated.
-    recipe = Recipe(
-        epochs=100,
-        patience=3,
-        least_steps=50,
-        batch_size=512,
-        weight_decay=0.3,
-        most_decay_per_epoch=0.2,
-        best_by="logloss",
-        averaging=1.0,
-    )
+    recipe = BRISK
 
     def __init__(self, schema: Schema, settings: TabularSettings) -> None:
         super().__init__(schema, settings)
         self.bias = nn.Parameter(torch.zeros(()))
         is_counted = schema.has_history and settings.history and settings.counts
         self.counts = Counts(schema) if is_counted else None
+        is_funnel = getattr(settings, "tasks", None) == "esmm"
+        calibration = Calibration(len(schema.outputs), is_funnel=is_funnel)
+        self.calibration = calibration if settings.calibrate else None
 
     @property
     def inputs(self) -> tuple[Input, ...]:
@@ -85,6 +113,10 @@ class TabularModel(RankingModel):
 
     def start_from(self, log_odds: float) -> None:
         nn.init.constant_(self.bias, log_odds)
+
+    def by_label(self, logits: Logits) -> dict[str, Tensor]:
+        raw = super().by_label(logits)
+        return self.calibration(raw) if self.calibration else raw
 
     def make_fields(self, vectors_per_field: int = 1) -> Fields:
         width = self.settings.embedding_dim * vectors_per_field

@@ -11,11 +11,13 @@ from ctr_infer.data import Dataset, Rows, Split
 from ctr_infer.errors import InputError
 from ctr_infer.evaluation.metrics import SPLIT_TITLES, Metrics, Outcomes, Predictions
 from ctr_infer.layers.batch import Batch, Columns
+from ctr_infer.layers.calibration import Calibration
 from ctr_infer.models import RankingModel
 from ctr_infer.models.ranking import Losses
 from ctr_infer.schema import Group, input_names
 from ctr_infer.storage.arrays import Arrays
 from ctr_infer.training import process_group
+from ctr_infer.training.objectives.calibrating import calibrate
 from ctr_infer.training.objectives.objective import Objective, check_finite, log_loss
 
 BATCH_ROWS = 1024
@@ -77,6 +79,11 @@ class Ranking(Objective):
             sum(x.logits.sum(dtype=float) for x in outcomes.values()), "a validation score"
         )
         return outcomes
+
+    def validate(self, model: RankingModel) -> Outcomes:
+        evaluate = partial(self.evaluate, model, self.held_out["valid"])
+        layer = next((each for each in model.children() if isinstance(each, Calibration)), None)
+        return calibrate(layer, evaluate) if layer else evaluate()
 
     @torch.no_grad()
     def rates(self, model: RankingModel) -> Metrics:

@@ -31,6 +31,7 @@ class Optimiser:
         self.kept = copy.deepcopy(model) if recipe.averaging else model
         self._window = recipe.averaging * steps_per_epoch
         self._steps = torch.zeros((), dtype=torch.int64)
+        self._rate_at = recipe.rate_at
         rate, decay = recipe.learning_rate, recipe.weight_decay
         if recipe.most_decay_per_epoch is not None:
             decay = min(decay, recipe.most_decay_per_epoch / (rate * steps_per_epoch))
@@ -67,11 +68,15 @@ class Optimiser:
         step = int(self._steps.add_(1))
         # The window grows from one step, so that the random start is soon forgotten.
         share = 1 / max(1, min(self._window, step / 4))
+        rate = self._rate_at(step)
+        for group in self._adam.param_groups:
+            group["lr"] = rate
         self._adam.step()
         self._adam.zero_grad()
         if self._averaged[0]:
             torch._foreach_lerp_(*self._averaged, share)
         for each, gradient in zip(self._large, self._row_gradients(), strict=True):
+            each.rate = rate
             each.step(*gradient, step, share)
 
     def _row_gradients(self) -> list[tuple[Tensor, Tensor]]:

@@ -30,7 +30,7 @@ class RowOptimiser:
     """
 
     def __init__(self, table: Table, average: Tensor | None, rate: float, decay: float) -> None:
-        self.table, self._rate, self._decay = table, rate, decay
+        self.table, self.rate, self._decay = table, rate, decay
         self._weights, self._average = table.table.detach(), average
         rows = len(self._weights)
         self._squares = in_huge_pages(self._weights.new_zeros(rows))
@@ -80,7 +80,7 @@ class RowOptimiser:
         if not (steps := step - int(self._settled[block])):
             return
         rows = slice(block * BLOCK_ROWS, (block + 1) * BLOCK_ROWS)
-        weights = self._weights[rows].mul_((1 - self._rate * self._decay) ** steps)
+        weights = self._weights[rows].mul_((1 - self.rate * self._decay) ** steps)
         if self.table.l1 or self.table.l21:
             # Each penalty's own steps, which stop at zero. A row that was never read has none.
             squares = self._squares[rows]
@@ -95,7 +95,7 @@ class RowOptimiser:
     def _rates(self, squares: Tensor, step: int) -> Tensor:
         """`[R, 1]`: by what AdamW multiplies a gradient."""
         spread = (squares * (BETA ** (step % RESCALE_STEPS) / (1 - BETA**step))).sqrt_()
-        return spread.add_(EPSILON).reciprocal_().mul_(self._rate).unsqueeze(1)
+        return spread.add_(EPSILON).reciprocal_().mul_(self.rate).unsqueeze(1)
 
     def _summed(self, parts: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
         """One of a row's repeats gets their sum. They race for it, which is quicker than a sort.

@@ -7,7 +7,7 @@ from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.inputs.groups import join
 from ctr_infer.layers.interaction.field_attention import SelfAttention
 from ctr_infer.models.settings import setting
-from ctr_infer.models.tabular.model import DeepSettings, TabularModel
+from ctr_infer.models.tabular.model import MLPSettings, TabularModel
 from ctr_infer.schema import Schema
 
 
@@ -15,11 +15,11 @@ class AutoInt(TabularModel):
     """Multi-head self-attention over the fields (Song et al., 2019)."""
 
     @dataclass(frozen=True)
-    class Settings(DeepSettings):
+    class Settings(MLPSettings):
         layers: int = setting(2, "interacting layers", least=1, below=33)
         heads: int = setting(2, "attention heads", least=1, below=65)
         attention_dim: int = setting(32, "width of all heads together", least=1, below=4097)
-        mlp: bool = setting(False, "add an MLP beside them, as the paper's AutoInt+ does")
+        mlp: bool = setting(True, "add an MLP beside them, as the paper's AutoInt+ does")
 
     def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)

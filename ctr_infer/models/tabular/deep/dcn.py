@@ -6,7 +6,7 @@ from torch import Tensor
 from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.interaction.cross_network import MatrixCross, VectorCross
 from ctr_infer.models.settings import setting
-from ctr_infer.models.tabular.model import DeepSettings, TabularModel
+from ctr_infer.models.tabular.model import MLPSettings, TabularModel
 from ctr_infer.schema import Schema
 
 
@@ -14,7 +14,7 @@ class DCN(TabularModel):
     """Deep & Cross Network: cross layers beside an MLP (Wang et al., 2017)."""
 
     @dataclass(frozen=True)
-    class Settings(DeepSettings):
+    class Settings(MLPSettings):
         cross_layers: int = setting(3, "how many cross layers", least=1, below=33)
         cross: Literal["vector", "matrix"] = setting("vector", "a cross layer's weight")
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -21,7 +23,7 @@ class FNN(TabularModel):
 
     def __init__(self, schema: Schema, settings: DeepSettings) -> None:
         super().__init__(schema, settings)
-        self.fm = _FirstLabelFM(schema, settings)
+        self.fm = _FirstLabelFM(schema, replace(settings, calibrate=False))
         self.bias, self.counts = self.fm.bias, self.fm.counts
         self.mlp = self.make_mlp(*(n * (1 + settings.embedding_dim) for n in self.fm.embed.counts))
 

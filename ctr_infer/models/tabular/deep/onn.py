@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import Tensor
 
@@ -6,7 +6,7 @@ from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.inputs.groups import join
 from ctr_infer.layers.interaction.pairs import OperationProducts
 from ctr_infer.models.settings import setting
-from ctr_infer.models.tabular.model import DeepSettings, TabularModel
+from ctr_infer.models.tabular.model import BRISK, MLPSettings, TabularModel
 from ctr_infer.schema import Schema
 
 
@@ -14,10 +14,13 @@ class ONN(TabularModel):
     """Operation-aware network: an embedding for each use of a field (Yang et al., 2019)."""
 
     @dataclass(frozen=True)
-    class Settings(DeepSettings):
+    class Settings(MLPSettings):
         embedding_dim: int = setting(
-            8, "width of each of a field's embeddings", least=1, below=4097
+            16, "width of each of a field's embeddings", least=1, below=4097
         )
+
+    # Every pair of fields has vectors of its own to overfit with.
+    recipe = replace(BRISK, weight_decay=0.5, most_decay_per_epoch=0.9)
 
     def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)

@@ -7,7 +7,7 @@ from ctr_infer.errors import InputError
 from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.interaction.hashed_crosses import CrossedFeatures
 from ctr_infer.models.settings import setting
-from ctr_infer.models.tabular.model import DeepSettings, TabularModel
+from ctr_infer.models.tabular.model import MLPSettings, TabularModel
 from ctr_infer.schema import Column, Group, Kind, Schema
 
 
@@ -15,9 +15,11 @@ class WideDeep(TabularModel):
     """A linear model with crossed features, trained jointly with an MLP (Cheng et al., 2016)."""
 
     @dataclass(frozen=True)
-    class Settings(DeepSettings):
+    class Settings(MLPSettings):
         crosses: str = setting("pairs", "categories to cross, as a*b,a*c*d; or all pairs, or none")
         buckets: int = setting(100_003, "weights that the crosses hash into", least=1, below=2**26)
+        # At the MLP's rate, the many crosses that mean nothing would memorise the training rows.
+        wide_gain: float = setting(0.1, "how fast the wide part learns, beside the MLP")
 
     def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)
@@ -29,7 +31,7 @@ class WideDeep(TabularModel):
 
     def forward(self, batch: Batch) -> Tensor:
         wide = self.linear(batch) + (self.crossed(batch) if self.crossed else 0)
-        return self.bias + wide + self.mlp(self.embed(batch))
+        return self.bias + self.settings.wide_gain * wide + self.mlp(self.embed(batch))
 
 
 def _crosses(text: str, categories: list[Column]) -> list[tuple[Column, ...]]:

@@ -6,7 +6,7 @@ from ctr_infer.errors import InputError
 from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.inputs.numbers import Scaling
 from ctr_infer.models.settings import setting
-from ctr_infer.models.tabular.model import DeepSettings, TabularModel
+from ctr_infer.models.tabular.model import GENTLE, DeepSettings, TabularModel
 from ctr_infer.schema import Schema
 
 
@@ -16,16 +16,29 @@ class YouTubeRanker(TabularModel):
     A positive weighs its watch time and a negative 1, so the odds that it learns are
     `E[T] / (1 - P(click))`, which is `E[T]` where clicks are rare. Any later label is a plain
     probability.
+
+    Clicks are few, so an MLP alone bends to their noise. A linear term learns first what is merely
+    proportional, such as watch time to a video's length.
     """
 
     @dataclass(frozen=True)
     class Settings(DeepSettings):
-        numbers: Scaling = setting("quantile", "how a number becomes features")
+        numbers: Scaling = setting("magnitude", "how a number becomes features")
         dropout: float = setting(0.0, "share of embedding values dropped in training", below=1)
         hidden: str = setting("256,128,64", "widths of the MLP's layers")
+        calibrate: bool = setting(False, "scale and shift the logits to fit the validation rows")
+        linear_gain: float = setting(30.0, "how fast a linear term learns beside the MLP; 0: none")
 
     # A few heavy rows make a noisy gradient, and decay would pull every score towards the mean.
-    recipe = replace(TabularModel.recipe, batch_size=1024, weight_decay=0.01, averaging=3)
+    # The more steps an epoch has, the gentler they are.
+    recipe = replace(
+        GENTLE,
+        batch_size=1024,
+        long_epoch=2,
+        weight_decay=0.01,
+        averaging=3,
+        best_by="logloss",
+    )
     scores_expected_weight = True
 
     def __init__(self, schema: Schema, settings: Settings) -> None:
@@ -33,10 +46,12 @@ class YouTubeRanker(TabularModel):
         if settings.tasks == "esmm":
             raise InputError("tasks=esmm needs a first score that is a probability; use shared")
         self.embed = self.make_fields()
+        self.linear = self.make_linear() if settings.linear_gain else None
         self.mlp = self.make_mlp(*self.embed.flat_widths)
 
     def forward(self, batch: Batch) -> Tensor:
-        return self.bias + self.mlp(self.embed(batch))
+        linear = self.settings.linear_gain * self.linear(batch) if self.linear else 0
+        return self.bias + linear + self.mlp(self.embed(batch))
 
     def scores(self, batch: Batch) -> dict[str, Tensor]:
         (label, first), *others = self.by_label(self(batch)).items()

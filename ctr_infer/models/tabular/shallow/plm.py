@@ -10,7 +10,7 @@ from ctr_infer.layers.inputs.groups import total
 from ctr_infer.layers.table import tables_of
 from ctr_infer.models.ranking import Losses
 from ctr_infer.models.settings import setting
-from ctr_infer.models.tabular.model import TabularModel
+from ctr_infer.models.tabular.model import GENTLE, TabularModel
 from ctr_infer.models.tabular.shallow.lr import LinearSettings
 from ctr_infer.schema import Schema
 
@@ -24,7 +24,7 @@ class PLM(TabularModel):
         l1: float = setting(1e-6, "penalty on each weight")
         l21: float = setting(1e-5, "penalty on the length of each feature's weights")
 
-    recipe = replace(TabularModel.recipe, learning_rate=1e-2)
+    recipe = replace(GENTLE, learning_rate=1e-2)
 
     def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)
@@ -33,8 +33,11 @@ class PLM(TabularModel):
             table.l1, table.l21 = settings.l1, settings.l21
 
     def scores(self, batch: Batch) -> dict[str, Tensor]:
+        """By cheaper operators than `forward`'s, since no gradient is needed."""
         divide, fit = self._linear(batch)
-        return self.by_label((divide.softmax(2) * fit.sigmoid()).sum(2))
+        shares = divide.softmax(2)
+        yes, no = ((shares * x.sigmoid()).sum(2).clamp(min=1e-30).log() for x in (fit, -fit))
+        return {label: each.sigmoid() for label, each in self.by_label(yes - no).items()}
 
     def forward(self, batch: Batch) -> Tensor:
         """The logit of the score, taken in logarithms so that it cannot overflow."""
