@@ -57,6 +57,7 @@ def trainer_of(name, dataset, checkpointer=None, **settings):
     return loop.Trainer(model, dataset, options, SILENT, checkpointer)
 
 
+@pytest.mark.usefixtures("large_tables")
 @pytest.mark.parametrize(
     ("name", "settings", "copies"),
     [

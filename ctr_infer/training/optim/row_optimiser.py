@@ -108,7 +108,8 @@ class RowOptimiser:
         places, borrowed = self._places[: len(rows)], slots.index_select(0, rows)
         numbers = slots.scatter_(0, rows, places).index_select(0, rows)
         slots.scatter_(0, rows, borrowed)
-        if self._weights.shape[1] > 1:  # or else zeros cost less than leaving them out
+        # Otherwise zeros cost less than leaving them out, for which a GPU would be waited for.
+        if self._weights.shape[1] > 1 and rows.is_cpu:
             has_won = numbers == places
             rows = rows.masked_select(has_won)
             numbers = has_won.cumsum(0).sub_(1).index_select(0, numbers)
