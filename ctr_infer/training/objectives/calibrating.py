@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from scipy.optimize import minimize
+from scipy.optimize import brentq, minimize
 from scipy.special import expit
 
 from ctr_infer.evaluation.metrics import Outcomes, Predictions
@@ -27,6 +27,17 @@ def calibrate(layer: Calibration, predict: Callable[[], Outcomes]) -> Outcomes:
     for label, each in layer(raw).items():
         outcomes[label] = replace(outcomes[label], logits=each.numpy(force=True))
     return outcomes
+
+
+def keep_means(layer: Calibration, logits: np.ndarray, weights: np.ndarray) -> None:
+    """Sets each shift so that the scale leaves alone the mean score of raw `[labels, rows]`."""
+    for i, each in enumerate(logits.astype(float)):
+        layer.shift[i] = _shift_for(float(layer.scale[i]), each, weights)
+
+
+def _shift_for(scale: float, logits: np.ndarray, weights: np.ndarray) -> float:
+    scores, reach = expit(logits), abs(logits).max() + 1
+    return brentq(lambda shift: weights @ (expit(scale * logits + shift) - scores), -reach, reach)
 
 
 def scale_and_shift(rows: Predictions) -> tuple[float, float]:

@@ -83,6 +83,10 @@ class Objective(ABC):
         """After an epoch. A task may first tune on the validation rows what training cannot."""
         return self.evaluate(model, self.held_out["valid"])
 
+    def settle(self, model: Any) -> None:
+        """After training on the held-out rows too, mends what `validate` had tuned on them."""
+        return
+
     def rates(self, model: Any) -> Metrics:
         """By label, the mean score and the true rate on the rows that it has just trained on."""
         return {}

@@ -1,6 +1,6 @@
 """Ranking: a logistic loss on each labelled row, judged by AUC."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -17,7 +17,7 @@ from ctr_infer.models.ranking import Losses
 from ctr_infer.schema import Group, input_names
 from ctr_infer.storage.arrays import Arrays
 from ctr_infer.training import process_group
-from ctr_infer.training.objectives.calibrating import calibrate
+from ctr_infer.training.objectives.calibrating import calibrate, keep_means
 from ctr_infer.training.objectives.objective import Objective, check_finite, log_loss
 
 BATCH_ROWS = 1024
@@ -82,16 +82,36 @@ class Ranking(Objective):
 
     def validate(self, model: RankingModel) -> Outcomes:
         evaluate = partial(self.evaluate, model, self.held_out["valid"])
-        layer = next((each for each in model.children() if isinstance(each, Calibration)), None)
+        layer = _calibration(model)
         return calibrate(layer, evaluate) if layer else evaluate()
+
+    @torch.no_grad()
+    def settle(self, model: RankingModel) -> None:
+        """The weights have learnt the rate that the validated shift stood in for."""
+        if (layer := _calibration(model)) is None:
+            return
+        scale = layer.scale.clone()
+        layer.scale.fill_(1)
+        layer.shift.zero_()
+        weights, logits = [], []
+        for rows in self._some_rows():
+            raw = model.by_label(model.eval()(self._batch(rows)))
+            logits.append(torch.stack(list(raw.values())).flatten(1).numpy(force=True))
+            weights.append(rows.weights.ravel())
+        layer.scale.copy_(scale)
+        keep_means(layer, np.hstack(logits), np.hstack(weights))
+
+    def _some_rows(self) -> Sequence[Rows]:
+        batches = self.train.batches(BATCH_ROWS)
+        return batches[:: -(-len(batches) // RATE_BATCHES)]
 
     @torch.no_grad()
     def rates(self, model: RankingModel) -> Metrics:
         """Every row counts alike, whichever an epoch favoured, and sees items as they were."""
         if self.scores != "probability":
             return {}
-        batches, totals = self.train.batches(BATCH_ROWS), np.zeros((len(model.outputs), 3))
-        for rows in batches[:: -(-len(batches) // RATE_BATCHES)]:
+        totals = np.zeros((len(model.outputs), 3))
+        for rows in self._some_rows():
             for total, (label, x) in zip(
                 totals, model.eval().scores(self._batch(rows)).items(), strict=True
             ):
@@ -118,6 +138,10 @@ def predict(model: RankingModel, split: Split, device: torch.device) -> Outcomes
 
     model.eval()
     return _collect(split, logits_of)
+
+
+def _calibration(model: RankingModel) -> Calibration | None:
+    return next((each for each in model.children() if isinstance(each, Calibration)), None)
 
 
 def _check_both_labels(split: Split, name: str) -> None:
