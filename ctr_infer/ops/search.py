@@ -82,7 +82,10 @@ recurrence.define_with_backward("search", ", int search")
 
 
 def _body(cell: Cell, attention: Attention, *, stock: bool) -> str:
-    """After the search, each candidate is a row with a short history of its own."""
+    """After the search, each candidate is a row with a short history of its own.
+
+    A row is added where there is none, because onnxruntime 1.24 aborts on a TopK of none.
+    """
     return f"""{MASKS} {bodies.scores(attention, stock=stock)}
         within = Min (length, T)
         age_rows = Sub (within, step)
@@ -94,7 +97,11 @@ def _body(cell: Cell, attention: Attention, *, stock: bool) -> str:
         recent = Sub (scores, log_age_columns)
         {bodies.softmax("recent")}
 
-        one_more_step = Constant <value = int64[6] {{0, 0, 0, 0, 0, 1}}> ()
+        users_and_candidates = Shape <end = 2> (attend)
+        short_of_one = Sub (axis1, users_and_candidates)
+        rows_if_none = Max (short_of_one, axis0)
+        none_before = Constant <value_ints = [0, 0, 0]> ()
+        one_more_step = Concat <axis = 0> (none_before, rows_if_none, axis1)
         padded = Pad (attention, one_more_step)
         asked = Constant <value_int: int = @search> ()
         K = Min (T, asked)
@@ -111,8 +118,11 @@ def _body(cell: Cell, attention: Attention, *, stock: bool) -> str:
         chosen_places = Slice (top_places, axis0, K, axis2)
         place_numbers = Cast <to = 1> (chosen_places)
         ordered_numbers, order = TopK <largest = 0> (place_numbers, K)
-        focus = GatherElements <axis = 2> (unordered, order)
-        ordered = Cast <to = 7> (ordered_numbers)
+        padded_focus = GatherElements <axis = 2> (unordered, order)
+        origin = Constant <value_ints = [0, 0]> ()
+        focus = Slice (padded_focus, origin, users_and_candidates)
+        own_numbers = Slice (ordered_numbers, origin, users_and_candidates)
+        ordered = Cast <to = 7> (own_numbers)
         last = Sub (T, axis1)
         places = Min (ordered, last)
 
@@ -132,7 +142,6 @@ def _body(cell: Cell, attention: Attention, *, stock: bool) -> str:
         a_all = Unsqueeze (focus_by_step, axis2)
         leading = Shape <end = 1> (focus_rows)
         {bodies.scan(cell, rows=True)}
-        users_and_candidates = Shape <end = 2> (attend)
         result_shape = Concat <axis = 0> (users_and_candidates, H)
         result = Reshape (final, result_shape)"""
 

@@ -20,6 +20,7 @@ from ctr_infer.layers.batch import Batch
 from ctr_infer.models import MODELS
 from ctr_infer.ops import attention_mlp, recurrence
 from ctr_infer.ops.registry import OPERATORS
+from ctr_infer.runtime.bundle import ITEM_MODEL
 from ctr_infer.runtime.random_inputs import random_inputs
 from ctr_infer.runtime.request import ARGUMENT
 
@@ -43,7 +44,7 @@ OTHER_DATA = {
     "youtube-ranker": ["item_id", *EVERY_KIND, *RARER_KINDS],  # with a history
     "wide-deep": ["user_id", "item_id"],  # no number
     "lr": ["item_id"],  # one field
-    "fm": ["price", "size"],  # only numbers
+    "nfm": ["price", "size"],  # only numbers
 }
 SETTINGS = {
     "pnn": {"product": "both", "numbers": "bins"},
@@ -112,7 +113,8 @@ def again(exported, tmp_path_factory):
     @functools.cache
     def again(model, **options):
         run, bundle = exported(model)
-        with patch("ctr_infer.export.bundle.to_onnx", return_value=ir.load(bundle.model_path)):
+        graphs = map(ir.load, [bundle.model_path, bundle.folder / ITEM_MODEL])
+        with patch("ctr_infer.export.bundle.to_onnx", side_effect=graphs):
             return export_run(run, tmp_path_factory.mktemp(model) / "again", **options)
 
     return again
@@ -121,7 +123,9 @@ def again(exported, tmp_path_factory):
 @pytest.mark.parametrize("model", TABLE_MODELS)
 def test_it_trains_exports_and_scores_a_row_of_which_nothing_is_known(model, exported):
     run, bundle = exported(model)
-    assert {each.column.name for each in run.model.inputs} == set(OTHER_DATA.get(model, EVERY_KIND))
+    past_labels = {"click"} if model == "youtube-ranker" else set()
+    columns = {*OTHER_DATA.get(model, EVERY_KIND), *past_labels}
+    assert {each.column.name for each in run.model.inputs} == columns
     assert bundle.manifest["export_error"]["unfused"] <= 1e-5
     assert bundle.test_vectors()["request"]["score"].std() > 1e-3
     assert ("history_length" in bundle.input_names) == (model == "youtube-ranker")
@@ -162,6 +166,11 @@ def test_every_model_gives_its_test_vectors_as_the_docs_say(client, exported, ag
     assert documented(page, client.runtime) == {
         name: "fused" if has_kernels and bundle.fused else "yes" for name, bundle in bundles.items()
     }
+
+
+@pytest.mark.parametrize("runtime", ["oldest", "node"])
+def test_search_runs_in_standard_operators(runtime, client_of, searching):
+    assert_replays(client_of(runtime), [searching])
 
 
 def test_the_cuda_provider_keeps_every_model_on_the_gpu_and_takes_every_shape(

@@ -21,6 +21,7 @@ _FIRST, _ALL = slice(1), slice(None)
 _CARRIERS = {"Where": slice(1, 3), "Pad": slice(0, 3, 2), "Concat": _ALL, "Add": _ALL, "Sub": _ALL}
 _CARRIERS |= dict.fromkeys(("Expand", "Gather", "Identity", "Reshape", "Slice"), _FIRST)
 _CARRIERS |= dict.fromkeys(("GatherElements", "Squeeze", "Transpose", "Unsqueeze"), _FIRST)
+_CARRIERS |= dict.fromkeys(("Flatten", "GatherND"), _FIRST)
 _COMPARISONS = {"Clip", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min"}
 
 # Four zones: NO_TIME, far below 0, near it, and far above. The edges leave room for rough values.

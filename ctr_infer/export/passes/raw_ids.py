@@ -190,14 +190,16 @@ def _encoded(nodes: Nodes, raw: ir.Value, each: Input, encoding: Encoding) -> ir
 def _pairs(nodes: Nodes, indices: ir.Value, weights: ir.Value) -> ir.Value:
     """`[..., L]` twice gives `[..., K, 2]`: the heaviest members, and at least one place."""
     is_member = nodes("And", nodes("Greater", indices, PADDING), nodes("Equal", weights, weights))
-    one_more = [0] * (2 * len(weights.shape or ()) - 1) + [1]
+    rank, rows = len(weights.shape or ()), nodes("Shape", weights, end=-1)
+    one_more = [0] * rank + [1] * rank  # rows too: onnxruntime 1.24 aborts on a TopK of none
     weights = nodes("Where", is_member, weights, np.float32(0))
     sides = nodes("Cast", indices, to=ir.DataType.FLOAT), weights
     indices, weights = (nodes("Pad", each, one_more) for each in sides)
     kept = nodes("Min", nodes("Shape", weights, start=-1), [MAX_MEMBERS])
     _, places = nodes.op_multi_out("TopK", [nodes("Abs", weights), kept], num_outputs=2)
     heaviest = (nodes("GatherElements", each, places, axis=-1) for each in (indices, weights))
-    return nodes("Concat", *(nodes("Unsqueeze", each, [-1]) for each in heaviest), axis=-1)
+    pairs = nodes("Concat", *(nodes("Unsqueeze", each, [-1]) for each in heaviest), axis=-1)
+    return nodes("Slice", pairs, [0] * (rank - 1), rows)
 
 
 def _newest_events(
