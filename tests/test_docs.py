@@ -8,12 +8,15 @@ import runpy
 import shutil
 import tomllib
 from contextlib import redirect_stdout
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import pytest
 from manual import ROOT, Shell, blocks, commands
 from markdown_it import MarkdownIt
+
+from ctr_infer.models import MODELS
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 CLIENTS = ROOT / "docs/runtimes.md"  # tests/runtimes builds and runs what this page shows
@@ -81,7 +84,7 @@ def test_the_examples_run(page, files, run_of, bundle_of, tmp_path, monkeypatch)
             shutil.copytree((run_of("dien") if name == "run" else bundle_of(name)).folder, name)
 
     namespace = {"__name__": "__main__"}
-    with Shell() as shell:
+    with Shell() as shell, patch.dict(MODELS):  # an example registers a model
         for block in examples(page):
             if block.language == "python":
                 exec(compile(shell.localised(block.code), page.name, "exec"), namespace)

@@ -59,7 +59,7 @@ def test_kept_columns_come_before_the_score_and_stay_text(score):
 def test_a_stopped_command_leaves_nothing_and_clears_up_after_a_killed_one(score, monkeypatch):
     Path("scores.csv.partial/scratch").mkdir(parents=True)
     Path("scores.csv.partial/ctr-infer.lock").touch()
-    monkeypatch.setattr(Ranker, "score_encoded", lambda *_: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr(Ranker, "run_encoded", lambda *_: signal.raise_signal(signal.SIGTERM))
     assert score("rows.csv").status == 130
     assert set(files()) == {"rows.csv"}
 
@@ -120,6 +120,7 @@ def test_an_interruption_while_writing_keeps_the_earlier_scores(score, monkeypat
 def test_a_damaged_bundle_is_named(shell, bundle_of):
     shutil.copytree(bundle_of("dien").folder, "bundle")
     Path("bundle/model.onnx").write_bytes(b"")
+    Path("rows.csv").touch()
     status, _, err = shell("ctr-score bundle rows.csv")
     assert status == 1
     assert err.startswith("ctr-score: bundle/model.onnx is cut short")

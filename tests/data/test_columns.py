@@ -79,7 +79,7 @@ def test_columns_that_leak_or_only_identify_are_ignored_with_a_reason(load):
     dataset = load(log(click=LABEL.__getitem__, **useless, **afterwards, **fair))
     assert dataset.schema.ignored == tuple(useless)
     assert all(f"Ignored column {name!r}: " in "".join(dataset.notes) for name in useless)
-    assert [each.name for each in dataset.schema.with_role("history")] == list(afterwards)
+    assert [each.name for each in dataset.schema.with_role("history")] == [*afterwards, "click"]
     assert (described(dataset)["device"], dataset.schema.time) == ("context category", None)
     assert not dataset.sampled_negatives
 

@@ -1,5 +1,6 @@
 """The graph of every choice of every setting, on every kind of column, against PyTorch."""
 
+from dataclasses import replace
 from typing import get_args, get_type_hints
 
 import numpy as np
@@ -15,12 +16,13 @@ from ctr_infer.export.verify.cases import synthetic_cases
 from ctr_infer.export.verify.compare import with_scores
 from ctr_infer.models import MODELS
 from ctr_infer.runtime.session import open_session
+from ctr_infer.schema import Label, Layout
 
 # An export takes seconds, so each makes many choices. tests/runtimes exports every model as it is.
 CHOICES = [
-    "base activation=prelu pooling=sum",
+    "base activation=prelu pooling=sum tasks=esmm",
     "din",
-    "din softmax=true",
+    "din softmax=true counts=false retrieval_dim=0 tasks=mmoe",
     "dsin",
     "dien",
     "dien cell=augru-authors attention=mlp auxiliary=net pooling=sum user_id=true",
@@ -30,13 +32,14 @@ CHOICES = [
     "dien search=4",
     "pnn product=outer numbers=quantile history=false user_id=false",
     "pnn product=both numbers=bins history=false clock=true",
-    "dcn cross=matrix history=false",
+    "dcn cross=matrix history=false counts=false tasks=mmoe",
     "autoint mlp=false layers=1 history=false calibrate=false",
-    "fibinet bilinear=all history=false",
+    "fibinet bilinear=all history=false tasks=esmm",
     "fibinet bilinear=pair history=false",
-    "youtube-dnn item_table=separate residual=false user_id=true",
+    "youtube-dnn item_table=separate residual=false user_id=true counts=false",
     "sdm user_attention=false long_term=false side_fields=false",
 ]
+TWO_LABELS = replace(SCHEMA, layout=Layout.IMPRESSIONS, labels=(Label("a", "a"), Label("b", "b")))
 
 
 def parse(line):
@@ -69,7 +72,7 @@ def test_every_choice_of_every_setting_is_exported():
 def test_the_graph_gives_pytorchs_scores_fused_unfused_and_inlined(line):
     torch.manual_seed(0)
     kind, settings = parse(line)
-    model = kind(SCHEMA, settings)
+    model = kind(TWO_LABELS if "tasks=" in line else SCHEMA, settings)
     for parameter in model.parameters():
         parameter.data.normal_(0, 0.2)  # so that every input moves the score
     exported = to_onnx(model)
@@ -81,11 +84,11 @@ def test_the_graph_gives_pytorchs_scores_fused_unfused_and_inlined(line):
     assert not portable.functions
     assert {node.domain for node in portable.graph.node} == {""}
 
-    (output,) = model.outputs
     cases = with_scores(model, synthetic_cases(model.inputs, 30))
     for graph, fused in (proto, True), (proto, False), (portable, False):
         onnx.checker.check_model(graph, full_check=True)
         session = open_session(graph.SerializeToString(), threads=1, fused=fused)
         for name, case in cases.items():
-            (scores,) = session.run(None, {k: v for k, v in case.items() if k != output})
-            np.testing.assert_allclose(scores, case[output], rtol=0, atol=1e-5, err_msg=name)
+            scores = session.run(None, {k: v for k, v in case.items() if k not in model.outputs})
+            expected = [case[output] for output in model.outputs]
+            np.testing.assert_allclose(scores, expected, rtol=0, atol=1e-5, err_msg=name)

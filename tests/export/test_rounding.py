@@ -82,7 +82,7 @@ def test_retrieval_reports_how_many_of_the_best_items_stay(raw_towers, run_of):
     batches, tables = run.validation_sample(), raw_towers.manifest["embeddings"]
     with torch.no_grad():
         users = torch.cat([run.model(Batch.from_inputs(each)) for each in batches])
-        exact = (users @ run.model.item_vectors(items).T).numpy()
+        exact = (users @ run.model.served_item_vectors(items).T).numpy()
     users = np.concatenate([retriever.score_encoded(each) for each in batches])
     served = users @ np.load(raw_towers.folder / "item_vectors.npy").T
     pairs = zip(np.argsort(-exact), np.argsort(-served), strict=True)

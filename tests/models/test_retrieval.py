@@ -36,6 +36,8 @@ def make(variant, schema=SCHEMA, **overrides):
     model = cls(schema, cls.Settings.parse({"embedding_dim": 4} | settings | overrides))
     for parameter in model.parameters():
         parameter.data.normal_(0, 0.5)
+    if model.item_popularity:
+        model.item_popularity.codes.random_(4000)
     return model.eval()
 
 

@@ -15,7 +15,7 @@ from ctr_infer.schema import Label, Layout
 
 QUICK = TrainingOptions(epochs=10, threads=1, batch_size=512, learning_rate=0.02, refit=False)
 CLICK, BUY = np.array([0.25, 0.3, 0.6, 0.8]), np.array([0.5, 0.1, 0.4, 0.05])  # given a click
-WITHOUT_MLP = "lr", "fm", "afm", "plm", "autoint"
+WITHOUT_MLP = "lr", "fm", "afm", "plm"
 
 
 @pytest.fixture(scope="module")

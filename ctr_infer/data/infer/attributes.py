@@ -20,7 +20,7 @@ def read_attributes(
     if pattern is None:
         return None
     if not key or not log.find(key):
-        raise InputError(f"--{subject}s needs a {subject} column in {log.path} to join on.")
+        raise InputError(f"--{subject}s needs the {subject} column of {log.path} to join on.")
     table = read_by_key(log.db, subject, key, pattern, scratch, log.notes, log.known)
     ids, listed = log[key], f"(SELECT {table[key]} FROM {table.name})"
     total, found = log.one(
