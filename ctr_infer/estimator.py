@@ -105,8 +105,11 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Any) -> np.ndarray:
         """Logits `[n]`. Columns are matched by name."""
         check_is_fitted(self)
-        logits = [self.model_(Batch.from_inputs(x)).numpy()[own] for x, own in self._batches(X)]
-        return np.concatenate([np.empty(0), *logits], axis=None)
+        parts = [np.empty(0)]
+        for inputs, own in self._batches(X):
+            (logits,) = self.model_.by_label(self.model_(Batch.from_inputs(inputs))).values()
+            parts.append(logits.numpy()[own])
+        return np.concatenate(parts, axis=None)
 
     def _batches(self, X: Any) -> Iterator[tuple[dict[str, np.ndarray], np.ndarray | slice]]:
         """The model's inputs, and which of its outputs are those of rows."""
