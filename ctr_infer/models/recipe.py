@@ -1,5 +1,6 @@
 """How a model is trained, unless the user says otherwise."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -43,6 +44,11 @@ class Recipe:
             batch_size=batch_size,
             learning_rate=self.learning_rate * (batch_size / self.batch_size) ** 0.5,
         )
+
+    def warmed_in_time(self, rows: int) -> Self:
+        """A short run reaches its rate within its first half."""
+        steps = self.epochs * math.ceil(rows / self.batch_size)
+        return replace(self, warm_up=max(1, min(self.warm_up, steps // 2)))
 
     def rate_at(self, step: int) -> float:
         """`step` counts from 1."""

@@ -78,7 +78,8 @@ class Trainer:
         continues = bool(options.init_from or validated)
         (objective.adapt if continues else objective.initialise)(model)
         usual = objective.recipe.scaled_to(len(objective.train))
-        self.recipe = options.overrule(usual, demo=dataset.synthetic)
+        chosen = options.overrule(usual, demo=dataset.synthetic)
+        self.recipe = chosen.warmed_in_time(len(objective.train))
         if validated:
             new = len(objective.train.catching_up(0))
             plan = CatchUp.plan(validated, new, len(objective.train))
