@@ -23,6 +23,8 @@ add_library(ctr_cuda STATIC
   csrc/cuda/attention_mlp.cu csrc/cuda/obstacle.cpp csrc/cuda/recurrence.cu)
 set_target_properties(ctr_cuda PROPERTIES
   CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden CUDA_RUNTIME_LIBRARY None)
+# Several libraries each hold a copy of the kernels, for every architecture.
+target_compile_options(ctr_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all>)
 target_compile_definitions(ctr_cuda INTERFACE CTR_HAS_CUDA)
 # The static runtime looks for a driver only when it is first called.
 target_link_libraries(ctr_cuda PRIVATE CUDA::cudart_static)
