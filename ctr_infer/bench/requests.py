@@ -31,7 +31,7 @@ def _values(bundle: Bundle, column: Column, count: int, rng: np.random.Generator
     if column.kind == Kind.TIME:
         return (START_TIME + rng.integers(3600, size=count).cumsum()).tolist()
     if column.kind == Kind.VECTOR:
-        return rng.normal(column.means, column.spreads, (count, column.length)).tolist()
+        return rng.normal(column.means or 0, column.spreads or 1, (count, column.length)).tolist()
     ids = bundle.encoding.vocabulary(column).ids or [""]
     chosen = [ids[index] for index in rng.integers(len(ids), size=count)]
     return [[each] for each in chosen] if column.kind.is_list else chosen

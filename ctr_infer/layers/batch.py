@@ -7,6 +7,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from ctr_infer.ops.masking import count_true
 from ctr_infer.schema import HISTORY_LENGTH, Column, Group, LabelRate
 
 Columns = Mapping[str, Tensor]
@@ -69,7 +70,7 @@ class Batch:
         labels = self.history[str(first.column)]
         steps = torch.arange(labels.shape[1], device=labels.device)
         is_kept = (steps < self.history_length[:, None]) & ~first.is_skip(labels)
-        so_far, length = is_kept.long().cumsum(1), is_kept.long().sum(1)
+        so_far, length = is_kept.long().cumsum(1), count_true(is_kept).squeeze(1)
         places = (so_far - 1).where(is_kept, length[:, None] + steps - so_far)
         order = torch.zeros_like(places).scatter(1, places, steps.expand_as(places))
         if not torch.compiler.is_exporting() and labels.is_cpu and labels.numel():

@@ -105,5 +105,6 @@ def test_a_wide_log_is_inferred_as_a_narrow_one(load, monkeypatch):
     }
     made = {f"{role} {letter}": make() for letter in "uvwx" for role, make in makers.items()}
     frame = pd.DataFrame({"user": user, "item": item, "label": LABEL} | made)
-    columns = load(frame.to_csv(index=False)).schema.columns[2:]
+    _, _, *columns, past_labels = load(frame.to_csv(index=False)).schema.columns
+    assert past_labels.name == "label"
     assert [f"{each.role} {each.kind}" for each in columns] == [name[:-2] for name in made]

@@ -15,6 +15,7 @@ from ctr_infer.layers.embedding import FieldEmbedding
 from ctr_infer.layers.fields import Fields
 from ctr_infer.layers.table import Table
 from ctr_infer.models import MODELS, RankingModel
+from ctr_infer.schema import Label
 
 
 class WithTables(RankingModel):
@@ -75,7 +76,7 @@ class TwoLabels(RankingModel):
 
 @pytest.fixture
 def two_labels(table_run):
-    schema = replace(table_run.model.schema, label="click", other_labels=("buy",))
+    schema = replace(table_run.model.schema, labels=(Label("click", "click"), Label("buy", "buy")))
     torch.manual_seed(0)
     model = TwoLabels(schema, TwoLabels.Settings())
     for parameter in model.parameters():

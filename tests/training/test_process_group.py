@@ -127,6 +127,7 @@ def test_three_processes_take_the_steps_of_one(launch, few_rows, tmp_path):
             for rows in batches[start : start + 3]:
                 (sum(trainer.objective.losses(model, rows, trainer.rng).values()) / 3).backward()
             trainer.optimiser.step()
+    trainer.objective.validate(trainer.optimiser.kept)  # which calibrates it
     found = load_run(tmp_path / "run").model
     torch.testing.assert_close(found.state_dict(), trainer.optimiser.kept.state_dict())
 

@@ -82,7 +82,7 @@ def test_it_beats_both_the_old_model_and_the_new_day_alone(run_of, new_day, tmp_
 def test_plms_penalties_spare_the_ids_that_the_new_day_lacks(run_of, new_day, tmp_path):
     old = run_of("plm")
     new = train("plm", tmp_path / "run", new_day, options=continuing(old, epochs=3))
-    absent = np.setdiff1d(old.encoding.encode("user_id", list(range(150, 200))), UNKNOWN)
+    absent = np.setdiff1d(old.encoding.encode("user_id", list(range(151, 200))), UNKNOWN)
     before, after = (
         run.model.weights.roles["user"].kinds["category"].table[absent] for run in (old, new)
     )

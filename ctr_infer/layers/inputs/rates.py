@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from ctr_infer.layers.batch import Batch, stacked
 from ctr_infer.layers.inputs.numbers import NumberFeatures
+from ctr_infer.ops.masking import count_true
 from ctr_infer.schema import FIRST_ID, Kind, LabelRate, Schema
 
 PRIOR = 5  # every rate starts from this many impressions at the label's mean
@@ -71,7 +72,7 @@ class UserRates(nn.Module):
         if self.features:
             values = self.features(stacked(batch.history, self.numbers))[..., 0]
             own.append(weights @ values / (shown[..., :1] + PRIOR / 2))
-        unsaid = ((ages >= 0) & ~known[0]).to(dtype).sum(1, keepdim=True)
+        unsaid = count_true((ages >= 0) & ~known[0]).to(dtype)
         user = torch.cat([torch.cat(own, 2).flatten(1), (unsaid + 1).log() / 2], 1)
         user = user.unsqueeze(1).expand(-1, wanted.shape[1], -1)
 
