@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,7 @@ from ctr_infer.data.requests.plain_rows import encode_plain_rows
 from ctr_infer.errors import InputError
 from ctr_infer.export.bundle import export_run
 from ctr_infer.layers.batch import Batch
+from ctr_infer.models import RankingModel
 from ctr_infer.runtime.bundle import Bundle
 from ctr_infer.schema import input_names
 from ctr_infer.training.job import train
@@ -105,9 +106,9 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Any) -> np.ndarray:
         """Logits `[n]`. Columns are matched by name."""
         check_is_fitted(self)
-        parts = [np.empty(0)]
+        model, parts = cast(RankingModel, self.model_), [np.empty(0)]
         for inputs, own in self._batches(X):
-            (logits,) = self.model_.by_label(self.model_(Batch.from_inputs(inputs))).values()
+            (logits,) = model.by_label(model(Batch.from_inputs(inputs))).values()
             parts.append(logits.numpy()[own])
         return np.concatenate(parts, axis=None)
 
