@@ -204,7 +204,8 @@ class Job:
                 model, everything, self.options, self.reporter, checkpoints, validated=notes["work"]
             )
             trainer.refit(trainer.recipe.epochs)
-        trainer.objective.settle(trainer.model)
+        if trainer.epochs:
+            trainer.objective.settle(trainer.model)
         seconds = sum(each.seconds for each in trainer.epochs)
         notes["metrics"]["refit"] = {"epochs": len(trainer.epochs), "seconds": seconds}
         if rates := trainer.objective.rates(trainer.model):
