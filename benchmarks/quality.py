@@ -67,7 +67,9 @@ LOGS = {
         "online-retail", "events.parquet", user="CustomerID", item="StockCode", time="InvoiceDate"
     ),
     "movielens-small": log("movielens-small", "ratings.csv"),
-    "kuairand": log("kuairand", "impressions.parquet", label="is_click"),
+    "kuairand": log(
+        "kuairand", "impressions.parquet", item="video_id", time="time_ms", label="is_click"
+    ),
 }
 SEARCHES = {
     f"{name}-search-{search}": partial(ours, "dien", {"search": str(search)}, data=data)
