@@ -22,6 +22,11 @@ class Calibration(nn.Module):
         self.register_buffer("scale", torch.ones(labels))
         self.register_buffer("shift", torch.zeros(labels))
 
+    def reset(self) -> None:
+        """Logits then pass unscaled and unshifted."""
+        self.scale.fill_(1)
+        self.shift.zero_()
+
     def forward(self, logits: Mapping[str, Tensor]) -> dict[str, Tensor]:
         if self.training:
             return dict(logits)

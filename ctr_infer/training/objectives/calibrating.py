@@ -1,6 +1,6 @@
-"""Fits a model's `Calibration` to its predictions of the validation rows."""
+"""Fits a model's `Calibration` to its own raw predictions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -18,8 +18,7 @@ CHANCE_GAIN = 1.0  # the log-likelihood that two free numbers gain, on average, 
 
 def calibrate(layer: Calibration, predict: Callable[[], Outcomes]) -> Outcomes:
     """Returns what `predict` would give afterwards."""
-    layer.scale.fill_(1)
-    layer.shift.zero_()
+    layer.reset()
     outcomes = predict()
     for i, each in enumerate(outcomes.values()):
         layer.scale[i], layer.shift[i] = scale_and_shift(each)
@@ -29,10 +28,18 @@ def calibrate(layer: Calibration, predict: Callable[[], Outcomes]) -> Outcomes:
     return outcomes
 
 
-def keep_means(layer: Calibration, logits: np.ndarray, weights: np.ndarray) -> None:
-    """Sets each shift so that the scale leaves alone the mean score of raw `[labels, rows]`."""
-    for i, each in enumerate(logits.astype(float)):
-        layer.shift[i] = _shift_for(float(layer.scale[i]), each, weights)
+def keep_means(
+    layer: Calibration, predict: Callable[[], Iterable[tuple[np.ndarray, np.ndarray]]]
+) -> None:
+    """Sets each shift so that its scale leaves the mean score as it is without either.
+
+    `predict` gives each batch's logits `[labels, rows]` and weights `[rows]`.
+    """
+    scales = layer.scale.tolist()
+    layer.reset()
+    logits, weights = map(np.hstack, zip(*predict(), strict=True))
+    for i, (scale, each) in enumerate(zip(scales, logits.astype(float), strict=True)):
+        layer.scale[i], layer.shift[i] = scale, _shift_for(scale, each, weights)
 
 
 def _shift_for(scale: float, logits: np.ndarray, weights: np.ndarray) -> float:

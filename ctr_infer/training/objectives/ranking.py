@@ -1,6 +1,6 @@
 """Ranking: a logistic loss on each labelled row, judged by AUC."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -88,18 +88,13 @@ class Ranking(Objective):
     @torch.no_grad()
     def settle(self, model: RankingModel) -> None:
         """The weights have learnt the rate that the validated shift stood in for."""
-        if (layer := _calibration(model)) is None:
-            return
-        scale = layer.scale.clone()
-        layer.scale.fill_(1)
-        layer.shift.zero_()
-        weights, logits = [], []
+        if layer := _calibration(model):
+            keep_means(layer, partial(self._some_logits, model))
+
+    def _some_logits(self, model: RankingModel) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for rows in self._some_rows():
-            raw = model.by_label(model.eval()(self._batch(rows)))
-            logits.append(torch.stack(list(raw.values())).flatten(1).numpy(force=True))
-            weights.append(rows.weights.ravel())
-        layer.scale.copy_(scale)
-        keep_means(layer, np.hstack(logits), np.hstack(weights))
+            logits = model.by_label(model.eval()(self._batch(rows))).values()
+            yield torch.stack(list(logits)).flatten(1).numpy(force=True), rows.weights.ravel()
 
     def _some_rows(self) -> Sequence[Rows]:
         batches = self.train.batches(BATCH_ROWS)
