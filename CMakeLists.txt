@@ -75,8 +75,8 @@ if(SKBUILD)
   # The torch binding is compiled on the user's machine, against ctr_core and ctr_cuda.
   install(FILES csrc/torch/call.h csrc/torch/operators.cpp DESTINATION ctr_infer/lib/torch)
   install(FILES csrc/cuda/kernels.h DESTINATION ctr_infer/lib/cuda)
-  install(FILES csrc/core/attention_mlp.h csrc/core/heap_host.h csrc/core/host.h
-    csrc/core/matrix.h csrc/core/recurrence.h DESTINATION ctr_infer/lib/core)
+  install(FILES csrc/core/activation.h csrc/core/attention_mlp.h csrc/core/heap_host.h
+    csrc/core/host.h csrc/core/matrix.h csrc/core/recurrence.h DESTINATION ctr_infer/lib/core)
 endif()
 
 if(CTR_TESTS)

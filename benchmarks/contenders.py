@@ -8,17 +8,15 @@ import openvino
 import torch
 from torch import Tensor, nn
 
-from benchmarks import rechub
-from benchmarks.peers import import_deepctr
+from benchmarks import deepctr, rechub
 from ctr_infer import Bundle, Run
 from ctr_infer.bench.latency import serving
-from ctr_infer.bench.stock import as_rows
 from ctr_infer.bench.timing import Contender
 from ctr_infer.export.graph import optimise
 from ctr_infer.layers import GRU
 from ctr_infer.layers.batch import Batch
 from ctr_infer.ops import reference_ops
-from ctr_infer.schema import HISTORY_LENGTH, Role, Schema
+from ctr_infer.schema import Schema
 from ctr_infer.storage.arrays import Arrays
 
 
@@ -68,22 +66,7 @@ def torch_rechub(schema: Schema, width: int, requests: Sequence[Arrays]) -> Cont
 
 
 def deepctr_torch(schema: Schema, width: int, requests: Sequence[Arrays]) -> Contender:
-    deepctr = import_deepctr()
-    items, steps = schema.with_role(Role.ITEM), requests[0][f"history.{schema.item}"].shape[1]
-    columns = [deepctr.inputs.SparseFeat(each.name, each.size, width) for each in items]
-    for each in items:
-        field = deepctr.inputs.SparseFeat(
-            f"hist_{each.name}", each.size, width, embedding_name=each.name
-        )
-        columns.append(deepctr.inputs.VarLenSparseFeat(field, steps, length_name="length"))
-    names = [each.name for each in items]
-    model = deepctr.models.DIEN(columns, names, gru_type="AUGRU", dnn_hidden_units=(200, 80)).eval()
-
-    def matrix(inputs: Arrays) -> Tensor:
-        rows = as_rows(inputs)
-        parts = {"length": rows[HISTORY_LENGTH][:, None]}
-        for name in names:
-            parts |= {name: rows[f"candidate.{name}"], f"hist_{name}": rows[f"history.{name}"]}
-        return torch.from_numpy(np.hstack([parts[key] for key in model.feature_index])).float()
-
-    return serving(torch.inference_mode()(model), [matrix(each) for each in requests])
+    steps = requests[0][f"history.{schema.item}"].shape[1]
+    model = deepctr.make_model("dien", schema, steps, width).eval()
+    rows = [deepctr.features(model, each, schema) for each in requests]
+    return serving(torch.inference_mode()(model), rows)

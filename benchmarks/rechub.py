@@ -62,9 +62,9 @@ def loader(dataset: Dataset, split: Split, batch_size: int, *, shuffle: bool) ->
     return DataLoader(samples, batch_size, shuffle)
 
 
-def make_trainer(name: str, schema: Schema) -> CTRTrainer:
+def make_trainer(model: torch.nn.Module) -> CTRTrainer:
     """Its own trainer, with its own defaults: Adam at 1e-3."""
-    return CTRTrainer(make_model(name, schema), loss_mode=name == "din")
+    return CTRTrainer(model, loss_mode=isinstance(model, DIN))
 
 
 @contextlib.contextmanager
@@ -76,7 +76,7 @@ def no_progress_bars() -> Iterator[None]:
 def auc_at_best_epoch(name: str, dataset: Dataset, seed: int, patience: int) -> dict[str, float]:
     """Trains until `patience` epochs in a row bring no better validation AUC."""
     torch.manual_seed(seed)
-    trainer = make_trainer(name, dataset.schema)
+    trainer = make_trainer(make_model(name, dataset.schema))
     assert dataset.test is not None
     train = loader(dataset, dataset.train, 256, shuffle=True)
     valid, test = (

@@ -56,7 +56,7 @@ def whole_epochs(scratch: Path) -> None:
     model = MODELS["dien"](dataset.schema, MODELS["dien"].Settings())
     ours, theirs = (
         Trainer(model, dataset, TrainingOptions(device="cpu"), SILENT),
-        rechub.make_trainer("dien", dataset.schema),
+        rechub.make_trainer(rechub.make_model("dien", dataset.schema)),
     )
     epochs = {f"ctr-infer, batches of {ours.recipe.batch_size}": lambda: ours.train_epoch("")}
     for size in 256, ours.recipe.batch_size:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ctr_infer.export.bundle import export_run as export_run
     from ctr_infer.export.bundle import train_and_export as train_and_export
     from ctr_infer.export.retrieval.reindex import reindex as reindex
+    from ctr_infer.importers.bundle import import_model as import_model
     from ctr_infer.models import register_model as register_model
     from ctr_infer.reporter import Reporter as Reporter
     from ctr_infer.retrieving import retrieve_file as retrieve_file
@@ -52,6 +53,7 @@ _HOMES = {
     "compare": "training.comparison",
     "evaluate": "evaluating.evaluate",
     "export_run": "export.bundle",
+    "import_model": "importers.bundle",
     "load_run": "training.run",
     "ort_library": "runtime.library",
     "register_model": "models",

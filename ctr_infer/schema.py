@@ -100,7 +100,7 @@ class Column:
     history: str | None = None  # the list column of a sample file that holds its past values
     codes: tuple[int, ...] = ()  # a number's values, if they are few and so may be only codes
     ids_of: str = ""  # a further history's: the item column, whose vocabulary and table it shares
-    length: int = 0  # a vector's, or the most events that a further history keeps
+    length: int = 0  # a vector's, or the most that a further history or an imported list keeps
     means: tuple[float, ...] = ()  # of a vector's numbers
     spreads: tuple[float, ...] = ()  # and their standard deviations
 
@@ -225,6 +225,7 @@ class Schema:
     hourly: bool = False  # settles that the time 2024013113 is a date and an hour
     plain_cells: bool = False  # whether typed and nested values, and folders' names, say nothing
     quantity: str | None = None  # where this column is negative, an event log's row is a return
+    has_catalogue: bool = True  # or else, as in some imported models, requests bring attributes
     findings: tuple[Finding, ...] = field(default=(), compare=False)  # inference's, for people
 
     @property
@@ -270,6 +271,10 @@ class Schema:
 
     def with_role(self, *roles: Role) -> tuple[Column, ...]:
         return tuple(column for column in self.columns if column.role in roles)
+
+    def follows_from_id(self, column: Column) -> bool:
+        """Whether the catalogue has this attribute of an item, so a request may leave it out."""
+        return self.has_catalogue and column.role == Role.ITEM and column.name != self.item
 
     @property
     def further_histories(self) -> tuple[Column, ...]:

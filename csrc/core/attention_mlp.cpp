@@ -3,10 +3,6 @@
 
 namespace ctr {
 
-Mlp mlp_named(const char* name) { return enumerator<Mlp>("MLP", name, {"sigmoid", "prelu"}); }
-
-size_t weight_count(Mlp form) { return form == Mlp::kSigmoid ? 5 : 4; }
-
 MlpScores describe(const PackedMlp& weights, Floats keys, Lengths lengths, Floats queries) {
   expect_shape("keys", keys, {kAnySize, kAnySize, weights.inputs});
   const int64_t users = keys.shape[0], steps = keys.shape[1];

@@ -4,38 +4,38 @@
 // ctr_infer/ops/attention_mlp.py is the reference. A wrong shape throws std::invalid_argument.
 #pragma once
 
-#include "core/host.h"
+#include "core/activation.h"
 
 namespace ctr {
 
-enum class Mlp {
-  kSigmoid,  // two sigmoid layers: weight [K, 3D], bias [K], weight [L, K], bias [L], output [L]
-  kPrelu,    // one PReLU layer: weight [K, 3D], bias [K], slope [K], output [K]
-};
+// The weights are each hidden layer's matrix, bias and activation's vectors, and then the output's
+// vector. The first matrix is [K, 3D], and a second [L, K].
+constexpr int kMostMlpLayers = 2;
 
-Mlp mlp_named(const char* name);
-size_t weight_count(Mlp form);
+constexpr size_t weights_per_layer(Activation activation) { return 2 + vector_count(activation); }
 
-// Matrices are transposed, and their rows padded to `stride` with zeros. What feeds a sigmoid is
-// scaled so that it starts from a power of two.
+// Matrices are transposed, and their rows padded to `stride` with zeros.
 struct PackedMlp {
-  Mlp form;
-  int64_t inputs, first_width, last_width, stride;
-  const float* query;    // [D, stride]
-  const float* key;      // [D, stride]
-  const float* product;  // [D, stride]
-  const float* first_bias;
-  const float* slope;   // kPrelu
-  const float* second;  // kSigmoid: [K, stride]
-  const float* second_bias;
+  struct Layer {
+    int64_t width;
+    const float* matrix;  // [the last layer's width, stride], or for the first the product's
+    const float* bias;
+    PackedActivation activation;
+  };
+
+  int64_t inputs, stride;
+  int depth;
+  Layer layers[kMostMlpLayers];
+  const float* query;  // [D, stride]
+  const float* key;    // [D, stride]
   const float* output;
 };
 
-// Checks the shapes without reading the weights. Only the form and its sizes are filled in.
-PackedMlp measure(Mlp form, const Floats* weights, size_t count);
+// Checks the shapes without reading the weights. Only the activation and the sizes are filled in.
+PackedMlp measure(Activation activation, const Floats* weights, size_t count);
 
 // The result lives in the host's memory, and keeps no pointer to `weights`.
-PackedMlp pack(Mlp form, const Floats* weights, size_t count, Host& host);
+PackedMlp pack(Activation activation, const Floats* weights, size_t count, Host& host);
 
 struct MlpScores {
   PackedMlp weights;

@@ -3,8 +3,9 @@
 
 namespace ctr {
 
-size_t weight_count(Activation activation) {
-  return activation == Activation::kDice ? 4 : activation == Activation::kPrelu ? 2 : 1;
+Activation activation_named(const char* name) {
+  return enumerator<Activation>("activation", name,
+                                {"relu", "sigmoid", "prelu", "dice", "layer-dice"});
 }
 
 Dense describe(const PackedDense& weights, Floats input, Floats offset) {

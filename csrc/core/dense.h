@@ -5,30 +5,20 @@
 // throws std::invalid_argument.
 #pragma once
 
+#include "core/activation.h"
 #include "core/matrix.h"
 
 namespace ctr {
 
-// After the weight [M, I], each takes these, all [M]:
-enum class Activation {
-  kRelu,   // nothing
-  kPrelu,  // slope
-  kDice,   // slope, scale and shift: x (slope + (1 - slope) sigmoid(scale x + shift))
-};
-
-size_t weight_count(Activation activation);
-
 struct PackedDense {
-  Activation activation;
+  PackedActivation activation;
   int64_t outputs;
   PackedMatrix weight;
-  const float* slope;
-  const float* scale;  // with the shift, multiplied by kSigmoidScale
-  const float* shift;
   const float* input_scale;  // in fixed point, [padded(I)]: what each input's weights gave up
 };
 
-// The result lives in the host's memory, and keeps no pointer to `weights`.
+// `weights` are W [M, I] and the activation's vectors. The result lives in the host's memory, and
+// keeps no pointer to them.
 PackedDense pack(Activation activation, Precision precision, const Floats* weights, Host& host);
 
 struct Dense {

@@ -1,5 +1,6 @@
 // Lays weights out for the kernels.
 #include <cmath>
+#include <numeric>
 #include <vector>
 
 #include "core/checks.h"
@@ -24,6 +25,28 @@ const float* transposed(Floats matrix, int64_t first, int64_t count, int64_t str
 
 const float* padded_copy(Floats vector, int64_t stride, float scale, Host& host) {
   return transposed(vector, 0, 1, stride, [=](int64_t) { return scale; }, host);
+}
+
+float unscaled(int64_t) { return 1; }
+
+void expect_vectors(Activation activation, const Floats* vectors, int64_t units) {
+  const char* names[] = {"the slope", activation == Activation::kDice ? "the scale" : "the epsilon",
+                         "the shift"};
+  for (size_t i = 0; i < vector_count(activation); ++i) expect_shape(names[i], vectors[i], {units});
+}
+
+PackedActivation pack_activation(Activation kind, const Floats* vectors, int64_t stride,
+                                 Host& host) {
+  PackedActivation packed{kind, nullptr, nullptr, nullptr, 0};
+  if (vector_count(kind)) packed.slope = padded_copy(vectors[0], stride, 1, host);
+  if (kind == Activation::kDice) {
+    packed.scale = padded_copy(vectors[1], stride, kSigmoidScale, host);
+    packed.shift = padded_copy(vectors[2], stride, kSigmoidScale, host);
+  } else if (kind == Activation::kLayerDice) {
+    packed.epsilon = static_cast<float>(
+        std::accumulate(vectors[1].data, vectors[1].data + vectors[1].shape[0], 0.0));
+  }
+  return packed;
 }
 
 struct Norms {
@@ -177,62 +200,43 @@ PackedCell pack(Cell cell, Precision precision, const CellWeights& weights, Host
   return packed;
 }
 
-PackedMlp measure(Mlp form, const Floats* weights, size_t count) {
-  expect(count == weight_count(form), "the attention MLP was given the wrong number of weights");
-  const bool is_sigmoid = form == Mlp::kSigmoid;
-  const Floats first = weights[0], output = weights[count - 1];
-  expect_shape("the first weight", first, {kAnySize, kAnySize});
-  expect_shape("the output weight", output, {is_sigmoid ? kAnySize : first.shape[0]});
-  const int64_t inputs = first.shape[1] / 3, width = first.shape[0], last = output.shape[0];
-  expect_shape("the first weight", first, {width, 3 * inputs});
-  expect_shape("the first bias", weights[1], {width});
-  expect(inputs > 0 && width > 0 && last > 0, "the attention MLP's sizes must be at least 1");
-  if (is_sigmoid) {
-    expect_shape("the second weight", weights[2], {last, width});
-    expect_shape("the second bias", weights[3], {last});
-  } else {
-    expect_shape("the slope", weights[2], {width});
-  }
+PackedMlp measure(Activation activation, const Floats* weights, size_t count) {
+  const size_t each = weights_per_layer(activation);
+  expect(count % each == 1 && count > each && count / each <= kMostMlpLayers,
+         "the attention MLP was given the wrong number of weights");
+  expect_shape("the first weight", weights[0], {kAnySize, kAnySize});
   PackedMlp sizes{};
-  sizes.form = form;
-  sizes.inputs = inputs;
-  sizes.first_width = width;
-  sizes.last_width = last;
+  sizes.inputs = weights[0].shape[1] / 3;
+  sizes.depth = static_cast<int>(count / each);
+  int64_t width = 3 * sizes.inputs;
+  for (int i = 0; i < sizes.depth; ++i, weights += each) {
+    expect_shape(i ? "the second weight" : "the first weight", weights[0], {kAnySize, width});
+    width = sizes.layers[i].width = weights[0].shape[0];
+    expect(sizes.inputs > 0 && width > 0, "the attention MLP's sizes must be at least 1");
+    expect_shape(i ? "the second bias" : "the first bias", weights[1], {width});
+    expect_vectors(activation, weights + 2, width);
+    sizes.layers[i].activation.kind = activation;
+    sizes.stride = larger(sizes.stride, padded(width));
+  }
+  expect_shape("the output weight", weights[0], {width});
   return sizes;
 }
 
-PackedMlp pack(Mlp form, const Floats* weights, size_t count, Host& host) {
-  const PackedMlp sizes = measure(form, weights, count);
-  const int64_t inputs = sizes.inputs, width = sizes.first_width, last = sizes.last_width;
-  const bool is_sigmoid = form == Mlp::kSigmoid;
-  const Floats first = weights[0], output = weights[count - 1];
-
-  const int64_t stride = padded(larger(width, last));
-  const float scale = is_sigmoid ? kSigmoidScale : 1;
-  const auto rows = [&](Floats matrix, int64_t from, int64_t size) {
-    return transposed(matrix, from, size, stride, [=](int64_t) { return scale; }, host);
+PackedMlp pack(Activation activation, const Floats* weights, size_t count, Host& host) {
+  PackedMlp packed = measure(activation, weights, count);
+  const int64_t inputs = packed.inputs, stride = packed.stride;
+  const auto rows = [&](int64_t from, int64_t size) {
+    return transposed(weights[0], from, size, stride, unscaled, host);
   };
-  PackedMlp packed{
-      .form = form,
-      .inputs = inputs,
-      .first_width = width,
-      .last_width = last,
-      .stride = stride,
-      .query = rows(first, 0, inputs),
-      .key = rows(first, inputs, inputs),
-      .product = rows(first, 2 * inputs, inputs),
-      .first_bias = padded_copy(weights[1], stride, scale, host),
-      .slope = nullptr,
-      .second = nullptr,
-      .second_bias = nullptr,
-      .output = padded_copy(output, stride, 1, host),
-  };
-  if (is_sigmoid) {
-    packed.second = rows(weights[2], 0, width);
-    packed.second_bias = padded_copy(weights[3], stride, scale, host);
-  } else {
-    packed.slope = padded_copy(weights[2], stride, 1, host);
+  packed.query = rows(0, inputs);
+  packed.key = rows(inputs, inputs);
+  for (int i = 0; i < packed.depth; ++i, weights += weights_per_layer(activation)) {
+    PackedMlp::Layer& layer = packed.layers[i];
+    layer.matrix = i ? rows(0, packed.layers[i - 1].width) : rows(2 * inputs, inputs);
+    layer.bias = padded_copy(weights[1], stride, 1, host);
+    layer.activation = pack_activation(activation, weights + 2, stride, host);
   }
+  packed.output = padded_copy(weights[0], stride, 1, host);
   return packed;
 }
 
@@ -240,21 +244,14 @@ PackedDense pack(Activation activation, Precision precision, const Floats* weigh
   expect_shape("the weight", weights[0], {kAnySize, kAnySize});
   const int64_t outputs = weights[0].shape[0], inputs = weights[0].shape[1];
   expect(inputs > 0 && outputs > 0, "a dense layer's sizes must be at least 1");
+  expect_vectors(activation, weights + 1, outputs);
   // With an odd number of cache lines to a row, a column does not crowd into a few of its sets.
   const int64_t stride = (ceil_div(outputs, kWidestVector) | 1) * kWidestVector;
-  const auto vector = [&](size_t index, const char* name, float scale) -> const float* {
-    if (index >= weight_count(activation)) return nullptr;
-    expect_shape(name, weights[index], {outputs});
-    return padded_copy(weights[index], stride, scale, host);
-  };
-  const float* rows = transposed(weights[0], 0, inputs, stride, [](int64_t) { return 1.0f; }, host);
+  const float* rows = transposed(weights[0], 0, inputs, stride, unscaled, host);
   PackedDense packed{
-      .activation = activation,
+      .activation = pack_activation(activation, weights + 1, stride, host),
       .outputs = outputs,
       .weight = matrix_of(rows, inputs, stride, nullptr, host),
-      .slope = vector(1, "the slope", 1),
-      .scale = vector(2, "the scale", kSigmoidScale),
-      .shift = vector(3, "the shift", kSigmoidScale),
       .input_scale = nullptr,
   };
   if (precision == Precision::kInt16) add_fixed_point(packed, host);

@@ -9,50 +9,84 @@
 namespace ctr::cuda {
 namespace {
 
+// A hidden layer's weights, where the caller has them.
+struct Layer {
+  int width;
+  const float* matrix;
+  const float* bias;
+  const float* vectors[3];  // the activation's
+};
+
 struct MlpJob {
-  Mlp form;
+  Activation activation;
   Histories histories;
   int64_t candidates, tiles, tasks;
-  int inputs, first_width, last_width;
+  int inputs;
   const float* keys;
   const float* queries;
-  const float* first;  // [K, 3 D]
-  const float* first_bias;
-  const float* second;  // [L, K], or the slopes [K]
-  const float* second_bias;
+  Layer first, second;  // whose width is 0 if there is none
   const float* output_weight;
   float* scores;
   float* scratch = nullptr;
 
   CTR_BOTH int64_t scratch_floats() const {
-    return first_width + int64_t{Tile::kRows} * (first_width + last_width);
+    return first.width + int64_t{Tile::kRows} * (first.width + second.width);
   }
 };
 
-// outputs[i, j] = activate(j, the sum over k of inputs[i, k] weight(j, k)), for the whole block.
-template <class Weight, class Activate>
-CTR_DEVICE void layer(const float* inputs, int rows, int depth, int width, float* outputs,
-                      Weight weight, Activate activate) {
+CTR_DEVICE float dice(float x, float slope, float standard) {
+  return x * (slope + (1 - slope) * sigmoid(standard));
+}
+
+// Activation::kLayerDice has to wait for the whole row.
+CTR_DEVICE float activated(Activation kind, const Layer& layer, int j, float x) {
+  const auto& v = layer.vectors;
+  if (kind == Activation::kSigmoid) return sigmoid(x);
+  if (kind == Activation::kDice) return dice(x, v[0][j], x * v[1][j] + v[2][j]);
+  if (kind == Activation::kLayerDice || !(x < 0)) return x;
+  return kind == Activation::kPrelu ? x * v[0][j] : 0;
+}
+
+CTR_DEVICE void apply_layer_dice(const Layer& layer, float* row) {
+  float mean = 0, squares = 0;
+  for (int j = 0; j < layer.width; ++j) mean += row[j];
+  mean /= layer.width;
+  for (int j = 0; j < layer.width; ++j)
+    squares += (row[j] - mean) * (row[j] - mean) + layer.vectors[1][j];
+  const float scale = 1 / sqrtf(squares);
+  for (int j = 0; j < layer.width; ++j)
+    row[j] = dice(row[j], layer.vectors[0][j], (row[j] - mean) * scale);
+}
+
+// outputs[i, j] = the activation of bias(j) + the sum over k of inputs[i, k] weight(j, k), for the
+// whole block.
+template <class Weight, class Bias>
+CTR_DEVICE void run_layer(Activation kind, const Layer& layer, const float* inputs, int rows,
+                          int depth, float* outputs, Weight weight, Bias bias) {
+  const int width = layer.width;
   for (int side = 0; side < width; side += Tile::kColumns) {
     Tile tile;
     tile.add(
         rows, width - side, depth, [&](int64_t i, int k) { return inputs[i * depth + k]; },
         [&](int64_t j, int k) { return weight(side + j, k); });
     tile.each(rows, width - side, [&](int64_t i, int j, float sum) {
-      outputs[i * width + side + j] = activate(side + j, sum);
+      outputs[i * width + side + j] = activated(kind, layer, side + j, sum + bias(side + j));
     });
   }
+  __syncthreads();
+  if (kind != Activation::kLayerDice) return;
+  if (thread_index() < rows) apply_layer_dice(layer, outputs + int64_t{thread_index()} * width);
   __syncthreads();
 }
 
 __global__ __launch_bounds__(Tile::kThreads) void run_mlp(const MlpJob job) {
-  const int inputs = job.inputs, width = job.first_width, steps = job.histories.steps;
-  const bool is_sigmoid = job.form == Mlp::kSigmoid;
+  const int inputs = job.inputs, width = job.first.width, steps = job.histories.steps;
+  const int last_width = job.second.width ? job.second.width : width;
   float* const query_term = job.scratch + blockIdx.x * job.scratch_floats();
   float* const first = query_term + width;
-  float* const last = is_sigmoid ? first + int64_t{Tile::kRows} * width : first;
+  float* const last = job.second.width ? first + int64_t{Tile::kRows} * width : first;
   const auto weight = [&](int64_t j, int part, int k) {
-    return job.first[(3 * j + part) * inputs + k];
+    return job.first.matrix[(3 * j + part) * inputs + k];
   };
 
   for (int64_t task = blockIdx.x; task < job.tasks; task += gridDim.x) {
@@ -67,21 +101,18 @@ __global__ __launch_bounds__(Tile::kThreads) void run_mlp(const MlpJob job) {
     const float* query = job.queries + row * inputs;
     sum_rows(width, inputs, query_term,
              [&](int64_t j, int k) { return weight(j, 0, k) * query[k]; });
-    layer(
-        job.keys + (user * steps + top) * inputs, real, inputs, width, first,
+    run_layer(
+        job.activation, job.first, job.keys + (user * steps + top) * inputs, real, inputs, first,
         [&](int64_t j, int k) { return weight(j, 1, k) + weight(j, 2, k) * query[k]; },
-        [&](int j, float sum) {
-          const float x = sum + query_term[j] + job.first_bias[j];
-          return is_sigmoid ? sigmoid(x) : x > 0 ? x : x * job.second[j];
-        });
-    if (is_sigmoid) {
-      layer(
-          first, real, width, job.last_width, last,
-          [&](int64_t j, int k) { return job.second[j * width + k]; },
-          [&](int j, float sum) { return sigmoid(sum + job.second_bias[j]); });
+        [&](int j) { return query_term[j] + job.first.bias[j]; });
+    if (job.second.width) {
+      run_layer(
+          job.activation, job.second, first, real, width, last,
+          [&](int64_t j, int k) { return job.second.matrix[j * width + k]; },
+          [&](int j) { return job.second.bias[j]; });
     }
-    sum_rows(real, job.last_width, scores,
-             [&](int64_t i, int j) { return last[i * job.last_width + j] * job.output_weight[j]; });
+    sum_rows(real, last_width, scores,
+             [&](int64_t i, int j) { return last[i * last_width + j] * job.output_weight[j]; });
   }
 }
 
@@ -90,22 +121,27 @@ __global__ __launch_bounds__(Tile::kThreads) void run_mlp(const MlpJob job) {
 void forward(const MlpScores& call, const Floats* weights, float* output, Device& device) {
   const PackedMlp& sizes = call.weights;
   const int64_t tiles = ceil_div(call.steps, Tile::kRows);
+  const Activation activation = sizes.layers[0].activation.kind;
+  const size_t each = weights_per_layer(activation);
+  const auto layer = [&](int i) {
+    if (i >= sizes.depth) return Layer{};
+    const Floats* own = weights + i * each;
+    Layer found{axis(sizes.layers[i].width), own[0].data, own[1].data, {}};
+    for (size_t v = 2; v < each; ++v) found.vectors[v - 2] = own[v].data;
+    return found;
+  };
   MlpJob job{
-      .form = sizes.form,
+      .activation = activation,
       .histories = {call.lengths, axis(call.steps)},
       .candidates = call.candidates,
       .tiles = tiles,
       .tasks = call.users * call.candidates * tiles,
       .inputs = axis(sizes.inputs),
-      .first_width = axis(sizes.first_width),
-      .last_width = axis(sizes.last_width),
       .keys = call.keys,
       .queries = call.queries,
-      .first = weights[0].data,
-      .first_bias = weights[1].data,
-      .second = weights[2].data,
-      .second_bias = sizes.form == Mlp::kSigmoid ? weights[3].data : nullptr,
-      .output_weight = weights[weight_count(sizes.form) - 1].data,
+      .first = layer(0),
+      .second = layer(1),
+      .output_weight = weights[sizes.depth * each].data,
       .scores = output,
   };
   job.scratch = floats(device, blocks_for(job.tasks) * job.scratch_floats());

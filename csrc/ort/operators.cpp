@@ -41,17 +41,18 @@ struct SearchForm : RecurrenceForm {};
 
 struct MlpForm {
   using Packed = PackedMlp;
-  Mlp mlp;
+  Activation activation;
+  size_t layers;
 
   static bool is_integer(size_t input) { return input == kLengthsInput; }
   size_t data_inputs() const { return 3; }
-  size_t weight_inputs() const { return weight_count(mlp); }
+  size_t weight_inputs() const { return layers * weights_per_layer(activation) + 1; }
   static const Floats* arrange(const Floats* weights) { return weights; }
   Packed measure(const Floats* weights) const {
-    return ctr::measure(mlp, weights, weight_inputs());
+    return ctr::measure(activation, weights, weight_inputs());
   }
   Packed pack(const Floats* weights, Precision, Host& host) const {
-    return ctr::pack(mlp, weights, weight_inputs(), host);
+    return ctr::pack(activation, weights, weight_inputs(), host);
   }
   MlpScores describe(const Packed& packed, const Tensors& call) const {
     return ctr::describe(packed, call.input(0), call.input<int64_t>(kLengthsInput), call.input(2));
@@ -64,7 +65,7 @@ struct DenseForm {
 
   static bool is_integer(size_t) { return false; }
   size_t data_inputs() const { return 2; }
-  size_t weight_inputs() const { return weight_count(activation); }
+  size_t weight_inputs() const { return 1 + vector_count(activation); }
   Packed pack(const Floats* weights, Precision precision, Host& host) const {
     return ctr::pack(activation, precision, weights, host);
   }
@@ -209,8 +210,13 @@ void add_operators(const Api& api, Domain* domain) {
       {"ScoresAugruAuthors", {Cell::kAugruAuthors, Attention::kScores}},
   };
   static const Operator<Kernel, MlpForm> mlps[] = {
-      {"SigmoidAttention", {Mlp::kSigmoid}},
-      {"PreluAttention", {Mlp::kPrelu}},
+      {"SigmoidAttention", {Activation::kSigmoid, 2}},
+      {"PreluAttention", {Activation::kPrelu, 1}},
+      {"DeepPreluAttention", {Activation::kPrelu, 2}},
+      {"DiceAttention", {Activation::kDice, 1}},
+      {"DeepDiceAttention", {Activation::kDice, 2}},
+      {"LayerDiceAttention", {Activation::kLayerDice, 1}},
+      {"DeepLayerDiceAttention", {Activation::kLayerDice, 2}},
   };
   for (const CustomOp& op : recurrences) check(api, api.CustomOpDomain_Add(domain, &op));
   for (const CustomOp& op : mlps) check(api, api.CustomOpDomain_Add(domain, &op));
@@ -224,9 +230,9 @@ void add_operators(const Api& api, Domain* domain) {
       {"ScoresAugruSearch", {{Cell::kAugru, Attention::kScores}}},
   };
   static const Operator<CpuKernel, DenseForm> layers[] = {
-      {"DenseRelu", {Activation::kRelu}},
-      {"DensePrelu", {Activation::kPrelu}},
-      {"DenseDice", {Activation::kDice}},
+      {"DenseRelu", {Activation::kRelu}},           {"DenseSigmoid", {Activation::kSigmoid}},
+      {"DensePrelu", {Activation::kPrelu}},         {"DenseDice", {Activation::kDice}},
+      {"DenseLayerDice", {Activation::kLayerDice}},
   };
   static const Operator<CpuKernel, LookupForm> lookup{"Lookup", {}};
   static const Operator<CpuKernel, PoolByAgeForm> pool_by_age{"PoolByAge", {}};

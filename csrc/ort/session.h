@@ -43,7 +43,7 @@ Array<const T> view(const Api& api, const Value* value) {
   return array;
 }
 
-constexpr size_t kMostWeights = 5;
+constexpr size_t kMostWeights = 11;
 
 // The inputs and output of one run of one node, wherever its provider keeps them.
 class Tensors {

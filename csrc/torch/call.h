@@ -55,8 +55,8 @@ class CpuCall final : public Arguments, HeapHost {
   PackedCell prepare(Cell cell, const CellWeights& weights) {
     return pack(cell, Precision::kFloat32, weights, *this);
   }
-  PackedMlp prepare(Mlp form, const Floats* weights, size_t count) {
-    return pack(form, weights, count, *this);
+  PackedMlp prepare(Activation activation, const Floats* weights, size_t count) {
+    return pack(activation, weights, count, *this);
   }
   void forward(const auto& problem, const auto&, float* output) {
     ctr::forward(problem, output, *this);

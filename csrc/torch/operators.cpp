@@ -66,12 +66,13 @@ Tensors recurrence_backward(Tensor gradient, Tensor sequence, Tensor lengths,
 
 template <class Call>
 Tensor attention_mlp(Tensor keys, Tensor lengths, Tensor queries, Tensors weights,
-                     std::string form) {
+                     std::string activation) {
   Call call(keys);
   std::vector<Floats> views;
   for (const Tensor& weight : weights) views.push_back(call.floats(weight));
-  const auto problem = describe(call.prepare(mlp_named(form.c_str()), views.data(), views.size()),
-                                call.floats(keys), call.lengths(lengths), call.floats(queries));
+  const auto problem =
+      describe(call.prepare(activation_named(activation.c_str()), views.data(), views.size()),
+               call.floats(keys), call.lengths(lengths), call.floats(queries));
   Tensor output = torch::stable::new_empty(keys, problem.output_shape);
   call.forward(problem, views.data(), data(output));
   return output;

@@ -7,7 +7,7 @@ import numpy as np
 from ctr_infer.runtime.bundle import Bundle
 from ctr_infer.runtime.random_inputs import START_TIME
 from ctr_infer.runtime.request import ARGUMENT
-from ctr_infer.schema import Column, Group, Kind, Role
+from ctr_infer.schema import Column, Group, Kind
 
 
 def random_request(
@@ -17,7 +17,7 @@ def random_request(
     counts = {Group.HISTORY: steps, Group.CANDIDATE: candidates}
     request: dict[str, Any] = {ARGUMENT[group]: {} for group in Group}
     for each in bundle.inputs:
-        if each.column.role != Role.ITEM or each.column.name == bundle.schema.item:
+        if not bundle.schema.follows_from_id(each.column):
             values = _values(bundle, each.column, counts.get(each.group, 1), rng)
             request[ARGUMENT[each.group]][each.column.name] = (
                 values if each.group in counts else values[0]

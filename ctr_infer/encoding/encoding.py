@@ -72,7 +72,7 @@ class Encoding:
                 case Kind.CATEGORY:
                     return self.vocabularies[column].lookup(values)
                 case Kind.LIST:
-                    lists = [members(each, described.separator) for each in as_objects(values)]
+                    lists = [members(each, described) for each in as_objects(values)]
                     return encode_lists(lists, self.vocabularies[column])
                 case Kind.WEIGHTED:
                     return encode_weighted(
@@ -112,14 +112,14 @@ class Encoding:
         rows = self.item_rows(values[item])
         encoded = {}
         for name in columns:
-            listed = self.catalogue.columns.get(name)
+            listed = self.catalogue.columns.get(name) if self.schema.has_catalogue else None
             if name == item or (values.get(name) is None and listed is not None):
                 encoded[name] = self.catalogue.columns[name].take(rows, axis=0)
                 continue
             if values.get(name) is None and self._columns.get(name) in self.schema.outcomes:
                 encoded[name] = self.encode(name, [None]).repeat(len(rows), axis=0)
                 continue
-            if name not in values:
+            if values.get(name) is None:
                 raise InputError(f"Column {name!r} is missing: give one value for each {item}.")
             given = self.encode(name, values[name])
             if len(given) != len(rows):

@@ -136,9 +136,9 @@ def every_member(value: Any, separator: str, most: int = MAX_LIST_LENGTH) -> Ite
     return filterfalse(is_missing, found)
 
 
-def members(value: Any, separator: str) -> list[Any]:
+def members(value: Any, column: Column) -> list[Any]:
     """Those of a list that a model reads."""
-    return list(islice(every_member(value, separator), MAX_MEMBERS))
+    return list(islice(every_member(value, column.separator), column.length or MAX_MEMBERS))
 
 
 def newest_events(value: Any, column: Column) -> list[Any]:

@@ -13,7 +13,6 @@ from typing import Any
 import onnx_ir as ir
 
 from ctr_infer.data import DataOptions
-from ctr_infer.data.prepare.fingerprints import Fingerprints
 from ctr_infer.errors import InputError
 from ctr_infer.export.graph import fused_operators, to_onnx
 from ctr_infer.export.options import ExportOptions
@@ -27,6 +26,7 @@ from ctr_infer.export.passes.precision import (
 from ctr_infer.export.passes.raw_ids import with_raw_ids
 from ctr_infer.export.passes.tables import Tables, round_tables, with_tables
 from ctr_infer.export.retrieval.items import ItemTower, write_items
+from ctr_infer.export.source import Source
 from ctr_infer.export.triton import triton_writer
 from ctr_infer.export.verify.cases import synthetic_cases
 from ctr_infer.export.verify.compare import VerificationError, verify, with_scores
@@ -38,7 +38,6 @@ from ctr_infer.ops import lookup
 from ctr_infer.reporter import SILENT, Reporter
 from ctr_infer.runtime.bundle import (
     ENCODED_MODEL,
-    FINGERPRINTS,
     ITEM_MODEL,
     MODEL,
     TEST_VECTORS,
@@ -50,9 +49,7 @@ from ctr_infer.storage.manifest import BUNDLE
 from ctr_infer.storage.staging import Stage, staged
 from ctr_infer.training.job import train
 from ctr_infer.training.options import TrainingOptions
-from ctr_infer.training.run import REPORTS, Run, trained_rows
-
-FROM_RUN = ("model", "task", "settings", "training", "synthetic", "scores", "schema", "metrics")
+from ctr_infer.training.run import REPORTS, Run
 
 
 def export_run(
@@ -65,8 +62,8 @@ def export_run(
 ) -> Bundle:
     """Exports a run to the folder `out`. The other keywords are the fields of `ExportOptions`."""
     how = ExportOptions(**export)
-    write = partial(_write, run, how=how, reporter=reporter)
-    return _publish(Path(out), write, how, overwrite=overwrite, synthetic=run.manifest["synthetic"])
+    write = partial(write_bundle, Source.of(run), how=how, reporter=reporter)
+    return publish(Path(out), write, how, overwrite=overwrite, synthetic=run.manifest["synthetic"])
 
 
 def train_and_export(
@@ -95,14 +92,14 @@ def train_and_export(
             keep_run or stage.scratch / "run", overwrite=overwrite, checkpoints=stage.checkpoints()
         )
         try:
-            _write(run, stage, how, reporter)
+            write_bundle(Source.of(run), stage, how, reporter)
         except InputError as error:
             shutil.rmtree(stage.checkpoints(), ignore_errors=True)
             advice = f"The training is kept: use --checkpoint {keep_run or _keep(run, out)}"
             raise InputError(f"{error}. {advice}") from error
 
     synthetic = data is None or data.data is None
-    return _publish(Path(out), write, how, overwrite=overwrite, synthetic=synthetic)
+    return publish(Path(out), write, how, overwrite=overwrite, synthetic=synthetic)
 
 
 def _check_apart(bundle: Path, run: Path) -> None:
@@ -112,7 +109,7 @@ def _check_apart(bundle: Path, run: Path) -> None:
             raise InputError(f"--keep-run {run} and --out {bundle} overlap; name separate folders")
 
 
-def _publish(out: Path, write: Callable[[Stage], None], how: ExportOptions, **may: bool) -> Bundle:
+def publish(out: Path, write: Callable[[Stage], None], how: ExportOptions, **may: bool) -> Bundle:
     """`write` starts only once it is known that the bundle and any Triton model may be replaced."""
     with triton_writer(out, how, **may) as write_triton:
         with staged(out, BUNDLE, **may) as stage:
@@ -127,37 +124,39 @@ def _keep(run: Run, out: str | Path) -> Path:
     return run.folder.rename(next(name for name in names if not Path(name).exists()))
 
 
-def _write(run: Run, stage: Stage, how: ExportOptions, reporter: Reporter) -> None:
+def write_bundle(source: Source, stage: Stage, how: ExportOptions, reporter: Reporter) -> None:
     """int16 costs an MLP more accuracy than a recurrence, so it may end up in the latter alone."""
-    *attempts, last = fixed_point_attempts(run.model) if how.precision == "int16" else [()]
+    *attempts, last = fixed_point_attempts(source.model) if how.precision == "int16" else [()]
     for in_int16 in attempts:
         with suppress(VerificationError):
-            return _write_bundle(run, stage, how, reporter, in_int16)
-    return _write_bundle(run, stage, how, reporter, last)
+            return _write(source, stage, how, reporter, in_int16)
+    return _write(source, stage, how, reporter, last)
 
 
-def _write_bundle(
-    run: Run, stage: Stage, how: ExportOptions, reporter: Reporter, in_int16: Collection[str]
+def _write(
+    source: Source, stage: Stage, how: ExportOptions, reporter: Reporter, in_int16: Collection[str]
 ) -> None:
     reporter.begin("Exporting")
-    model, graphs = _write_graphs(run, stage.folder, how, in_int16)
-    from_run = {key: run.manifest[key] for key in FROM_RUN}
-    description: dict[str, Any] = {"ctr_infer": version("ctr-infer"), **from_run, **graphs}
-    if model is not run.model:
+    model, graphs = _write_graphs(source, stage.folder, how, in_int16)
+    description: dict[str, Any] = {
+        "ctr_infer": version("ctr-infer"),
+        **source.description,
+        **graphs,
+    }
+    if model is not source.model:
         reporter.begin("Measuring what the rounding costs")
-        description["embeddings"] |= rounding_effect(run, model)
-        run = replace(run, model=model)
+        description["embeddings"] |= rounding_effect(source, model)
+        source = replace(source, model=model, proofs={})
 
     reporter.begin("Verifying")
     description["tolerance"] = TOLERANCES[how.precision]
-    description["export_error"] = _verify(run, stage, description["operators"], how)
-    run.encoding.for_inputs(model.inputs).save(stage.folder)
-    (stage.folder / FINGERPRINTS).write_text(Fingerprints.of(trained_rows(run.folder)).to_json())
-    for report in filter(Path.exists, (run.folder / name for name in REPORTS)):
-        shutil.copyfile(report, stage.folder / report.name)
+    description["export_error"] = _verify(source, stage, description["operators"], how)
+    source.encoding.for_inputs(model.inputs).save(stage.folder)
+    for name, content in source.files.items():
+        (stage.folder / name).write_bytes(content)
     if model.task == Task.RETRIEVAL:
         reporter.begin("Indexing the items")
-        description |= write_items(run, stage)
+        description |= write_items(source, stage)
     BUNDLE.seal(stage.folder, description, editable=REPORTS)
 
 
@@ -172,15 +171,18 @@ def _graph(model: Model, how: ExportOptions) -> tuple[ir.Model, Tables]:
 
 
 def _write_graphs(
-    run: Run, folder: Path, how: ExportOptions, in_int16: Collection[str]
+    source: Source, folder: Path, how: ExportOptions, in_int16: Collection[str]
 ) -> tuple[Model, dict[str, Any]]:
     """Returns the model that they must agree with, and what the manifest says of them."""
-    model = run.model
+    model = source.model
     encoded, tables = _graph(model, how)
     fixed_point = use_fixed_point(encoded.graph, in_int16) if in_int16 else []
     graphs = {MODEL: encoded}
     if how.raw_ids:
-        graphs = {MODEL: with_raw_ids(encoded, model.inputs, run.encoding), ENCODED_MODEL: encoded}
+        graphs = {
+            MODEL: with_raw_ids(encoded, model.inputs, source.encoding),
+            ENCODED_MODEL: encoded,
+        }
     save_graphs({folder / name: graph for name, graph in graphs.items()})
     if isinstance(model, RetrievalModel) and model.has_item_tower:
         tower, tower_tables = _graph(ItemTower(model), how)
@@ -206,17 +208,20 @@ def _write_graphs(
     return with_tables(model, tables), description
 
 
-def _verify(run: Run, stage: Stage, operators: list[str], how: ExportOptions) -> dict[str, float]:
+def _verify(
+    source: Source, stage: Stage, operators: list[str], how: ExportOptions
+) -> dict[str, float]:
     """Also writes the test vectors of model.onnx. Returns the largest errors."""
-    model = run.model
+    model = source.model
     vectors = with_scores(model, synthetic_cases(model.inputs, model.schema.max_history))
     # Real rows take part in the check, but stay out of the bundle: it travels further than a run.
-    real = {f"validation-{index}": rows for index, rows in enumerate(run.validation_sample())}
+    real = {f"validation-{index}": rows for index, rows in enumerate(source.rows)}
     if how.precision == "int16":
         real |= fixed_point_cases(model.inputs, model.schema.max_history, real)
-    cases = {ENCODED_MODEL if how.raw_ids else MODEL: vectors | with_scores(model, real)}
+    encoded = {**vectors, **with_scores(model, real), **source.proofs}
+    cases = {ENCODED_MODEL if how.raw_ids else MODEL: encoded}
     if how.raw_ids:
-        cases[MODEL] = vectors = raw_cases(model, run.encoding)
+        cases[MODEL] = vectors = raw_cases(model, source.encoding)
     errors = [
         verify(stage.folder / name, operators, cases[name], stage.scratch, how.precision)
         for name in cases

@@ -10,7 +10,8 @@ from torch.nn import functional
 from ctr_infer.layers.dropout import Dropout
 from ctr_infer.layers.inputs.groups import total
 from ctr_infer.layers.normalization import BatchNorm, Dice
-from ctr_infer.ops.dense import Activation, dense
+from ctr_infer.ops.activation import Activation
+from ctr_infer.ops.dense import dense
 
 Term = tuple[Tensor, Tensor]  # a part, and its columns of a dense layer's weight
 
@@ -47,7 +48,7 @@ class SplitLinear(nn.Linear):
             nn.init.kaiming_uniform_(self.weight[:, start:stop], a=5**0.5)
 
     def forward(self, parts: Sequence[Tensor]) -> Tensor:  # type: ignore[override]
-        return _affine(*self.terms(parts))
+        return affine(*self.terms(parts))
 
     def terms(self, parts: Sequence[Tensor]) -> tuple[list[Term], Tensor]:
         """Each part with its weight, and the bias."""
@@ -63,22 +64,23 @@ class SplitLinear(nn.Linear):
         return list(zip(flat, weights, strict=True)), bias
 
 
-def _affine(terms: Sequence[Term], bias: Tensor) -> Tensor:
+def affine(terms: Sequence[Term], bias: Tensor) -> Tensor:
     return total(functional.linear(*term, None if i else bias) for i, term in enumerate(terms))
 
 
-def _fused_layer(terms: Sequence[Term], bias: Tensor, activation: nn.Module) -> Tensor:
-    """`activation(_affine(terms, bias))` as one node, with the user's share in its offset."""
+def fused_layer(
+    terms: Sequence[Term], bias: Tensor, activation: Activation, vectors: Sequence[Tensor]
+) -> Tensor:
+    """`activation(affine(terms, bias))` as one node, with the user's share in its offset."""
     if terms[0][0].dim() == 2:
         with_axis = [(part.unsqueeze(1), weight) for part, weight in terms]
-        return _fused_layer(with_axis, bias, activation).squeeze(1)
+        return fused_layer(with_axis, bias, activation, vectors).squeeze(1)
     # The number of candidates is symbolic, and so no `int`.
     shared = [term for term in terms if isinstance(n := term[0].shape[1], int) and n == 1]
     own = [term for term in terms if not any(term is each for each in shared)] or [shared.pop()]
     x, weight = (torch.cat(each, each[0].dim() - 1) for each in zip(*own, strict=True))
-    offset = _affine(shared, bias) if shared else bias.view(1, 1, -1)
-    name, vectors = _as_operator(activation, len(bias))
-    return dense(x, offset, [weight, *vectors], name)
+    offset = affine(shared, bias) if shared else bias.view(1, 1, -1)
+    return dense(x, offset, [weight, *vectors], activation)
 
 
 def _as_operator(activation: nn.Module, width: int) -> tuple[Activation, list[Tensor]]:
@@ -86,14 +88,16 @@ def _as_operator(activation: nn.Module, width: int) -> tuple[Activation, list[Te
         return "dice", [activation.alpha, *activation.norm.running()]
     if isinstance(activation, nn.LeakyReLU):
         return "prelu", [torch.full((width,), activation.negative_slope)]
-    return ("prelu", [activation.weight]) if isinstance(activation, PReLU) else ("relu", [])
+    if isinstance(activation, PReLU):
+        return "prelu", [activation.weight]
+    return "sigmoid" if isinstance(activation, nn.Sigmoid) else "relu", []
 
 
 class MLP(nn.Module):
     """From parts with `parts` values each, through `widths`, to `[U, N, widths[-1]]`.
 
     `normalized` is the first layer's, and `bias` the last's. In a graph, each hidden layer is one
-    node, unless its activation is the sigmoid.
+    node.
     """
 
     def __init__(
@@ -113,17 +117,16 @@ class MLP(nn.Module):
             self.layers.extend([ACTIVATIONS[activation](inputs), Dropout(dropout), linear])
 
     def forward(self, parts: Sequence[Tensor]) -> Tensor:
-        first, *rest = self.layers
-        activations, linears = rest[::3], rest[2::3]
-        has_sigmoid = any(isinstance(each, nn.Sigmoid) for each in activations)
-        if has_sigmoid or not torch.onnx.is_in_onnx_export():
+        if not torch.onnx.is_in_onnx_export():
             return self.layers(parts)
+        first, *rest = self.layers
         assert isinstance(first, SplitLinear)
         terms, bias = first.terms(parts)
-        for activation, linear in zip(activations, linears, strict=True):
+        for activation, linear in zip(rest[::3], rest[2::3], strict=True):
             assert isinstance(linear, nn.Linear)
-            terms, bias = [(_fused_layer(terms, bias, activation), linear.weight)], linear.bias
-        return _affine(terms, bias)
+            units = fused_layer(terms, bias, *_as_operator(activation, len(bias)))
+            terms, bias = [(units, linear.weight)], linear.bias
+        return affine(terms, bias)
 
 
 class Head(MLP):

@@ -40,7 +40,9 @@ class RequestEncoder:
         self._schema = schema = encoding.schema
         self._padding = padding_ids(schema)
         self._with_ids = {c.name: c for c in schema.columns if c.kind.has_vocabulary}
-        self._optional = set(encoding.catalogue.columns) - {schema.item}
+        self._optional = {
+            column.name for column in schema.columns if schema.follows_from_id(column)
+        }
         self._optional |= {column.name for column in schema.outcomes}
         used = [each for each in schema.inputs() if each.name in input_names]
         # By group: the graph's input for each column, and the keys that may be passed.

@@ -219,7 +219,7 @@ void test_mlp(const MlpCase& c, const std::string& name) {
   for (const Tensor& weight : c.weights) weights.push_back(weight.view());
   on_every_instruction_set(name, [&](const char* isa, const std::string& what) {
     TestHost host(isa, 2);
-    const MlpScores call = describe(pack(c.form, weights.data(), weights.size(), host),
+    const MlpScores call = describe(pack(c.activation, weights.data(), weights.size(), host),
                                     c.sequence.view(), c.lengths(), c.queries.view());
     check(largest_error(output_of(call, host), expected) < 2e-6, what);
   });
@@ -261,19 +261,19 @@ int main(int count, char** arguments) {
   test_search_with_ties(rng);
   for (const Sizes& sizes : kAwkwardSizes) test_ids(IdsCase(sizes, rng), sizes.text());
   test_ids(IdsCase({400, 2, 20, 0, 18}, rng), "several tasks");
-  for (const Activation activation : {Activation::kRelu, Activation::kPrelu, Activation::kDice}) {
-    const std::string form = "dense " + std::to_string(static_cast<int>(activation)) + " ";
-    for (const Sizes& sizes : kAwkwardSizes)
+  for (const char* name : kActivations) {
+    const Activation activation = activation_named(name);
+    const std::string form = name + std::string(" ");
+    for (const Sizes& sizes : kAwkwardSizes) {
       test_dense(DenseCase(activation, sizes, sizes.steps % 2, rng), form + sizes.text());
+      for (const int layers : {1, 2})
+        test_mlp(MlpCase(activation, layers, sizes, rng), form + "attention " + sizes.text());
+    }
     const DenseCase wide(activation, {2, 15, 0, 145, 80}, false, rng);
     test_dense(wide, form + "wide");
     test_dense_extremes(wide, form + "wide");
   }
   test_fixed_point_cannot_overflow(rng);
-  for (const char* form : {"sigmoid", "prelu"}) {
-    for (const Sizes& sizes : kAwkwardSizes)
-      test_mlp(MlpCase(mlp_named(form), sizes, rng), form + (" " + sizes.text()));
-  }
   for (int rank = 0; instruction_set(rank); ++rank) std::printf("%s ", instruction_set(rank));
   std::printf("\nkernels: %d passed, %d failed\n", passed, failed);
   return failed != 0;

@@ -206,23 +206,53 @@ struct RecurrenceCase : Histories {
   }
 };
 
+inline const char* const kActivations[] = {"relu", "sigmoid", "prelu", "dice", "layer-dice"};
+
+inline void add_vectors(Activation activation, int64_t units, std::vector<Tensor>& weights,
+                        std::mt19937& rng) {
+  for (size_t i = 0; i < vector_count(activation); ++i)
+    weights.push_back(random_tensor({units}, 1, rng));
+  if (activation != Activation::kLayerDice) return;
+  for (float& epsilon : weights.back().values) epsilon = 0.1f + epsilon * epsilon;
+}
+
+inline Doubles activated(Activation activation, const Tensor* vectors, Doubles row) {
+  const auto vector = [&](size_t i, size_t unit) {
+    return i < vector_count(activation) ? vectors[i].values[unit] : 0;
+  };
+  double mean = 0, squares = 0;
+  for (const double x : row) mean += x / row.size();
+  for (size_t unit = 0; unit < row.size(); ++unit)
+    squares += std::pow(row[unit] - mean, 2) + vector(1, unit);
+  for (size_t unit = 0; unit < row.size(); ++unit) {
+    const double x = row[unit];
+    const double p =
+        activation == Activation::kDice        ? sigmoid(vector(1, unit) * x + vector(2, unit))
+        : activation == Activation::kLayerDice ? sigmoid((x - mean) / std::sqrt(squares))
+                                               : x > 0;
+    row[unit] =
+        activation == Activation::kSigmoid ? sigmoid(x) : p * x + (1 - p) * vector(0, unit) * x;
+  }
+  return row;
+}
+
 // sizes.hidden is the width of the first layer.
 struct MlpCase : Histories {
-  Mlp form;
+  Activation activation;
   Tensor queries;
   std::vector<Tensor> weights;
 
-  MlpCase(Mlp form, Sizes s, std::mt19937& rng)
+  MlpCase(Activation activation, int layers, Sizes s, std::mt19937& rng)
       : Histories(s, rng),
-        form(form),
+        activation(activation),
         queries(random_tensor({s.users, s.candidates, s.inputs}, 1, rng)) {
-    const int64_t last = form == Mlp::kSigmoid ? s.hidden / 2 + 1 : s.hidden;
-    const float spread = 1 / std::sqrt(s.hidden);
-    weights = {random_tensor({s.hidden, 3 * s.inputs}, 1 / std::sqrt(s.inputs), rng),
-               random_tensor({s.hidden}, 1, rng)};
-    if (form == Mlp::kSigmoid) weights.push_back(random_tensor({last, s.hidden}, spread, rng));
-    weights.push_back(random_tensor({last}, 1, rng));  // the second bias, or the slopes
-    weights.push_back(random_tensor({last}, spread, rng));
+    int64_t inputs = 3 * s.inputs;
+    for (int64_t units = s.hidden; layers-- > 0; inputs = units, units = units / 2 + 1) {
+      weights.push_back(random_tensor({units, inputs}, 1 / std::sqrt(inputs), rng));
+      weights.push_back(random_tensor({units}, 1, rng));
+      add_vectors(activation, units, weights, rng);
+    }
+    weights.push_back(random_tensor({inputs}, 1 / std::sqrt(inputs), rng));
   }
 
   Doubles expected() const {
@@ -237,14 +267,8 @@ struct MlpCase : Histories {
         const Doubles key = slice(all_keys, user * sizes.steps + t, sizes.inputs);
         x.insert(x.end(), key.begin(), key.end());
         for (size_t k = 0; k < key.size(); ++k) x.push_back(x[k] * key[k]);
-        x = affine(w[0], w[1], x);
-        if (form == Mlp::kSigmoid) {
-          std::transform(x.begin(), x.end(), x.begin(), sigmoid);
-          x = affine(w[2], w[3], x);
-          std::transform(x.begin(), x.end(), x.begin(), sigmoid);
-        } else {
-          for (size_t k = 0; k < x.size(); ++k) x[k] *= x[k] < 0 ? w[2][k] : 1;
-        }
+        for (size_t i = 0; i + 1 < w.size(); i += weights_per_layer(activation))
+          x = activated(activation, weights.data() + i + 2, affine(w[i], w[i + 1], x));
         scores[pair * sizes.steps + t] = affine(w.back(), {0}, x)[0];
       }
     }
@@ -263,8 +287,7 @@ struct DenseCase {
         input(random_tensor({s.users, s.candidates, s.inputs}, 1, rng)),
         offset(random_tensor({shares_offset ? 1 : s.users, 1, s.hidden}, 1, rng)),
         weights{random_tensor({s.hidden, s.inputs}, 1 / std::sqrt(s.inputs), rng)} {
-    while (weights.size() < weight_count(activation))
-      weights.push_back(random_tensor({s.hidden}, 1, rng));
+    add_vectors(activation, s.hidden, weights, rng);
   }
 
   Dense call(Precision precision, Host& host) const {
@@ -279,15 +302,7 @@ struct DenseCase {
     for (int64_t row = 0; row < input.shape[0] * input.shape[1]; ++row) {
       const Doubles bias = slice(offsets, row / input.shape[1] % offset.shape[0], offset.shape[2]);
       const Doubles sums = affine(matrix, bias, slice(inputs, row, input.shape[2]));
-      for (size_t unit = 0; unit < sums.size(); ++unit) {
-        const auto weight = [&](size_t i) {
-          return i < weights.size() ? weights[i].values[unit] : 0;
-        };
-        const double x = sums[unit];
-        const double p =
-            activation == Activation::kDice ? sigmoid(weight(2) * x + weight(3)) : x > 0;
-        output.push_back(p * x + (1 - p) * weight(1) * x);
-      }
+      for (const double y : activated(activation, weights.data() + 1, sums)) output.push_back(y);
     }
     return output;
   }

@@ -122,7 +122,7 @@ std::function<bool()> mlp_agrees(const MlpCase& c) {
   return [c, expected = c.expected()] {
     std::vector<Floats> weights;
     for (const Tensor& weight : c.weights) weights.push_back(weight.view());
-    const MlpScores call = describe(measure(c.form, weights.data(), weights.size()),
+    const MlpScores call = describe(measure(c.activation, weights.data(), weights.size()),
                                     c.sequence.view(), c.lengths(), c.queries.view());
     return largest_error(output_of(call, weights.data()), expected) < 2e-6;
   };
@@ -138,8 +138,10 @@ std::vector<Check> checks_at(const std::vector<Sizes>& all_sizes) {
       checks.push_back({"forward " + name, forward_agrees(c)});
       checks.push_back({"backward " + name, backward_agrees(c, rng)});
     }
-    for (const char* form : {"sigmoid", "prelu"})
-      checks.push_back({form + (" " + sizes.text()), mlp_agrees({mlp_named(form), sizes, rng})});
+    for (const char* name : kActivations) {
+      const MlpCase c(activation_named(name), 1 + rng() % 2, sizes, rng);
+      checks.push_back({name + (" " + sizes.text()), mlp_agrees(c)});
+    }
   }
   return checks;
 }

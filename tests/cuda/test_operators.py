@@ -33,7 +33,8 @@ def problem(operator, users, candidates, steps):
     def random(name, shape):
         if name == "lengths":
             return torch.randint(-1, steps + 2, (users,))
-        return torch.randn([int(axis[:-1] or 1) * sizes[axis[-1]] for axis in shape.split()])
+        draw = torch.rand if "epsilon" in name else torch.randn
+        return draw([int(axis[:-1] or 1) * sizes[axis[-1]] for axis in shape.split()])
 
     data = [random(*each) for each in operator.data.items()]
     return data, [random(*each) / 5 for each in operator.weights.items()]

@@ -28,6 +28,7 @@ class Operator:
     def __init__(self, name):
         self.name, self.entry, self.rng = name, OPERATORS[name], np.random.default_rng(0)
         self.weights = {key: self.random(shape) / 2 for key, shape in self.entry.weights.items()}
+        self.weights |= {key: abs(x) for key, x in self.weights.items() if "epsilon" in key}
         self.weights |= {key: np.array(FIXED[key]) for key in FIXED if key in self.weights}
 
     def random(self, shape, **sizes):

@@ -9,7 +9,7 @@
 // Queries and keys play the same part, so the lanes go to whichever fills them better.
 #pragma once
 
-#include "core/simd/group.h"
+#include "core/simd/activation.h"
 #include "core/simd/lanes.h"
 #include "core/simd/product/matmul.h"
 
@@ -23,9 +23,9 @@ class MlpBlocks {
         weights_(call.weights),
         items_(workspace.take(weights_.inputs * kWidth)),
         product_(workspace.take(weights_.inputs * kWidth)),
-        lane_terms_(workspace.take(weights_.first_width * kWidth)),
-        first_(workspace.take(weights_.first_width * kWidth)),
-        second_(workspace.take(weights_.last_width * kWidth)),
+        lane_terms_(workspace.take(weights_.layers[0].width * kWidth)),
+        first_(workspace.take(weights_.layers[0].width * kWidth)),
+        second_(workspace.take(weights_.layers[1].width * kWidth)),
         other_terms_(workspace.take((lanes_are_queries(call) ? call.steps : call.candidates) *
                                     weights_.stride)) {}
 
@@ -50,7 +50,7 @@ class MlpBlocks {
     if (user != prepared_user_) {
       multiply(Product<float>{
           .rows = other.count,
-          .columns = weights_.first_width,
+          .columns = weights_.layers[0].width,
           .depth = inputs,
           .a = other.items,
           .a_row = inputs,
@@ -59,20 +59,22 @@ class MlpBlocks {
           .b_row = weights_.stride,
           .c = other_terms_,
           .c_row = weights_.stride,
-          .start = weights_.first_bias,
+          .start = weights_.layers[0].bias,
       });
     }
     prepared_user_ = user;
     if (columns < kWidth) clear(items_, inputs * kWidth);
     to_lanes(lanes.items + first * inputs, inputs, count, inputs, items_, kWidth);
-    layer(lanes.weights, items_, inputs, nullptr, lane_terms_, weights_.first_width, columns);
+    layer(lanes.weights, items_, inputs, nullptr, lane_terms_, weights_.layers[0].width, columns);
 
-    for (int64_t i = 0; i < other.count; ++i) {
-      float block[kWidth];
-      score(other.items + i * inputs, other_terms_ + i * weights_.stride, columns, block);
-      float* to = scores + i * other.score_stride + first * lanes.score_stride;
-      for (int64_t lane = 0; lane < count; ++lane) to[lane * lanes.score_stride] = block[lane];
-    }
+    with_activation(weights_.layers[0].activation.kind, [&]<Activation Kind>() {
+      for (int64_t i = 0; i < other.count; ++i) {
+        float block[kWidth];
+        score<Kind>(other.items + i * inputs, other_terms_ + i * weights_.stride, columns, block);
+        float* to = scores + i * other.score_stride + first * lanes.score_stride;
+        for (int64_t lane = 0; lane < count; ++lane) to[lane * lanes.score_stride] = block[lane];
+      }
+    });
   }
 
  private:
@@ -111,44 +113,63 @@ class MlpBlocks {
   }
 
   // Calls use(unit, k, vector) on activation(sums + bias), for one column of vectors.
-  template <class Use>
-  CTR_INLINE void activate(const float* sums, const float* bias, int64_t units, Use use) const {
-    const float* slope = weights_.slope;
-    in_groups(units, [&]<int K>(int64_t unit) CTR_INLINE {
-      const auto x = Group<K>::of(
+  template <Activation Kind, class Use>
+  CTR_INLINE static void activate(const PackedMlp::Layer layer, const float* sums,
+                                  const float* bias, Use use) {
+    const auto x = [=]<int K>(int64_t unit) CTR_INLINE {
+      return Group<K>::of(
           [&](int k) CTR_INLINE { return load(sums + (unit + k) * kWidth) + bias[unit + k]; });
-      const auto slope_of = [&](int k) CTR_INLINE { return splat(slope[unit + k]); };
-      const auto activated = slope ? prelu(x, Group<K>::of(slope_of)) : sigmoid(x);
-      activated.each([&](int k, Vec y) CTR_INLINE { use(unit + k, k, y); });
+    };
+    RowSpread row;
+    if constexpr (Kind == Activation::kLayerDice) {
+      const auto sum_of = [&](auto term) CTR_INLINE {
+        Group<kGroup> parts = 0;
+        in_groups(layer.width, [&]<int K>(int64_t unit) CTR_INLINE {
+          x.template operator()<K>(unit).each([&](int k, Vec v)
+                                                  CTR_INLINE { parts.at[k] += term(v); });
+        });
+        return parts.sum();
+      };
+      row.mean = sum_of([](Vec v) { return v; }) / static_cast<float>(layer.width);
+      row.set_scale(sum_of([&](Vec v) { return (v - row.mean) * (v - row.mean); }),
+                    layer.activation.epsilon);
+    }
+    in_groups(layer.width, [&]<int K>(int64_t unit) CTR_INLINE {
+      const auto of = [&](const float* values) CTR_INLINE {
+        return Group<K>::of([&](int k) CTR_INLINE { return splat(values[unit + k]); });
+      };
+      activated<Kind>(x.template operator()<K>(unit), layer.activation, of, row)
+          .each([&](int k, Vec y) CTR_INLINE { use(unit + k, k, y); });
     });
   }
 
+  template <Activation Kind>
   void score(const float* item, const float* item_terms, int64_t columns, float* scores) const {
-    const int64_t inputs = weights_.inputs, width = weights_.first_width;
+    const int64_t inputs = weights_.inputs;
+    const auto &first = weights_.layers[0], &last = weights_.layers[weights_.depth - 1];
     for (int64_t d = 0; d < inputs; ++d) {
       const float value = item[d];
       CTR_UNROLL for (int64_t lane = 0; lane < kWidth; lane += kLanes) {
         store(product_ + d * kWidth + lane, load(items_ + d * kWidth + lane) * value);
       }
     }
-    layer(weights_.product, product_, inputs, lane_terms_, first_, width, columns);
-    const float *last = first_, *last_bias = item_terms;
-    if (weights_.second) {
+    layer(first.matrix, product_, inputs, lane_terms_, first_, first.width, columns);
+    const float *sums = first_, *bias = item_terms, *output = weights_.output;
+    if (weights_.depth > 1) {
       for (float* column = first_; column < first_ + columns; column += kLanes) {
-        activate(column, item_terms, width,
-                 [=](int64_t unit, int, Vec y) CTR_INLINE { store(column + unit * kWidth, y); });
+        activate<Kind>(first, column, bias, [=](int64_t unit, int, Vec y) CTR_INLINE {
+          store(column + unit * kWidth, y);
+        });
       }
-      layer(weights_.second, first_, width, nullptr, second_, weights_.last_width, columns);
-      last = second_, last_bias = weights_.second_bias;
+      layer(last.matrix, first_, first.width, nullptr, second_, last.width, columns);
+      sums = second_, bias = last.bias;
     }
     for (int64_t lane = 0; lane < columns; lane += kLanes) {
       Group<kGroup> parts = 0;
-      activate(last + lane, last_bias, weights_.last_width,
-               [&](int64_t unit, int k, Vec y)
-                   CTR_INLINE { parts.at[k] += y * weights_.output[unit]; });
-      Vec total{};
-      parts.each([&](int, Vec part) CTR_INLINE { total += part; });
-      store(scores + lane, total);
+      activate<Kind>(last, sums + lane, bias, [&](int64_t unit, int k, Vec y) CTR_INLINE {
+        parts.at[k] += y * output[unit];
+      });
+      store(scores + lane, parts.sum());
     }
   }
 

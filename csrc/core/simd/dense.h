@@ -6,7 +6,7 @@
 // A block's sums are still in the nearest caches when the offset and the activation reach them.
 #pragma once
 
-#include "core/simd/group.h"
+#include "core/simd/activation.h"
 #include "core/simd/product/fixed_point.h"
 #include "core/simd/product/winograd.h"
 
@@ -33,11 +33,13 @@ class DenseBlocks {
     } else {
       multiply_rows(weights_.weight, 0, weights_.outputs, x, sums_);
     }
-    for (int64_t row = 0; row < count; ++row) {
-      const float* offset = call_.offset + (first + row) / call_.candidates * call_.offset_row;
-      activate(sums_ + row * weights_.weight.stride, offset,
-               output + (first + row) * weights_.outputs);
-    }
+    with_activation(weights_.activation.kind, [&]<Activation Kind>() {
+      for (int64_t row = 0; row < count; ++row) {
+        const float* offset = call_.offset + (first + row) / call_.candidates * call_.offset_row;
+        activate<Kind>(sums_ + row * weights_.weight.stride, offset,
+                       output + (first + row) * weights_.outputs);
+      }
+    });
   }
 
  private:
@@ -67,27 +69,32 @@ class DenseBlocks {
     }
   }
 
+  template <Activation Kind>
   void activate(const float* sums, const float* offset, float* output) const {
-    const PackedDense layer = weights_;  // a copy that the stores cannot alias
-    in_groups(ceil_div(layer.outputs, kLanes), [&]<int K>(int64_t vector) CTR_INLINE {
+    const PackedActivation layer = weights_.activation;  // a copy that the stores cannot alias
+    const int64_t units = weights_.outputs;
+    const auto x = [=](int64_t unit) CTR_INLINE {
+      return load(sums + unit) + load_first(offset + unit, units - unit);
+    };
+    RowSpread row;
+    if constexpr (Kind == Activation::kLayerDice) {
+      const auto sum_of = [&](auto term) CTR_INLINE {
+        Vec sum{};
+        for (int64_t unit = 0; unit < units; unit += kLanes)
+          sum += first_lanes(units - unit) ? term(x(unit)) : Vec{};
+        return splat(sum_of_lanes(sum));
+      };
+      row.mean = sum_of([](Vec v) { return v; }) / static_cast<float>(units);
+      row.set_scale(sum_of([&](Vec v) { return (v - row.mean) * (v - row.mean); }), layer.epsilon);
+    }
+    in_groups(ceil_div(units, kLanes), [&]<int K>(int64_t vector) CTR_INLINE {
       using G = Group<K>;
       const auto unit = [&](int k) CTR_INLINE { return (vector + k) * kLanes; };
       const auto of = [&](const float* values) CTR_INLINE {
         return G::of([&](int k) CTR_INLINE { return load(values + unit(k)); });
       };
-      G x = of(sums) + G::of([&](int k) CTR_INLINE {
-              return load_first(offset + unit(k), layer.outputs - unit(k));
-            });
-      if (layer.activation == Activation::kDice) {
-        const G slope = of(layer.slope);
-        x = x * (slope + (1 - slope) * sigmoid(x * of(layer.scale) + of(layer.shift)));
-      } else if (layer.activation == Activation::kPrelu) {
-        x = prelu(x, of(layer.slope));
-      } else {
-        x = G::of([&](int k) CTR_INLINE { return at_least(x.at[k], Vec{}); });
-      }
-      x.each([&](int k, Vec y)
-                 CTR_INLINE { store_only(output + unit(k), y, layer.outputs - unit(k)); });
+      activated<Kind>(G::of([&](int k) CTR_INLINE { return x(unit(k)); }), layer, of, row)
+          .each([&](int k, Vec y) CTR_INLINE { store_only(output + unit(k), y, units - unit(k)); });
     });
   }
 

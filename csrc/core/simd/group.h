@@ -28,6 +28,12 @@ struct Group {
     CTR_UNROLL for (int k = 0; k < K; ++k) use(k, at[k]);
   }
 
+  CTR_INLINE Vec sum() const {
+    Vec total{};
+    each([&](int, Vec part) CTR_INLINE { total += part; });
+    return total;
+  }
+
 #define CTR_GROUP_OPERATOR(op)                                          \
   CTR_INLINE friend Group operator op(const Group& a, const Group& b) { \
     return of([&](int k) CTR_INLINE { return a.at[k] op b.at[k]; });    \
@@ -82,12 +88,6 @@ CTR_INLINE inline Group<K> sigmoid(const Group<K>& scaled) {
 template <int K>
 CTR_INLINE inline Group<K> tanh(const Group<K>& scaled) {
   return 2 * sigmoid(scaled) - 1;
-}
-
-template <int K>
-CTR_INLINE inline Group<K> prelu(const Group<K>& x, const Group<K>& slope) {
-  return Group<K>::of([&](int k)
-                          CTR_INLINE { return x.at[k] < 0 ? x.at[k] * slope.at[k] : x.at[k]; });
 }
 
 }  // namespace

@@ -149,6 +149,19 @@ CTR_INLINE inline float sum_of_lanes(Vec value) {
 #endif
 }
 
+CTR_INLINE inline Vec square_root(Vec x) {
+#ifdef CTR_AVX512
+  return _mm512_maskz_sqrt_ps(0xffff, x);
+#elif defined(CTR_AVX2)
+  return _mm256_sqrt_ps(x);
+#elif defined(CTR_NEON)
+  return vsqrtq_f32(x);
+#else
+  for (int lane = 0; lane < kLanes; ++lane) x[lane] = __builtin_sqrtf(x[lane]);
+  return x;
+#endif
+}
+
 // These keep a NaN in `x`.
 #if defined(CTR_AVX512)
 CTR_INLINE inline Vec at_most(Vec x, Vec bound) { return _mm512_maskz_min_ps(0xffff, bound, x); }

@@ -42,10 +42,10 @@ def find_padding(
         if not log.db.execute(f"{inside} LIMIT 1").fetchall():
             return str(padding)
     is_read_as_it_was = log.known and log.known.plain_cells
-    return None if is_read_as_it_was else _item_as_padding(log, item, members)
+    return None if is_read_as_it_was else _item_as_padding(log, item, members, items)
 
 
-def _item_as_padding(log: Relation, item: str, members: str) -> str | None:
+def _item_as_padding(log: Relation, item: str, members: str, items: Container[str]) -> str | None:
     """Padding comes in a run at one end. A favourite item is as common at the other."""
     lists = replace(log, name=f"(SELECT {_ids(members)} AS ids FROM {log.name})")
     first, last = "ids[1]", "ids[-1]"
@@ -57,7 +57,7 @@ def _item_as_padding(log: Relation, item: str, members: str) -> str | None:
                 (SELECT unnest({list(_USUAL[:2])}) AS id)
             GROUP BY id HAVING filled >= {MANY} AND filled > 5 * opposite + 0.02 * count(*)"""
         for padding, *_ in log.db.execute(query).fetchall():
-            if log.any(f"{log[item]} = {literal(padding)}"):
+            if padding in items or log.any(f"{log[item]} = {literal(padding)}"):
                 return str(padding)
     return None
 

@@ -183,7 +183,7 @@ def _ids_in(cell: str, column: Column) -> list[str]:
         return [member for member, _ in weighted_members(cell, column.separator)]
     if column.kind == Kind.HISTORY:  # a list that went through numpy has the item 7 as 7.0
         return [re.sub(r"^(-?\d+)\.0+$", r"\1", each) for each in newest_events(cell, column)]
-    return members(cell, column.separator)
+    return members(cell, column)
 
 
 def _count_members(column: Column, cells: pa.RecordBatch) -> pa.Table:

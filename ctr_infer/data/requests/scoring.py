@@ -127,6 +127,10 @@ def join_files(
     item_table = read_attributes(log, "item", schema.item, items, folder)
     user_table = read_attributes(log, "user", schema.user, users, folder)
     schema = in_locale_of(schema, log, item_table, user_table)
+    if item_table and not schema.has_catalogue:
+        for column in schema.with_role(Role.ITEM):
+            item_table.require(column.name, "The model describes an item by it.")
+        schema = replace(schema, has_catalogue=True)
     encoding = Encoding(schema, encoding.vocabularies, encoding.catalogue)
     _require_request_columns(log, schema, wanted, user_table)
     join_attributes(log, schema, item_table, user_table)
@@ -160,7 +164,7 @@ def _require_request_columns(
 ) -> None:
     for each in wanted:
         name = each.column.name
-        if each.column.role == Role.ITEM and each.group == Group.CANDIDATE:
+        if schema.follows_from_id(each.column) and each.group == Group.CANDIDATE:
             if not log.has(name, SCORED):
                 log.notes.append(f"The rows have no {name!r}, so it comes from the catalogue.")
         elif each.group in (Group.CONTEXT, Group.CANDIDATE) or name == schema.user:
@@ -188,7 +192,7 @@ def _find_lists(log: Relation, schema: Schema, in_history: Sequence[Column]) -> 
             )
         elif column in schema.outcomes:
             lists[column.name] = allow_absent(log, expected, SCORED)
-        elif column.role != Role.ITEM:
+        elif not schema.follows_from_id(column):
             log.require(expected, f"The model needs the history's {column.name}.")
     return lists
 
@@ -229,7 +233,7 @@ def _with_history_log(
     for each in wanted:
         if each.column in schema.outcomes:
             allow_absent(log, each.column.name, PAST)
-        elif each.group == Group.HISTORY and each.column.role != Role.ITEM:
+        elif each.group == Group.HISTORY and not schema.follows_from_id(each.column):
             log.require(each.column.name, parts=[PAST])
     # A scored row's own rating is not needed, so not checked.
     if own := [log[c.name] for c in schema.with_role(Role.HISTORY) if log.has(c.name, SCORED)]:

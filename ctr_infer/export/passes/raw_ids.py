@@ -23,7 +23,6 @@ from ctr_infer.schema import (
     Group,
     Input,
     Kind,
-    Role,
     Schema,
 )
 
@@ -41,7 +40,7 @@ def raw_inputs(schema: Schema, inputs: Sequence[Input]) -> list[Input]:
     return [
         each
         for each in schema.inputs()
-        if (each in inputs and each.column.role != Role.ITEM)
+        if (each in inputs and not schema.follows_from_id(each.column))
         or (each.group in listed and each.column.name == schema.item)
     ]
 
@@ -145,7 +144,7 @@ def _attributes(nodes: Nodes, inputs: Sequence[Input], rows: Values, encoding: E
     stored, found = {}, {}
     for each in inputs:
         column = each.column
-        if column.role != Role.ITEM:
+        if not (encoding.schema.follows_from_id(column) or column.name == encoding.schema.item):
             continue
         array = encoding.catalogue.columns[column.name]
         if column not in stored:
@@ -162,7 +161,8 @@ def _encoded(nodes: Nodes, raw: ir.Value, each: Input, encoding: Encoding) -> ir
         case Kind.LIST:
             indices = _lookup(nodes, raw, vocabulary_of(each, encoding), empty=PADDING)
             members = nodes("CumSum", nodes("Sign", indices), -1)
-            return nodes("Where", nodes("Greater", members, MAX_MEMBERS), PADDING, indices)
+            most = each.column.length or MAX_MEMBERS
+            return nodes("Where", nodes("Greater", members, most), PADDING, indices)
         case Kind.WEIGHTED:
             return _lookup(nodes, raw, vocabulary_of(each, encoding), empty=PADDING)
         case Kind.HISTORY:

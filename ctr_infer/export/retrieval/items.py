@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ctr_infer.export.retrieval.index import write_index
+from ctr_infer.export.source import Source
 from ctr_infer.export.verify.cases import synthetic_cases
 from ctr_infer.export.verify.compare import first_outputs, verify, with_scores
 from ctr_infer.layers.batch import Batch
@@ -17,7 +18,6 @@ from ctr_infer.schema import ITEM_VECTOR, Group, Input, Role
 from ctr_infer.storage.arrays import save_arrays
 from ctr_infer.storage.staging import Stage
 from ctr_infer.training.objectives.catalogue import catalogue_vectors, retrievable
-from ctr_infer.training.run import Run
 
 REAL_ITEMS = 1024  # on which the item tower is checked, besides synthetic ones
 
@@ -41,23 +41,27 @@ class ItemTower(Model):
         return self.model.served_item_vectors(batch.candidate)
 
 
-def write_items(run: Run, stage: Stage) -> dict[str, Any]:
+def write_items(source: Source, stage: Stage) -> dict[str, Any]:
     """Indexes them, verifies any item graph, and returns what the manifest says of both."""
-    model = run.model
+    model = source.model
     assert isinstance(model, RetrievalModel)
     with evaluating(model), torch.no_grad():
-        vectors = catalogue_vectors(model, run.encoding).numpy()
-    users = np.concatenate(first_outputs(model, run.validation_sample()))
-    rows = np.asarray(retrievable(model, run.encoding))
+        vectors = catalogue_vectors(model, source.encoding).numpy()
+    users = np.concatenate(first_outputs(model, source.rows))
+    rows = np.asarray(retrievable(model, source.encoding))
     description = {"index": write_index(stage.folder, vectors, rows, users) | {"users": "real"}}
     if model.has_item_tower:
-        description["item_model"] = _verify_tower(ItemTower(model), run, rows[-REAL_ITEMS:], stage)
+        description["item_model"] = _verify_tower(
+            ItemTower(model), source, rows[-REAL_ITEMS:], stage
+        )
     return description
 
 
-def _verify_tower(tower: ItemTower, run: Run, rows: np.ndarray, stage: Stage) -> dict[str, Any]:
+def _verify_tower(
+    tower: ItemTower, source: Source, rows: np.ndarray, stage: Stage
+) -> dict[str, Any]:
     vectors = with_scores(tower, synthetic_cases(tower.inputs, 0))
-    catalogue = run.encoding.catalogue.columns
+    catalogue = source.encoding.catalogue.columns
     real = {each.name: catalogue[each.column.name][rows][None] for each in tower.inputs}
     cases = vectors | with_scores(tower, {"catalogue": real})
     errors = verify(stage.folder / ITEM_MODEL, (), cases, stage.scratch)

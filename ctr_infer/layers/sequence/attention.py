@@ -12,6 +12,12 @@ def attention_pool(scores: Tensor, values: Tensor, lengths: Tensor) -> Tensor:
     return masked_softmax(scores, real_steps(lengths, values.shape[1]).unsqueeze(1)) @ values
 
 
+def split_first_layer(weight: Tensor) -> Tensor:
+    """From a dense layer on `[q, k, q - k, q * k]`, the same function of `[q, k, q * k]`."""
+    query, key, difference, product = weight.chunk(4, 1)
+    return torch.cat([query + difference, key - difference, product], 1)
+
+
 class MultiHeadAttention(nn.Module):
     """The self-attention within a session, which DSIN and SDM each build a block around."""
 
@@ -58,9 +64,7 @@ class MlpAttention(nn.Module):
         self.output = nn.Linear(40, 1, bias=False)
 
     def forward(self, keys: Tensor, lengths: Tensor, queries: Tensor) -> Tensor:
-        query, key, difference, product = self.first.weight.chunk(4, 1)
-        first = torch.cat([query + difference, key - difference, product], 1)
-        second = self.second.weight, self.second.bias
+        first, second = split_first_layer(self.first.weight), (self.second.weight, self.second.bias)
         weights = first, self.first.bias, *second, self.output.weight[0]
         return attention_mlp(keys, lengths, self.project(queries), weights, "sigmoid")
 

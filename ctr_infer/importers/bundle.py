@@ -1,0 +1,117 @@
+"""From a peer's live module to a bundle, which appears only once it gives that module's scores."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from ctr_infer.data.options import Data
+from ctr_infer.data.requests.catalogue_file import read_catalogue
+from ctr_infer.errors import InputError
+from ctr_infer.export.bundle import publish, write_bundle
+from ctr_infer.export.options import ExportOptions
+from ctr_infer.export.passes.precision import TOLERANCES
+from ctr_infer.export.source import Source
+from ctr_infer.export.verify.compare import VerificationError, first_outputs
+from ctr_infer.importers import deepctr, rechub
+from ctr_infer.importers.columns import Columns
+from ctr_infer.importers.model import ImportedModel
+from ctr_infer.importers.peer import Peer
+from ctr_infer.importers.proof import proofs
+from ctr_infer.models.probe import evaluating
+from ctr_infer.reporter import SILENT, Reporter
+from ctr_infer.runtime.bundle import Bundle
+from ctr_infer.runtime.vectors import largest_difference
+from ctr_infer.schema import SCORE
+from ctr_infer.storage.staging import Stage
+
+_READERS = {
+    ("deepctr_torch", "DIEN"): deepctr.dien,
+    ("deepctr_torch", "DIN"): deepctr.din,
+    ("torch_rechub", "DIEN"): rechub.dien,
+    ("torch_rechub", "DIN"): rechub.din,
+}
+
+
+def import_model(
+    model: nn.Module,
+    out: str | Path,
+    *,
+    ids: Mapping[str, Any] | None = None,
+    items: Data | None = None,
+    candidate_columns: Collection[str] = (),
+    padded_to: int | Mapping[str, int] | None = None,
+    label: str = "label",
+    overwrite: bool = False,
+    reporter: Reporter = SILENT,
+    **export: Any,
+) -> Bundle:
+    """Writes a trained DIEN or DIN of torch-rechub or DeepCTR-Torch as the bundle `out`.
+
+    Columns take the names of its user and target features. Ids are its integers, or else the raw
+    ids in `ids`: by column, a mapping to those integers or a `LabelEncoder`. `items` is a file or
+    table of each item's attributes, without which requests bring them. Features outside the
+    attention are the user's, but for `candidate_columns`. `padded_to` is the length of its
+    sequences, or of each by name, where it reads their padding. `ctr-eval` looks for the column
+    `label`. The other keywords are `export_run`'s.
+    """
+    how, model = ExportOptions(**export), _unwrapped(model)
+
+    def write(stage: Stage) -> None:
+        with torch.no_grad(), torch.random.fork_rng([]), evaluating(model):
+            peer = _taken_apart(model)
+            columns = Columns(peer, ids or {}, candidate_columns, padded_to)
+            encoding = columns.encoding(label, has_catalogue=items is not None)
+            cases = proofs(peer, columns, next(model.parameters()).device)
+            ours = ImportedModel(peer, columns, encoding.schema).eval()
+        rows = [{k: v for k, v in each.items() if k != SCORE} for each in cases.values()]
+        theirs = (each[SCORE] for each in cases.values())
+        _check_agreement(peer, max(map(largest_difference, first_outputs(ours, rows), theirs)))
+        if items is not None:
+            notes: list[str] = []
+            encoding, _ = read_catalogue(items, encoding, stage.scratch, notes)
+            for note in notes:
+                reporter.note(note)
+        description = {
+            "model": peer.model,
+            "imported_from": peer.library,
+            "task": ours.task,
+            "synthetic": False,
+            "scores": "probability",
+            "schema": encoding.schema.to_dict(),
+        }
+        write_bundle(Source(ours, encoding, description, rows, proofs=cases), stage, how, reporter)
+
+    return publish(Path(out), write, how, overwrite=overwrite, synthetic=False)
+
+
+def _unwrapped(model: Any) -> nn.Module:
+    if not isinstance(model, nn.Module):
+        raise InputError(
+            f"import_model takes the model itself, not a {type(model).__name__}. Build it in its "
+            "own library, and load its weights there."
+        )
+    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        return _unwrapped(model.module)
+    return _unwrapped(model._orig_mod) if hasattr(model, "_orig_mod") else model  # torch.compile's
+
+
+def _taken_apart(model: nn.Module) -> Peer:
+    for cls in type(model).__mro__:
+        if read := _READERS.get((cls.__module__.partition(".")[0], cls.__name__)):
+            return read(model)
+    raise InputError(
+        f"cannot import {type(model).__module__}.{type(model).__name__}; import_model takes the "
+        "DIEN or DIN of torch-rechub or DeepCTR-Torch"
+    )
+
+
+def _check_agreement(peer: Peer, difference: float) -> None:
+    if not difference <= TOLERANCES["fp32"]:
+        raise VerificationError(
+            f"the model's scores are {difference:.1e} from those of {peer.library}'s "
+            f"{peer.model.upper()} with its weights, and the limit is {TOLERANCES['fp32']:.0e}. "
+            "Has its forward or one of its layers been changed?"
+        )
