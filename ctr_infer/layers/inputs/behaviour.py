@@ -37,10 +37,16 @@ class BehaviourEmbedding(nn.Module):
     """An item is its fields side by side, in tables shared between history and candidates.
 
     What is known only of a past event, such as its rating, is added to that event's item.
+    `identity_dropout` comes on top of `dropout`, for the item's id and the user's fields.
     """
 
     def __init__(
-        self, schema: Schema, profile: Sequence[Column], field_width: int, dropout: float
+        self,
+        schema: Schema,
+        profile: Sequence[Column],
+        field_width: int,
+        dropout: float,
+        identity_dropout: float = 0,
     ) -> None:
         super().__init__()
         # Outcomes turn on thresholds, as a long view does on a video's length.
@@ -53,19 +59,27 @@ class BehaviourEmbedding(nn.Module):
         self.extras_width = self.candidate.width + matches * field_width
         self.dropout, self.window = Dropout(dropout), schema.window
 
+        def dropout_of(columns: Sequence[Column]) -> Dropout:
+            further = [x.name == schema.item or x.role == Role.USER for x in columns]
+            shares = [dropout + (1 - dropout) * identity_dropout * each for each in further]
+            return Dropout([share for share in shares for _ in range(field_width)])
+
+        self.item_dropout, self.profile_dropout = map(dropout_of, (self.item.columns, profile))
+
     def forward(self, batch: Batch) -> Behaviour:
         recent = batch.newest(self.window)
         steps = steps_of(recent, training=self.training)
-        events = self.dropout(total([self.item(steps.columns), *self.event.terms(steps.columns)]))
+        events = total([self.item(steps.columns), *self.event.terms(steps.columns)])
+        events = self.item_dropout(events)
         items, own = self.item(batch.candidate), self.candidate.parts(batch.candidate)
         extras = own + self.profile.matches(batch.user, items)
         return Behaviour(
             batch=batch,
-            profile=list(map(self.dropout, self.profile.parts(batch.profile))),
+            profile=list(map(self.profile_dropout, self.profile.parts(batch.profile))),
             steps=steps,
             events=events,
             history=steps.padded(events),
             length=recent.history_length,
-            candidates=self.dropout(items),
+            candidates=self.item_dropout(items),
             extras=list(map(self.dropout, extras)),
         )

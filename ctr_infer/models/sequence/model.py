@@ -1,10 +1,10 @@
 """What the models of a behaviour sequence have in common."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ctr_infer.layers.inputs.behaviour import Behaviour, BehaviourEmbedding
 from ctr_infer.layers.inputs.counts import Counts
@@ -17,12 +17,17 @@ from ctr_infer.models.settings import Settings, setting
 from ctr_infer.schema import Layout, Role, Schema
 
 WIDEST_ITEM, NARROWEST_FIELD = 54, 4  # by default, in a log of impressions
-IMPRESSIONS_LEARNING_RATE = 7e-3
+# There, rates say most of what ids can, and the rest is faint and soon overfitted.
+IMPRESSIONS_SETTINGS = {"dropout": 0.1, "identity_dropout": 0.6}
+IMPRESSIONS_RECIPE: dict[str, Any] = {"learning_rate": 3e-3, "batch_size": 512}
 
 
 @dataclass(frozen=True)
 class SequenceSettings(Settings):
     dropout: float = setting(0.4, "share of embedding values dropped in training", below=1)
+    identity_dropout: float = setting(
+        0.0, "a further share, of the item's id and the user's fields", below=1
+    )
     activation: Literal["dice", "prelu"] = setting("dice", "the head's activation")
     tasks: Tasks = setting("shared", "how the MLP serves several labels")
     user_id: bool = setting(False, "embed the user's id as well as their history")
@@ -53,20 +58,23 @@ class SequenceModel(RankingModel):
 
     @classmethod
     def defaults_for(cls, schema: Schema) -> dict[str, object]:
-        """Rates say most of what impressions can, and a wider item would only cost more."""
-        width = WIDEST_ITEM // max(1, len(schema.with_role(Role.ITEM)))
-        is_wide = schema.rates and width < cls.Settings.embedding_dim
-        return {"embedding_dim": max(NARROWEST_FIELD, width)} if is_wide else {}
+        """In a log of impressions, a wider item would only cost more."""
+        if not schema.rates:
+            return {}
+        width = max(NARROWEST_FIELD, WIDEST_ITEM // max(1, len(schema.with_role(Role.ITEM))))
+        return {**IMPRESSIONS_SETTINGS, "embedding_dim": min(width, cls.Settings.embedding_dim)}
 
     def __init__(self, schema: Schema, settings: SequenceSettings) -> None:
         super().__init__(schema, settings)
         self.require_history("a model such as deepfm")
-        if schema.rates:  # most is known from the start, and the rest is faint
-            self.recipe = replace(self.recipe, learning_rate=IMPRESSIONS_LEARNING_RATE)
+        if schema.rates:
+            self.recipe = replace(self.recipe, **IMPRESSIONS_RECIPE)
         optional = {schema.user: settings.user_id, schema.time: settings.clock}
         columns = schema.with_role(Role.USER, Role.CONTEXT)
         profile = [column for column in columns if optional.get(column.name, True)]
-        self.embed = BehaviourEmbedding(schema, profile, settings.embedding_dim, settings.dropout)
+        self.embed = BehaviourEmbedding(
+            schema, profile, settings.embedding_dim, settings.dropout, settings.identity_dropout
+        )
         self.item_width = self.embed.item.width
         self.retriever: RecentItems | None = None
         if settings.retrieval_dim and schema.layout == Layout.EVENTS:
@@ -74,6 +82,10 @@ class SequenceModel(RankingModel):
         self.counts = Counts(schema) if settings.counts or self.retriever else None
         if self.retriever and self.counts:
             self.blend = Blend(self.counts.width)
+        # Rates are log odds, which belong in the logit as they are.
+        self.by_rates: nn.Parameter | None = None
+        if self.counts and schema.rates:
+            self.by_rates = nn.Parameter(torch.zeros(self.counts.width, len(schema.outputs)))
 
     def add_head(self, user_width: int, candidate_width: int) -> None:
         """The widths are those of the parts that the model will pass to `logits`."""
@@ -90,6 +102,9 @@ class SequenceModel(RankingModel):
         sides = [*x.profile, *user], [*x.extras, *candidate]
         counts = [self.counts(x.batch)] if self.counts else []
         logits = self.head([torch.cat(parts, 2) for parts in sides if parts] + counts)
+        if self.by_rates is not None:
+            linear = counts[0] @ self.by_rates
+            logits = logits + (linear.permute(2, 0, 1) if logits.dim() == 3 else linear.squeeze(2))
         if self.retriever is None:
             return logits
         retrieved = x.batch.known.get("retrieval")

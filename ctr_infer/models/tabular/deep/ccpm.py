@@ -15,6 +15,7 @@ class CCPM(TabularModel):
 
     @dataclass(frozen=True)
     class Settings(DeepSettings):
+        dropout: float = setting(0.2, "share of embedding values dropped in training", below=1)
         hidden: str = setting("128", "widths of the MLP's layers")
         maps: str = setting("4,4", "feature maps in each convolution")
         kernel: int = setting(5, "fields that a filter spans", least=1, below=257)
