@@ -17,8 +17,8 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-psabi>"
   $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>)
 
 add_library(ctr_core STATIC
-  csrc/core/attention_mlp.cpp csrc/core/dense.cpp csrc/core/dispatch.cpp csrc/core/ids.cpp
-  csrc/core/pack.cpp csrc/core/recurrence.cpp)
+  csrc/core/attention_mlp.cpp csrc/core/dense.cpp csrc/core/dispatch.cpp csrc/core/fields.cpp
+  csrc/core/ids.cpp csrc/core/pack.cpp csrc/core/recurrence.cpp)
 
 # The kernels are one source, compiled once for each instruction set that dispatch.cpp may choose.
 # They unroll what they want unrolled, so -O3 would only add to their size. They also order their

@@ -24,7 +24,8 @@ def chosen_models() -> list[str]:
 def held_out_auc(name: str, dataset: Dataset) -> dict[str, float]:
     """Trains a model as `ctr-train` does with no options, but writes no run."""
     with repeatable(seed=0, threads=1, device=CPU):
-        model = MODELS[name](dataset.schema, MODELS[name].Settings())
+        cls = MODELS[name]
+        model = cls(dataset.schema, cls.Settings.parse(cls.defaults_for(dataset.schema)))
         for trainer in trainers(model, dataset, TrainingOptions(), SILENT):
             trainer.fit()
         splits = {"valid": dataset.valid, "test": dataset.test}

@@ -36,6 +36,15 @@ inline void expect(bool holds, const char* message) {
   if (!holds) throw std::invalid_argument(message);
 }
 
+// Of an input [C * U, N], which has one column after another.
+template <class T>
+int64_t users_of(const char* name, const Array<T>& array, int64_t columns) {
+  expect(columns > 0, "there must be a column");
+  const int64_t users = array.rank ? array.shape[0] / columns : 0;
+  expect_shape(name, array, {columns * users, kAnySize});
+  return users;
+}
+
 // `names` lists the enumerators in order.
 template <class Enum>
 Enum enumerator(const char* what, const char* name, std::initializer_list<const char*> names) {

@@ -95,19 +95,6 @@ void count(const Counts& call, int64_t user, const float* decays, const Tally ta
   }
 }
 
-// Calls work(first, last, workspace) on runs of [0, count) that are each worth a thread's waking.
-template <class Work>
-void in_runs(int64_t count, int64_t ids_each, size_t workspace_bytes, Host& host,
-             const Work& work) {
-  const int64_t run = ceil_div(8192, larger(ids_each, 1));
-  const Plan plan{ceil_div(count, run), static_cast<size_t>(padded(workspace_bytes, kAlignment))};
-  run_tasks(plan, host, [&](TaskQueue& queue, void* workspace) {
-    for (int64_t task = queue.next(); task >= 0; task = queue.next()) {
-      work(task * run, smaller((task + 1) * run, count), workspace);
-    }
-  });
-}
-
 }  // namespace
 
 Table table_of(Integers sizes, Floats values) {
@@ -121,8 +108,8 @@ Table table_of(Integers sizes, Floats values) {
 }
 
 Lookup describe(const Table& table, Integers ids) {
-  expect_shape("ids", ids, {table.columns, kAnySize});
-  return {table, ids.shape[1], ids.data, {ids.shape[1], table.columns, table.width}};
+  const int64_t users = users_of("ids", ids, table.columns), candidates = ids.shape[1];
+  return {table, users * candidates, ids.data, {users, candidates, table.columns, table.width}};
 }
 
 void forward(const Lookup& call, float* output, Host& host) {

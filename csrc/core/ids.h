@@ -21,12 +21,12 @@ struct Table {
 
 Table table_of(Integers sizes, Floats values);
 
-// ids [C, N] give their rows, [N, C, D].
+// ids [C * U, N] give their rows, [U, N, C, D].
 struct Lookup {
   Table table;
-  int64_t count;
+  int64_t count;  // U * N
   const int64_t* ids;
-  int64_t output_shape[3];
+  int64_t output_shape[4];
 };
 
 Lookup describe(const Table& table, Integers ids);

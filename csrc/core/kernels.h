@@ -5,7 +5,7 @@
 
 #include "core/attention_mlp.h"
 #include "core/dense.h"
-#include "core/ids.h"
+#include "core/fields.h"
 #include "core/recurrence.h"
 
 namespace ctr {
@@ -82,6 +82,8 @@ struct Kernels {
   void (*dense)(const Dense&, float* output, TaskQueue&, void* workspace);
   void (*look_up)(const Lookup&, int64_t first, int64_t last, float* output);
   void (*pool_by_age)(const PoolByAge&, int64_t user, float* output, float* workspace);
+  void (*embed_numbers)(const EmbedNumbers&, int64_t first, int64_t last, float* output);
+  void (*multiply_pairs)(const Pairs&, bool summed, int64_t first, int64_t last, float* output);
 };
 
 }  // namespace ctr

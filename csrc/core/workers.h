@@ -57,4 +57,17 @@ void run_tasks(const Plan& plan, Host& host, const Work& work) {
               [&](size_t, void* workspace) { work(queue, workspace); });
 }
 
+// Calls work(first, last, workspace) on runs of [0, count) that are each worth a thread's waking.
+template <class Work>
+void in_runs(int64_t count, int64_t items_each, size_t workspace_bytes, Host& host,
+             const Work& work) {
+  const int64_t run = ceil_div(8192, larger(items_each, 1));
+  const Plan plan{ceil_div(count, run), static_cast<size_t>(padded(workspace_bytes, kAlignment))};
+  run_tasks(plan, host, [&](TaskQueue& queue, void* workspace) {
+    for (int64_t task = queue.next(); task >= 0; task = queue.next()) {
+      work(task * run, smaller((task + 1) * run, count), workspace);
+    }
+  });
+}
+
 }  // namespace ctr

@@ -4,8 +4,8 @@
 
 #include "core/attention_mlp.h"
 #include "core/dense.h"
+#include "core/fields.h"
 #include "core/heap_host.h"
-#include "core/ids.h"
 #include "core/recurrence.h"
 #include "ort/gpu.h"
 #include "ort/session.h"
@@ -74,31 +74,48 @@ struct DenseForm {
   }
 };
 
-// Takes int64 tensors and then float32 ones, and reads them all where they lie.
-template <size_t IntegerInputs, size_t FloatInputs>
-struct IdsForm {
+// Reads all its inputs where they lie. `Integers` are the places of those that are int64.
+template <size_t Inputs, size_t... Integers>
+struct UnpackedForm {
   struct Packed {};
 
-  static bool is_integer(size_t input) { return input < IntegerInputs; }
-  size_t data_inputs() const { return IntegerInputs + FloatInputs; }
+  static bool is_integer(size_t input) { return ((input == Integers) || ...); }
+  size_t data_inputs() const { return Inputs; }
   size_t weight_inputs() const { return 0; }
   Packed pack(const auto&...) const { return {}; }
 };
 
-struct LookupForm : IdsForm<2, 1> {
+struct NumbersForm : UnpackedForm<8, 4, 6> {
+  EmbedNumbers describe(Packed, const Tensors& call) const {
+    const NumberWeights weights{call.input(1),          call.input(2), call.input(3),
+                                call.input<int64_t>(4), call.input(5), call.input<int64_t>(6),
+                                call.input(7)};
+    return ctr::describe(weights, call.input(0));
+  }
+};
+
+template <bool Summed>
+struct PairsForm : UnpackedForm<4, 2, 3> {
+  PairProducts<Summed> describe(Packed, const Tensors& call) const {
+    return describe_pairs<Summed>(call.input(0), call.input(1), call.input<int64_t>(2),
+                                  call.input<int64_t>(3));
+  }
+};
+
+struct LookupForm : UnpackedForm<3, 0, 1> {
   Lookup describe(Packed, const Tensors& call) const {
     return ctr::describe(table_of(call.input<int64_t>(1), call.input(2)), call.input<int64_t>(0));
   }
 };
 
-struct PoolByAgeForm : IdsForm<3, 2> {
+struct PoolByAgeForm : UnpackedForm<5, 0, 1, 2> {
   PoolByAge describe(Packed, const Tensors& call) const {
     return ctr::describe(table_of(call.input<int64_t>(2), call.input(3)), call.input<int64_t>(0),
                          call.input<int64_t>(kLengthsInput), call.input(4));
   }
 };
 
-struct CountsForm : IdsForm<4, 1> {
+struct CountsForm : UnpackedForm<5, 0, 1, 2, 3> {
   Counts describe(Packed, const Tensors& call) const {
     return ctr::describe(call.input<int64_t>(0), call.input<int64_t>(kLengthsInput),
                          call.input<int64_t>(2), call.input<int64_t>(3), call.input(4));
@@ -237,8 +254,11 @@ void add_operators(const Api& api, Domain* domain) {
   static const Operator<CpuKernel, LookupForm> lookup{"Lookup", {}};
   static const Operator<CpuKernel, PoolByAgeForm> pool_by_age{"PoolByAge", {}};
   static const Operator<CpuKernel, CountsForm> counts{"Counts", {}};
-  const CustomOp* const of_ids[] = {&lookup, &pool_by_age, &counts};
-  for (const CustomOp* op : of_ids) check(api, api.CustomOpDomain_Add(domain, op));
+  static const Operator<CpuKernel, NumbersForm> numbers{"EmbedNumbers", {}};
+  static const Operator<CpuKernel, PairsForm<false>> products{"PairProducts", {}};
+  static const Operator<CpuKernel, PairsForm<true>> dots{"PairDots", {}};
+  const CustomOp* const unpacked[] = {&lookup, &pool_by_age, &counts, &numbers, &products, &dots};
+  for (const CustomOp* op : unpacked) check(api, api.CustomOpDomain_Add(domain, op));
   for (const CustomOp& op : searches) check(api, api.CustomOpDomain_Add(domain, &op));
   for (const CustomOp& op : layers) check(api, api.CustomOpDomain_Add(domain, &op));
 }

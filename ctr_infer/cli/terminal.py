@@ -1,11 +1,7 @@
-"""What the commands show while they work."""
+"""What the commands show while they work. rich loads only then, as it would slow `--help`."""
 
 import sys
 from typing import Self
-
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-from rich.table import Table
 
 from ctr_infer.reporter import Reporter
 from ctr_infer.schema import Schema
@@ -17,6 +13,15 @@ class Terminal(Reporter):
     """Findings and a line for each epoch always; a progress bar only if someone is watching."""
 
     def __init__(self) -> None:
+        from rich.console import Console
+        from rich.progress import (
+            BarColumn,
+            Progress,
+            TaskProgressColumn,
+            TextColumn,
+            TimeElapsedColumn,
+        )
+
         self._watched = sys.stderr.isatty()
         self._progress = Progress(
             TextColumn("{task.description}"),
@@ -66,6 +71,9 @@ class Terminal(Reporter):
 
 def print_table(header: list[str], rows: list[list[str]], *, text_columns: int = 1) -> None:
     """On stdout. Columns after the first `text_columns` hold numbers, and align on the right."""
+    from rich.console import Console
+    from rich.table import Table
+
     table = Table(box=None)
     for index, title in enumerate(header):
         table.add_column(title, justify="left" if index < text_columns else "right")

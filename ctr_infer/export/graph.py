@@ -1,5 +1,6 @@
 """From a PyTorch module to an ONNX model in which each fused operator is one node."""
 
+import gc
 import logging
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,6 +14,7 @@ import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass, RemoveUnusedNodesPass
 from torch import Tensor, nn
 
+from ctr_infer.export.passes.views import merge_views
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models.model import Model
 from ctr_infer.models.probe import evaluating
@@ -75,6 +77,7 @@ def _trace(
     model.ir_version = _IR_VERSION
     _read_tables_directly(model.graph)
     optimise(model)
+    merge_views(model)
     # Last, because the optimiser would inline them, and the kernels would have nothing to replace.
     add_functions(model)
     return model
@@ -151,7 +154,12 @@ class _Served(nn.Module):
 
 @contextmanager
 def _quiet_exporter() -> Iterator[None]:
-    """The exporter remarks on its own internals, which a user can do nothing about."""
+    """The exporter remarks on its own internals, which a user can do nothing about.
+
+    It also makes millions of small objects, and looking for cycles would take a fifth of its time.
+    """
+    collects = gc.isenabled()
+    gc.disable()
     loggers = {log: log.level for log in map(logging.getLogger, ("torch.onnx", "onnxscript"))}
     for log in loggers:
         log.setLevel(logging.ERROR)
@@ -159,5 +167,7 @@ def _quiet_exporter() -> Iterator[None]:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
+        if collects:
+            gc.enable()
         for log, level in loggers.items():
             log.setLevel(level)

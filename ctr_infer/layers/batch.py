@@ -1,5 +1,6 @@
 """What a model is given: the tensors of `U` users, each with `N` candidates."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -31,6 +32,14 @@ def stacked(values: Columns, columns: Sequence[Column]) -> Tensor:
     """Columns `[...]` side by side, `[..., C]`."""
     tensors = [values[column.name] for column in columns]
     return torch.stack(tensors, tensors[0].dim())
+
+
+def end_to_end(values: Columns, columns: Sequence[Column]) -> tuple[Tensor, list[int]]:
+    """Columns `[U, ...]` one after another, `[C * U, N]`, and their shape when side by side."""
+    tensors = [values[column.name] for column in columns]
+    users, *rest = tensors[0].shape
+    joined = torch.cat(tensors).view(len(tensors) * users, math.prod(rest))
+    return joined, [users, *rest, len(tensors)]
 
 
 @dataclass(frozen=True)

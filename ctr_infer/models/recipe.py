@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 SMALLEST_BATCH = 64
+SHORT_EPOCH = 50  # steps
 LONGEST_EPOCH = 5000  # steps, beyond which the rate falls no further
 
 
@@ -46,9 +47,13 @@ class Recipe:
         )
 
     def warmed_in_time(self, rows: int) -> Self:
-        """A short run reaches its rate within its first half."""
-        steps = self.epochs * math.ceil(rows / self.batch_size)
-        return replace(self, warm_up=max(1, min(self.warm_up, steps // 2)))
+        """Short epochs warm up for longer, or their best would fall between two of them.
+
+        A short run reaches its rate within its first half.
+        """
+        steps = math.ceil(rows / self.batch_size)
+        longer = self.warm_up * max(steps, SHORT_EPOCH) // steps if self.warm_up > 1 else 1
+        return replace(self, warm_up=max(1, min(longer, self.epochs * steps // 2)))
 
     def rate_at(self, step: int) -> float:
         """`step` counts from 1."""

@@ -23,12 +23,21 @@ def table_rows(ids: Tensor, sizes: Tensor) -> Tensor:
     return ids.where((ids >= 0) & (ids < sizes), UNKNOWN) + (sizes.cumsum(0) - sizes)
 
 
+def by_column(values: Tensor, columns: int) -> Tensor:
+    """`[C * U, N]`, one column after another, as `[U, N, C]`."""
+    return values.view(columns, len(values) // columns, values.shape[1]).permute(1, 2, 0)
+
+
+def fields_shape(values: Tensor, columns: int, width: int) -> list[int]:
+    return [values.shape[0] // columns, values.shape[1], columns, width]
+
+
 def lookup(ids: Tensor, weights: Sequence[Tensor]) -> Tensor:
-    """The vectors `[N, C, D]` of `ids` `[C, N]`. `weights` are the sizes and the table."""
+    """The vectors `[U, N, C, D]` of `ids` `[C * U, N]`. `weights` are the sizes and the table."""
     sizes, table = weights
     if torch.onnx.is_in_onnx_export():
-        return onnx_node(LOOKUP, [ids, *weights], [ids.shape[1], len(sizes), table.shape[1]])
-    return embedding(table_rows(ids, sizes).T, table)
+        return onnx_node(LOOKUP, [ids, *weights], fields_shape(ids, len(sizes), table.shape[1]))
+    return embedding(table_rows(by_column(ids, len(sizes)).mT, sizes).mT, table)
 
 
 def pool_by_age(ids: Tensor, lengths: Tensor, weights: Sequence[Tensor]) -> Tensor:
@@ -60,15 +69,32 @@ def _table_rows(ids: str) -> str:
         rows = Add (known, starts)"""
 
 
+BY_COLUMN = """
+    C = Shape ({each})
+    all_users = Shape <end = 1> ({given})
+    U = Div (all_users, C)
+    N = Shape <start = 1> ({given})
+    place_count = Mul (U, N)
+    column_shape = Concat <axis = 0> (C, place_count)
+    columns = Reshape <allowzero = 1> ({given}, column_shape)"""
+"""From `given` `[C * U, N]`, and `each` `[C]`, to `columns` `[C, U * N]`."""
+
+BY_REQUEST = """
+    field_shape = Shape <start = 1> (by_place)
+    result_shape = Concat <axis = 0> (U, N, field_shape)
+    result = Reshape <allowzero = 1> (by_place, result_shape)"""
+"""After that, from `by_place` `[U * N, C, D]` to the result."""
+
 LOOKUP = Operator(
     "Lookup",
-    data={"ids": "C N"},
+    data={"ids": "CU N"},
     weights={"sizes": "C", "table": "R D"},
-    output="N C D",
+    output="U N C D",
     reference=lookup,
-    body=f"""{_table_rows("ids")}
-        by_place = Transpose (rows)
-        result = Gather (table, by_place)""",
+    body=f"""{BY_COLUMN.format(given="ids", each="sizes")} {_table_rows("columns")}
+        side_by_side = Transpose (rows)
+        by_place = Gather (table, side_by_side)
+        {BY_REQUEST}""",
 )
 
 POOL_BY_AGE = Operator(

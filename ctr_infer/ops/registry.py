@@ -1,6 +1,6 @@
 """Every fused operator, by its name in a graph. A new operator's file needs one line here."""
 
-from ctr_infer.ops import attention_mlp, counts, dense, lookup, recurrence, search
+from ctr_infer.ops import attention_mlp, counts, dense, lookup, numbers, pairs, recurrence, search
 
 OPERATORS = {
     each.name: each
@@ -9,6 +9,8 @@ OPERATORS = {
         counts.OPERATOR,
         *dense.OPERATORS.values(),
         *lookup.OPERATORS,
+        numbers.OPERATOR,
+        *pairs.OPERATORS.values(),
         *recurrence.OPERATORS.values(),
         *search.OPERATORS.values(),
     )

@@ -1,5 +1,6 @@
 """Where torch computes, and the process-wide state that makes it repeat itself."""
 
+import ctypes
 import functools
 import warnings
 from collections.abc import Iterator
@@ -11,6 +12,8 @@ import torch
 from ctr_infer.cores import available_cores
 from ctr_infer.errors import InputError
 from ctr_infer.training import process_group
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # as in malloc.h
 
 
 def find_device(name: str) -> torch.device:
@@ -69,6 +72,16 @@ def repeatable(seed: int, threads: int | None, device: torch.device) -> Iterator
             torch.set_num_threads(previous_threads)
             torch.set_deterministic_debug_mode(previous_mode)
             deterministic.fill_uninitialized_memory = previous_fill
+
+
+@functools.cache
+def keep_freed_memory() -> None:
+    """Or glibc would return a step's tensors to Linux, and the next step would fault them back in.
+
+    That takes a fifth of DIEN's time. It holds for the rest of the process.
+    """
+    for setting, size in (_M_TRIM_THRESHOLD, 1 << 28), (_M_MMAP_THRESHOLD, 1 << 25):
+        ctypes.CDLL(None).mallopt(setting, size)
 
 
 def random_state(device: torch.device) -> list[str]:

@@ -17,7 +17,7 @@ from ctr_infer.reporter import Reporter
 from ctr_infer.training import process_group
 from ctr_infer.training.catch_up import SLOWDOWN, CatchUp
 from ctr_infer.training.checkpoints.checkpointer import Checkpointer, Progress
-from ctr_infer.training.device import find_device, random_state, set_random_state
+from ctr_infer.training.device import find_device, keep_freed_memory, random_state, set_random_state
 from ctr_infer.training.objectives import Objective, objective_of
 from ctr_infer.training.objectives.objective import Outcome, check_finite
 from ctr_infer.training.optim.optimiser import Optimiser
@@ -70,6 +70,7 @@ class Trainer:
         whole: Model | None = None,
         validated: Sequence[int] = (),
     ) -> None:
+        keep_freed_memory()
         self.device = find_device(options.device)
         self.model, self._whole = model.to(self.device), (whole or model).to(self.device)
         self.dataset, self.options, self.reporter = dataset, options, reporter

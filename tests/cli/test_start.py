@@ -9,7 +9,8 @@ from ctr_infer.cli.model_list import STORED
 
 WITHOUT_SLOW_IMPORTS = """
 import sys, importlib
-sys.modules.update(dict.fromkeys(["torch", "onnx", "onnxruntime", "duckdb", "scipy", "matplotlib"]))
+slow = "torch", "onnx", "onnxruntime", "duckdb", "scipy", "matplotlib", "rich.progress"
+sys.modules.update(dict.fromkeys(slow))
 importlib.import_module(f"ctr_infer.cli.{sys.argv[1]}").main(sys.argv[2:])
 """
 COMMANDS = ("bench", "eval", "export", "index", "retrieve", "score", "serve", "train")

@@ -6,7 +6,7 @@
 
 namespace ctr::test {
 
-// The same ids serve as [C, *] to look up, as [U, C, T] to pool and as [U, T, B] to count.
+// The same ids serve as [C * U, T] to look up, as [U, C, T] to pool and as [U, T, B] to count.
 // sizes.hidden is the table's width.
 class IdsCase : Histories {
  public:
@@ -16,7 +16,7 @@ class IdsCase : Histories {
         wanted_(s.users * s.candidates * kWanted),
         table_(random_tensor({32, s.hidden}, 1, rng)),
         factors_(random_tensor({kAges, s.hidden}, 1, rng)),
-        shapes_{{kColumns, s.users * s.steps},
+        shapes_{{kColumns * s.users, s.steps},
                 {s.users, kColumns, s.steps},
                 {s.users, s.steps, kColumns},
                 {s.users, s.candidates, kWanted}} {

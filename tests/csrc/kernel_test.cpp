@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "core/heap_host.h"
+#include "fields_reference.h"
 #include "ids_reference.h"
 #include "reference.h"
 
@@ -201,7 +202,7 @@ void test_dense_extremes(const DenseCase& clean, const std::string& name) {
   });
 }
 
-void test_ids(const IdsCase& c, const std::string& name) {
+void test_ids_and_fields(const IdsCase& c, const FieldsCase& fields, const std::string& name) {
   on_every_instruction_set(name, [&](const char* isa, const std::string& what) {
     TestHost host(isa, 2);
     const auto agrees = [&](const auto& call, const Doubles& expected, double tolerance) {
@@ -210,6 +211,9 @@ void test_ids(const IdsCase& c, const std::string& name) {
     check(agrees(c.lookup(), c.looked_up(), 0), "lookup: " + what);
     check(agrees(c.pool_by_age(), c.pooled(), 2e-6), "pooling by age: " + what);
     check(agrees(c.counts(), c.counted(), 2e-5), "counts: " + what);
+    check(agrees(fields.numbers(), fields.embedded(), 4e-6), "numbers: " + what);
+    check(agrees(fields.pairs<false>(), fields.multiplied(false), 1e-6), "products: " + what);
+    check(agrees(fields.pairs<true>(), fields.multiplied(true), 4e-6), "dots: " + what);
   });
 }
 
@@ -259,8 +263,9 @@ int main(int count, char** arguments) {
   for (const Sizes& sizes : {kCrowds[0], Sizes{1, 3, 6, 90, 36}})
     test_operands_of_unlike_size(sizes, rng);
   test_search_with_ties(rng);
-  for (const Sizes& sizes : kAwkwardSizes) test_ids(IdsCase(sizes, rng), sizes.text());
-  test_ids(IdsCase({400, 2, 20, 0, 18}, rng), "several tasks");
+  for (const Sizes& sizes : kAwkwardSizes)
+    test_ids_and_fields({sizes, rng}, {sizes, rng}, sizes.text());
+  test_ids_and_fields({{400, 2, 20, 0, 18}, rng}, {{50, 100, 0, 0, 18}, rng}, "several tasks");
   for (const char* name : kActivations) {
     const Activation activation = activation_named(name);
     const std::string form = name + std::string(" ");

@@ -1,5 +1,6 @@
 """Each ONNX operator alone: the kernel and both standard forms, against the reference."""
 
+import math
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -18,10 +19,12 @@ from ctr_infer.ops.operator import OPSET
 from ctr_infer.ops.registry import OPERATORS
 from ctr_infer.runtime.session import open_session
 
-SIZES = {"I": 5, "D": 5, "H": 7, "K": 6, "L": 4, "M": 21, "1": 1}
-SIZES |= {"A": 2, "B": 3, "C": 3, "R": 18, "S": 4}
+SIZES = {"I": 5, "D": 5, "H": 7, "K": 6, "L": 4, "M": 21}
+SIZES |= {"A": 2, "B": 3, "C": 3, "R": 18, "S": 4, "P": 5}
 IDS = ("ids", "had", "wanted")
 FIXED = {"sizes": [9, 2, 7], "size": [7], "rates": np.float32([0, -0.01, -0.1, -0.5, -1, -9])}
+FIXED |= {"first": [0, 0, 1, 1, 1], "second": [2, 1, 0, 2, 2], "moduli": [1, 2, 1]}
+FIXED |= {"slot_codes": np.float32([0, 2, -1, 1]), "slot_rows": [17, 3, 0, 5]}
 
 
 class Operator:
@@ -32,7 +35,10 @@ class Operator:
         self.weights |= {key: np.array(FIXED[key]) for key in FIXED if key in self.weights}
 
     def random(self, shape, **sizes):
-        shape = [int(axis[:-1] or 1) * (SIZES | sizes)[axis[-1]] for axis in shape.split()]
+        shape = [
+            math.prod((SIZES | sizes)[x] if x.isalpha() else int(x) for x in axis)
+            for axis in shape.split()
+        ]
         return self.rng.standard_normal(shape, np.float32)
 
     def inputs(self, users, candidates, steps, padding=np.nan):
@@ -42,6 +48,9 @@ class Operator:
             array = self.random(shape, U=users, N=candidates, T=steps)
             if name in IDS:  # also below 0, and beyond each column
                 array = (4 * array + 4).astype(np.int64)
+            elif name == "numbers":  # some are codes, and some are missing
+                array.flat[::2] = (2 * array.flat[::2]).round()
+                array.flat[1::6] = np.resize([np.nan, np.inf, -3e38, 2**24], len(array.flat[1::6]))
             elif "T" in shape:
                 by_step = np.moveaxis(array, shape.split().index("T"), 1)
                 by_step[np.arange(steps) >= lengths[:, None]] = padding

@@ -59,22 +59,17 @@ def trainer_of(name, dataset, checkpointer=None, **settings):
 
 @pytest.mark.usefixtures("large_tables")
 @pytest.mark.parametrize(
-    ("name", "settings", "copies"),
-    [
-        ("dien", {"retrieval_dim": 0}, []),
-        ("dien", {}, ["to the host"]),  # its hard negatives, whose columns the host looks up
-        ("deepfm", {}, []),
-        ("youtube-dnn", {}, []),
-    ],
+    ("name", "settings"),
+    [("dien", {"retrieval_dim": 0}), ("dien", {}), ("deepfm", {}), ("youtube-dnn", {})],
 )
-def test_a_step_reads_nothing_back(dataset, name, settings, copies):
+def test_a_step_reads_nothing_back(dataset, name, settings):
     trainer = trainer_of(name, dataset, **settings)
     trainer.objective.device = META
     trainer.optimiser = Optimiser(trainer.model.to(META), trainer.recipe, 10, continues=False)
     rows = trainer.objective.train.batches(32, seed=0)[0]
     with trainer.optimiser.epoch(), Waits() as waits:
         assert trainer.step(rows).is_meta
-    assert waits.copies == copies
+    assert waits.copies == []
 
 
 def test_a_loss_that_is_not_finite_stops_training_before_the_next_checkpoint(dataset, monkeypatch):

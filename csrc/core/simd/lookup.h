@@ -38,7 +38,9 @@ inline void look_up(const Lookup& call, int64_t first, int64_t last, float* outp
         if (n + kAtOnce < last) __builtin_prefetch(column.row(ids[n + kAtOnce]));
         const float* row = column.row(ids[n]);
         float* to = output + n * row_size + c * width;
-        if (width < kLanes) {
+        if (width == 1) {
+          *to = *row;
+        } else if (width < kLanes) {
           store_only(to, load_first(row, width), width);
         } else {
           copy(row, width, to);

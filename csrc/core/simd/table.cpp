@@ -1,6 +1,7 @@
 // The table of kernels for the instruction set CTR_ISA. CMake compiles this file once for each.
 #include "core/simd/attention_mlp.h"
 #include "core/simd/dense.h"
+#include "core/simd/fields.h"
 #include "core/simd/lookup.h"
 #include "core/simd/recurrence/backward.h"
 #include "core/simd/recurrence/by_user.h"
@@ -87,6 +88,8 @@ const Kernels CTR_ISA{
     .dense = run<DenseBlocks>,
     .look_up = look_up,
     .pool_by_age = pool_by_age,
+    .embed_numbers = embed_numbers,
+    .multiply_pairs = multiply_pairs,
 };
 
 }  // namespace ctr

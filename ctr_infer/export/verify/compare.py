@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -53,12 +54,14 @@ def verify(
     del session  # and its copy of the tables
     if operators:
         fused = open_session(graph, threads=1, fused=True, profile=scratch / "profile")
-        errors["fused"] = _largest_error(fused, cases, "with the kernel library", precision)
+        check = partial(_largest_error, fused, how="with the kernel library", precision=precision)
+        check(dict([next(iter(cases.items()))]))  # a profile of them all would be slow to read
         if idle := set(operators) - _operators_run(fused):
             raise VerificationError(
                 f"onnxruntime did not run {', '.join(sorted(idle))} on the kernel library; "
                 "reinstall ctr-infer, or export with --portable"
             )
+        errors["fused"] = check(cases)
     return errors
 
 

@@ -8,18 +8,17 @@ from torch import Tensor
 
 from ctr_infer.layers.table import Table, random_vectors
 from ctr_infer.limits import EXACT_IN_FLOAT32
+from ctr_infer.ops.numbers import find_codes
 from ctr_infer.schema import Column
 
 GAIN = 0.25
 """A code learns more slowly than the quantity, so that a small table's noise is not memorised."""
 
+_EMPTY_SLOT = -2.0 * EXACT_IN_FLOAT32  # no code equals this
+
 
 class CodeEmbedding(Table):
-    """Numbers `[..., C]` give `[..., C, width]`: a row for each of a column's `codes`, or zero.
-
-    No two codes of a column leave the same remainder by its modulus. A lookup is thus one division
-    and one comparison, however many codes there are and however they are spaced.
-    """
+    """Numbers `[..., C]` give `[..., C, width]`: a row for each of a column's `codes`, or zero."""
 
     moduli: Tensor
     starts: Tensor
@@ -33,8 +32,8 @@ class CodeEmbedding(Table):
         starts = moduli.cumsum(0) - moduli
         owners = torch.tensor([i for i, each in enumerate(columns) for _ in each.codes])
         codes = torch.tensor([code for each in columns for code in each.codes])
-        slots = starts[owners] + (codes + EXACT_IN_FLOAT32) % moduli[owners]
-        held = torch.full([int(moduli.sum())], -2.0 * EXACT_IN_FLOAT32)  # no number equals this
+        slots = starts[owners] + codes % moduli[owners]
+        held = torch.full([int(moduli.sum())], _EMPTY_SLOT)
         rows = torch.zeros_like(held, dtype=torch.int64)
         held[slots], rows[slots] = codes.float(), torch.arange(len(codes))
         constants = {"moduli": moduli, "starts": starts, "slot_codes": held, "slot_rows": rows}
@@ -48,11 +47,20 @@ class CodeEmbedding(Table):
         """Over the columns, `[..., width]`."""
         return self._vectors(numbers[..., self._coded], self._coded).sum(numbers.dim() - 1)
 
+    def for_operator(self) -> list[Tensor]:
+        """The last of `embed_numbers`'s weights."""
+        return [self.moduli, self.slot_codes, self.slot_rows, GAIN * self.table]
+
     def _vectors(self, numbers: Tensor, columns: slice | list[int]) -> Tensor:
-        numbers = numbers.where(numbers.abs() < EXACT_IN_FLOAT32, 0.5)  # which is no code
-        slots = (numbers.long() + EXACT_IN_FLOAT32) % self.moduli[columns] + self.starts[columns]
-        is_code = self.slot_codes[slots] == numbers
-        return self.lookup(self.slot_rows[slots]) * (GAIN * is_code.unsqueeze(-1).to(numbers.dtype))
+        slots = self.moduli[columns], self.starts[columns], self.slot_codes, self.slot_rows
+        rows, is_code = find_codes(numbers, *slots)
+        return self.lookup(rows) * (GAIN * is_code.unsqueeze(-1).to(numbers.dtype))
+
+
+def no_codes(columns: int, width: int) -> list[Tensor]:
+    """`CodeEmbedding.for_operator`, for columns that have none."""
+    ones = torch.ones(columns, dtype=torch.int64)
+    return [ones, torch.full([columns], _EMPTY_SLOT), 0 * ones, torch.zeros(1, width)]
 
 
 def _modulus(codes: Sequence[int]) -> int:

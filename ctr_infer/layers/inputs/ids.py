@@ -1,11 +1,12 @@
 """Categories and lists of them. The columns of one layer share a table, one after another."""
 
+import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
-from ctr_infer.layers.batch import Columns
+from ctr_infer.layers.batch import Columns, end_to_end
 from ctr_infer.layers.table import Table, or_unknown, random_vectors
 from ctr_infer.ops.lookup import lookup, pool_by_age, table_rows
 from ctr_infer.schema import PADDING, Column
@@ -23,13 +24,8 @@ class CategoryRows(nn.Module):
         self.register_buffer("sizes", sizes, persistent=False)
 
     def forward(self, values: Columns) -> Tensor:
-        ids, shape = self.by_column(values)
-        return table_rows(ids, self.sizes).T.reshape(shape)
-
-    def by_column(self, values: Columns) -> tuple[Tensor, list[int]]:
-        """The ids as `[C, *]`, and the shape of their rows."""
-        ids = [values[column.name] for column in self.columns]
-        return torch.cat(ids).view(len(ids), ids[0].numel()), [*ids[0].shape, len(ids)]
+        ids, shape = end_to_end(values, self.columns)
+        return table_rows(ids.view(shape[-1], math.prod(shape[:-1])), self.sizes).T.reshape(shape)
 
 
 class CategoryEmbedding(Table):
@@ -40,11 +36,10 @@ class CategoryEmbedding(Table):
         self.rows = CategoryRows(columns)
 
     def forward(self, values: Columns) -> Tensor:
-        width = self.table.shape[1]
-        if not torch.onnx.is_in_onnx_export() or width == 1:
+        if not torch.onnx.is_in_onnx_export():
             return self.lookup(self.rows(values))
-        ids, shape = self.rows.by_column(values)
-        return lookup(ids, [self.rows.sizes, self.table]).view(*shape, width)
+        ids, shape = end_to_end(values, self.columns)
+        return lookup(ids, [self.rows.sizes, self.table]).view(*shape, self.table.shape[1])
 
     def pooled(self, history: Columns, lengths: Tensor, factors: Tensor) -> Tensor:
         """`pool_by_age` of these columns, outside training."""

@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ctr_infer.layers.batch import Columns, stacked
-from ctr_infer.layers.inputs.codes import CodeEmbedding
+from ctr_infer.layers.batch import Columns, end_to_end, stacked
+from ctr_infer.layers.inputs.codes import CodeEmbedding, no_codes
 from ctr_infer.layers.inputs.groups import per_field
 from ctr_infer.layers.table import random_vectors
+from ctr_infer.ops.numbers import embed_numbers, signed_log
 from ctr_infer.schema import QUANTILE_STEPS, Column
 
 Scaling = Literal["log", "quantile", "bins", "magnitude"]
@@ -38,6 +39,11 @@ class NumberEmbedding(nn.Module):
         self.codes = CodeEmbedding(columns, width) if any(c.codes for c in columns) else None
 
     def forward(self, values: Columns) -> Tensor:
+        if torch.onnx.is_in_onnx_export() and self.features.scaling == "log":
+            (numbers, shape), width = end_to_end(values, self.columns), self.table.shape[2]
+            codes = self.codes.for_operator() if self.codes else no_codes(len(self.columns), width)
+            statistics = self.features.center.flatten(), self.features.scale.flatten()
+            return embed_numbers(numbers, [*statistics, self.table, *codes]).view(*shape, width)
         numbers = stacked(values, self.columns)
         fields = per_field(self.features(numbers), self.table)
         return fields + self.codes(numbers) if self.codes else fields
@@ -92,9 +98,9 @@ class NumberFeatures(nn.Module):
 
     def _features(self, numbers: Tensor, axis: int) -> Tensor:
         if self.scaling == "log":
-            return _signed_log((numbers - self.center) / self.scale)
+            return signed_log((numbers - self.center) / self.scale)
         if self.scaling == "magnitude":
-            return (_signed_log(numbers / self.unit) - self.log_center) / self.log_scale
+            return (signed_log(numbers / self.unit) - self.log_center) / self.log_scale
         filled = ((numbers - self.lower) * self.slope + self.start).clamp(0, 1)
         if self.scaling == "bins":
             return (2 * filled - 1) / QUANTILE_STEPS**0.5  # about as long as a one-hot vector
@@ -103,17 +109,12 @@ class NumberFeatures(nn.Module):
         return (powers - self.means) @ self.whitening
 
 
-def _signed_log(x: Tensor) -> Tensor:
-    x = x.clamp(-1e9, 1e9)  # it may have overflowed
-    return x.sign() * (x.abs() + 1).log()
-
-
 def _magnitudes(quantiles: np.ndarray) -> dict[str, np.ndarray]:
     """The logarithm bends to pass through zero within a `unit`, well below the usual values."""
     sizes = np.abs(quantiles)
     least = sizes.min(1, keepdims=True, initial=np.inf, where=sizes > 1e-30)
     unit = np.where(least < np.inf, least / 8, 1)
-    logs = _signed_log(torch.from_numpy(quantiles / unit)).numpy()
+    logs = signed_log(torch.from_numpy(quantiles / unit)).numpy()
     # A narrow spread of logarithms would be mostly rounding, and a column of zeros has none.
     spread = np.where(least < np.inf, logs.std(1, keepdims=True).clip(min=0.01), 1)
     return {"unit": unit, "log_center": logs.mean(1, keepdims=True), "log_scale": spread}

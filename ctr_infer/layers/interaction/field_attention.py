@@ -1,6 +1,8 @@
 """Three ways to weigh the fields of one row, `[U, N, F, D]`, by each other."""
 
+import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from ctr_infer.errors import InputError
 
@@ -26,18 +28,19 @@ class SelfAttention(nn.Module):
         super().__init__()
         if outputs % heads:
             raise InputError(f"{heads} heads cannot share a width of {outputs}. Change either.")
-        self.by_head = (heads, outputs // heads)
+        self.heads = heads
         self.query, self.key, self.value, self.residual = (
             nn.Linear(inputs, outputs, bias=False) for _ in range(4)
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        q, k, v = (
-            layer(x).unflatten(3, self.by_head).transpose(2, 3)  # [U, N, heads, F, *]
-            for layer in (self.query, self.key, self.value)
-        )
-        attended = (q @ k.transpose(3, 4)).softmax(4) @ v
-        return (attended.transpose(2, 3).flatten(3) + self.residual(x)).relu()
+        """A head at a time, which spares every transposition."""
+        attended = []
+        weights = (each.weight.chunk(self.heads) for each in (self.query, self.key, self.value))
+        for own in zip(*weights, strict=True):
+            q, k, v = (functional.linear(x, weight) for weight in own)
+            attended.append((q @ k.transpose(2, 3)).softmax(3) @ v)
+        return (torch.cat(attended, 3) + self.residual(x)).relu()
 
 
 class SqueezeExcitation(nn.Module):

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from ctr_infer.errors import InputError
 from ctr_infer.layers.inputs.groups import per_field
+from ctr_infer.ops.pairs import pair_products
 
 Sharing = Literal["all", "field", "pair"]
 
@@ -40,11 +41,13 @@ class ElementProducts(Pairs):
     """`e_i * e_j`, `[U, N, P, D]`."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return x.index_select(2, self.first) * x.index_select(2, self.second)
+        return pair_products(x, x, [self.first, self.second], summed=False)
 
 
 class BilinearProducts(Pairs):
     """`(e_i W) * e_j`, `[U, N, P, D]`, with one `W` for all, each field `i` or each pair."""
+
+    summed = False
 
     def __init__(self, fields: int, width: int, sharing: Sharing) -> None:
         super().__init__(fields)
@@ -53,23 +56,24 @@ class BilinearProducts(Pairs):
         self.weight = nn.Parameter(torch.eye(width) + torch.randn(count, width, width) / width)
 
     def forward(self, x: Tensor) -> Tensor:
+        first = self.first
         if self.sharing == "all":
-            left = (x @ self.weight[0]).index_select(2, self.first)
+            left = x @ self.weight[0]
         elif self.sharing == "field":
-            left = per_field(x[:, :, :-1], self.weight).index_select(2, self.first)
+            left = per_field(x[:, :, :-1], self.weight)
         else:
-            left = per_field(x.index_select(2, self.first), self.weight)
-        return left * x.index_select(2, self.second)
+            left = per_field(x.index_select(2, first), self.weight)
+            first = torch.arange(self.count, device=x.device)
+        return pair_products(left, x, [first, self.second], summed=self.summed)
 
 
 class KernelProducts(BilinearProducts):
     """`e_i W_ij e_j`, `[U, N, P]`: each pair's outer product under a weight of its own."""
 
+    summed = True
+
     def __init__(self, fields: int, width: int) -> None:
         super().__init__(fields, width, "pair")
-
-    def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x).sum(3)
 
 
 class OperationProducts(Pairs):
@@ -81,6 +85,5 @@ class OperationProducts(Pairs):
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         count = self.fields
         square = x.unflatten(3, (count, x.shape[3] // count)).flatten(2, 3)
-        left = square.index_select(2, self.first * count + self.second)
-        right = square.index_select(2, self.second * count + self.first)
-        return square[:, :, :: count + 1], (left * right).sum(3)
+        places = [self.first * count + self.second, self.second * count + self.first]
+        return square[:, :, :: count + 1], pair_products(square, square, places, summed=True)

@@ -99,15 +99,25 @@ class SampledSoftmax:
         """What the popularity of catalogue rows `[U or 1, N]`, at each row's time, adds."""
         assert self._trends
         assert rows.times is not None
-        indices = self._dataset.encoding.catalogue.columns[self._dataset.schema.item][items]
         if len(items) == len(users):
-            codes = on_device(self._trends.at(rows.times, indices), users.device)
+            codes = on_device(self._trends.at(rows.times, self._indices(items)), users.device)
             features = Popularity.features(codes).to(users)
-        else:  # far fewer periods than rows
-            codes = on_device(self._trends.codes[:, indices[0]], users.device)
-            periods = on_device(self._trends.periods(rows.times), users.device)
-            features = Popularity.features(codes).to(users).mT.contiguous()[periods].mT
+        else:
+            popularity, periods = self.popularity(rows, items[0], users.device)
+            features = popularity.to(users).mT.contiguous()[periods].mT
         return ((users @ model.trend.T).unsqueeze(1) @ features.mT).squeeze(1)
+
+    def popularity(
+        self, rows: Rows, items: np.ndarray, device: torch.device
+    ) -> tuple[Tensor, Tensor]:
+        """That of catalogue rows `[M]` in each of a few periods, `[P, M, *]`, and each row's."""
+        assert self._trends
+        assert rows.times is not None
+        codes = on_device(self._trends.codes[:, self._indices(items)], device)
+        return Popularity.features(codes), on_device(self._trends.periods(rows.times), device)
+
+    def _indices(self, items: np.ndarray) -> np.ndarray:
+        return self._dataset.encoding.catalogue.columns[self._dataset.schema.item][items]
 
     def _competing(self, rows: Rows, targets: np.ndarray) -> np.ndarray:
         counted = self.existed(rows, targets)

@@ -63,17 +63,19 @@ class Shortlist(Ranking):
     def _head_losses(
         self, model: RankingModel, rows: Rows, estimate: Estimate, rng: np.random.Generator
     ) -> Losses:
-        items = self._with_negatives(rows, estimate, rng)
-        offsets = self._offsets(rows, items, estimate)
-        is_usable = self._tensor(self._softmax.existed(rows, items)) & offsets.isfinite()
-        batch = replace(
-            Batch.from_inputs(rows.inputs, self.device),
-            candidate=item_columns(self.dataset.encoding, items, self.device),
-            known={"retrieval": torch.zeros_like(offsets)},
-        )
-        indices = self.dataset.encoding.catalogue.columns[self.dataset.schema.item][items]
+        batch = Batch.from_inputs(rows.inputs, self.device)
+        pool, places = self._with_negatives(rows, estimate, rng)
+        offsets = self._offsets(batch, self._tensor(pool)[places], estimate)
+        existed = self._tensor(self._softmax.existed(rows, pool[None])).expand(len(places), -1)
+        is_usable = existed.gather(1, places) & offsets.isfinite()
+        known = {"retrieval": torch.zeros_like(offsets)}
+        if self.trends:
+            popularity, periods = self._softmax.popularity(rows, pool, self.device)
+            known["popularity"] = popularity[periods.unsqueeze(1), places]
+        columns = item_columns(self.dataset.encoding, pool, self.device)
+        candidates = {name: each[places] for name, each in columns.items()}
         logits, own = model.training_step(
-            self.with_trends(batch, rows.times, indices), partial(self._sample_items, rng=rng)
+            replace(batch, candidate=candidates, known=known), partial(self._sample_items, rng=rng)
         )
         (head,) = model.by_label(logits).values()
         width = rows.items.shape[1]
@@ -88,30 +90,35 @@ class Shortlist(Ranking):
 
     def _with_negatives(
         self, rows: Rows, estimate: Estimate, rng: np.random.Generator
-    ) -> np.ndarray:
-        """Catalogue rows `[U, *]`: the positives, then new items, then any of the user's own."""
-        users = len(rows.users)
-        pool = np.hstack([np.tile(estimate.sample, (users, 1)), rows.items])
+    ) -> tuple[np.ndarray, Tensor]:
+        """Catalogue rows, and each request's places among them `[U, *]`, which a GPU keeps.
+
+        The positives come first, then new items, then any of the user's own.
+        """
+        users, width = rows.items.shape
         logits = estimate.shares[:users], estimate.logits.where(estimate.counted, NEVER)[:users]
         chances = torch.cat(logits, 1).detach().softmax(1).nan_to_num(1)
         picks = chances.multinomial(self._count - self._own_count, replacement=True)
         steps = rng.random((users, self._own_count)) * rows.inputs[HISTORY_LENGTH][:, None]
-        new = np.take_along_axis(pool, picks.numpy(force=True), 1)
-        own = np.take_along_axis(self._history(rows), steps.astype(int), 1)
-        return np.hstack([rows.items, new, own])
+        history = rows.inputs[f"{Group.HISTORY}.{self.dataset.schema.item}"]
+        others = np.hstack([rows.items, np.take_along_axis(history, steps.astype(int), 1)])
+        pool = np.append(estimate.sample, others)
+        sample, places = torch.arange(len(pool), device=self.device).tensor_split(
+            [len(estimate.sample)]
+        )
+        positives, own = places.view(users, -1).tensor_split([width], 1)
+        new = torch.cat([sample.expand(users, -1), positives], 1).gather(1, picks)
+        return pool, torch.cat([positives, new, own], 1)
 
-    def _offsets(self, rows: Rows, items: np.ndarray, estimate: Estimate) -> Tensor:
+    def _offsets(self, batch: Batch, items: Tensor, estimate: Estimate) -> Tensor:
         """What is added to the head's logits. It is infinite for an item that cannot be drawn.
 
         A new item was drawn by the retriever's logit, which so cancels but for its denominator.
         """
-        had = self._tensor((items[:, :, None] == self._history(rows)[:, None]).sum(2))
-        lengths = self._tensor(rows.inputs[HISTORY_LENGTH][:, None])
+        had = (items.unsqueeze(2) == batch.history[self.dataset.schema.item].unsqueeze(1)).sum(2)
+        as_own = (batch.history_length.unsqueeze(1) / (self._own_count * had)).log()
         as_new = estimate.log_total[: len(had)].detach() - math.log(self._count - self._own_count)
-        return as_new.where(had == 0, (lengths / (self._own_count * had)).log()) - self._log_items
-
-    def _history(self, rows: Rows) -> np.ndarray:
-        return rows.inputs[f"{Group.HISTORY}.{self.dataset.schema.item}"]
+        return as_new.where(had == 0, as_own) - self._log_items
 
     def evaluate(self, model: RankingModel, split: Split) -> Outcomes:
         return self._judged(model, split, Shortlists.of(model, split, self.device))

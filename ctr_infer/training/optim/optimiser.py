@@ -90,7 +90,8 @@ class Optimiser:
 
 def _learnt(model: Model) -> list[Tensor]:
     """Parameters, and running statistics."""
-    return [each for each in (*model.parameters(), *model.buffers()) if each.is_floating_point()]
+    stored = dict.fromkeys(model.state_dict(keep_vars=True).values())
+    return [each for each in stored if each.is_floating_point()]
 
 
 def _adam(parameters: list[Any], rate: float, decay: float) -> torch.optim.AdamW:

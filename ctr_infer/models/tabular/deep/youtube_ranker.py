@@ -9,6 +9,8 @@ from ctr_infer.models.settings import setting
 from ctr_infer.models.tabular.model import GENTLE, DeepSettings, TabularModel
 from ctr_infer.schema import Schema
 
+LINEAR_GAINS = 200  # by default, at most, over all the columns
+
 
 class YouTubeRanker(TabularModel):
     """An MLP that scores expected watch time, given as --weight (Covington et al., 2016).
@@ -40,6 +42,15 @@ class YouTubeRanker(TabularModel):
         best_by="logloss",
     )
     scores_expected_weight = True
+
+    @classmethod
+    def defaults_for(cls, schema: Schema) -> dict[str, object]:
+        """Every column moves the linear term, and many at full speed would soon overfit."""
+        return {
+            "linear_gain": min(
+                cls.Settings.linear_gain, round(LINEAR_GAINS / len(schema.columns), 1)
+            )
+        }
 
     def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)

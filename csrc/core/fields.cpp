@@ -1,0 +1,70 @@
+#include "core/checks.h"
+#include "core/workers.h"
+
+namespace ctr {
+namespace {
+
+bool all_below(Integers places, int64_t size) {
+  return std::all_of(places.data, places.data + places.shape[0],
+                     [=](int64_t place) { return place >= 0 && place < size; });
+}
+
+}  // namespace
+
+EmbedNumbers describe(const NumberWeights& weights, Floats numbers) {
+  expect_shape("table", weights.table, {kAnySize, 2, kAnySize});
+  const int64_t columns = weights.table.shape[0], width = weights.table.shape[2];
+  expect_shape("center", weights.center, {columns});
+  expect_shape("scale", weights.scale, {columns});
+  expect_shape("moduli", weights.moduli, {columns});
+  expect_shape("slot_codes", weights.slot_codes, {kAnySize});
+  expect_shape("slot_rows", weights.slot_rows, {weights.slot_codes.shape[0]});
+  expect_shape("code_table", weights.code_table, {kAnySize, width});
+  int64_t slots_left = weights.slot_codes.shape[0];
+  for (int64_t c = 0; c < columns; slots_left -= weights.moduli.data[c++]) {
+    const int64_t modulus = weights.moduli.data[c];
+    expect(modulus > 0 && modulus <= smaller(slots_left, INT32_MAX),
+           "moduli must be 1 or more, and fit the slots");
+  }
+  const int64_t users = users_of("numbers", numbers, columns), candidates = numbers.shape[1];
+  return {weights, users * candidates, numbers.data, {users, candidates, columns, width}};
+}
+
+void forward(const EmbedNumbers& call, float* output, Host& host) {
+  const Kernels& kernels = host.kernels();
+  in_runs(call.count, call.output_shape[2], 0, host, [&](int64_t first, int64_t last, void*) {
+    kernels.embed_numbers(call, first, last, output);
+  });
+}
+
+template <bool Summed>
+PairProducts<Summed> describe_pairs(Floats left, Floats right, Integers first, Integers second) {
+  expect_shape("left", left, {kAnySize, kAnySize, kAnySize, kAnySize});
+  const int64_t users = left.shape[0], candidates = left.shape[1], width = left.shape[3];
+  expect_shape("right", right, {users, candidates, kAnySize, width});
+  expect_shape("first", first, {kAnySize});
+  expect_shape("second", second, {first.shape[0]});
+  expect(all_below(first, left.shape[2]) && all_below(second, right.shape[2]),
+         "each pair's places must be among the fields");
+  PairProducts<Summed> call{
+      {users * candidates, first.shape[0], width, left.shape[2] * width, right.shape[2] * width,
+       left.data, right.data, first.data, second.data},
+      {users, candidates, first.shape[0]}};
+  if constexpr (!Summed) call.output_shape[3] = width;
+  return call;
+}
+
+template <bool Summed>
+void forward(const PairProducts<Summed>& call, float* output, Host& host) {
+  const Kernels& kernels = host.kernels();
+  in_runs(call.rows, call.pairs, 0, host, [&](int64_t first, int64_t last, void*) {
+    kernels.multiply_pairs(call, Summed, first, last, output);
+  });
+}
+
+template PairProducts<false> describe_pairs(Floats, Floats, Integers, Integers);
+template PairProducts<true> describe_pairs(Floats, Floats, Integers, Integers);
+template void forward(const PairProducts<false>&, float*, Host&);
+template void forward(const PairProducts<true>&, float*, Host&);
+
+}  // namespace ctr
