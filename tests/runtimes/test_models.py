@@ -12,9 +12,18 @@ import onnx_ir as ir
 import pyarrow as pa
 import pytest
 import torch
+from peer_models import deepctr, rechub
 from variety import TABLE_MODELS
 
-from ctr_infer import DataOptions, Ranker, TrainingOptions, export_run, train, train_and_export
+from ctr_infer import (
+    DataOptions,
+    Ranker,
+    TrainingOptions,
+    export_run,
+    import_model,
+    train,
+    train_and_export,
+)
 from ctr_infer.export.verify.compare import with_scores
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models import MODELS
@@ -107,6 +116,19 @@ def searching(small_log, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+def imported(tmp_path_factory):
+    """`imported(portable=...)` has a bundle from each peer."""
+    models = {"rechub": rechub("dien", profile=["tags"]), "deepctr": deepctr("din", combiner="max")}
+
+    @functools.cache
+    def imported(portable):
+        folder = tmp_path_factory.mktemp("imported")
+        return {x: import_model(models[x], folder / x, portable=portable) for x in models}
+
+    return imported
+
+
+@pytest.fixture(scope="module")
 def again(exported, tmp_path_factory):
     """`again(model, **options)` is another export, from the graph that is already traced."""
 
@@ -173,11 +195,16 @@ def test_search_runs_in_standard_operators(runtime, client_of, searching):
     assert_replays(client_of(runtime), [searching])
 
 
+def test_imported_models(client, imported):
+    assert_replays(client, imported(portable=client.runtime == "OpenVINO").values())
+
+
 def test_the_cuda_provider_keeps_every_model_on_the_gpu_and_takes_every_shape(
-    placed, exported, searching
+    placed, exported, searching, imported
 ):
     """On a stand-in CUDA runtime, which computes nothing."""
     bundles = {name: exported(name)[1] for name in MODELS} | {"search": searching}
+    bundles |= imported(portable=False)
     reports = placed({name: bundle.folder for name, bundle in bundles.items()})
     for name, report in reports.items():
         # The stand-in has no convolution to offer, so those two models stop at their first.

@@ -45,12 +45,12 @@ class YouTubeRanker(TabularModel):
 
     @classmethod
     def defaults_for(cls, schema: Schema) -> dict[str, object]:
-        """Every column moves the linear term, and many at full speed would soon overfit."""
-        return {
-            "linear_gain": min(
-                cls.Settings.linear_gain, round(LINEAR_GAINS / len(schema.columns), 1)
-            )
-        }
+        """Every column moves the linear term, and many at full speed would soon overfit.
+
+        Without a watch time there is nothing for it to be proportional to.
+        """
+        gain = min(cls.Settings.linear_gain, round(LINEAR_GAINS / len(schema.columns), 1))
+        return {"linear_gain": gain if schema.weight else 0}
 
     def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)
