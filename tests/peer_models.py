@@ -80,6 +80,22 @@ def deepctr(name, *, combiner=None, **options):
     return shaken(make(columns, list(FIELDS), dnn_hidden_units=(20, 7), **options))
 
 
+def two_histories():
+    """`hist_item_id` and `buys`, of one target."""
+    lists = [
+        SequenceFeature(x, 40, 5, "concat", "item_id", padding_idx=0)
+        for x in ("hist_item_id", "buys")
+    ]
+    targets = [SparseFeature("item_id", 40, 5, padding_idx=0)] * 2
+    return shaken(ranking.DIEN([SparseFeature("user_id", 9, 5)], lists, lists, targets, {}))
+
+
+def with_lists(**lengths):
+    """DeepCTR-Torch's DIN, with these lists and their `length_name`s."""
+    lists = [VarLenSparseFeat(SparseFeat(x, 40, 4), 3, length_name=n) for x, n in lengths.items()]
+    return models.DIN([SparseFeat("item_id", 40, 4), *lists], ["item_id"])
+
+
 def requests(bundle):
     """With every length of history, and whatever else the bundle takes. No id is padding."""
     rng = np.random.default_rng(5)

@@ -1,6 +1,7 @@
 """From a peer's live module to a bundle, which appears only once it gives that module's scores."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from torch import nn
 
 from ctr_infer.data.options import Data
 from ctr_infer.data.requests.catalogue_file import read_catalogue
+from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
 from ctr_infer.export.bundle import publish, write_bundle
 from ctr_infer.export.options import ExportOptions
@@ -24,7 +26,7 @@ from ctr_infer.models.probe import evaluating
 from ctr_infer.reporter import SILENT, Reporter
 from ctr_infer.runtime.bundle import Bundle
 from ctr_infer.runtime.vectors import largest_difference
-from ctr_infer.schema import SCORE
+from ctr_infer.schema import FIRST_ID, SCORE, Role
 from ctr_infer.storage.staging import Stage
 
 _READERS = {
@@ -43,7 +45,10 @@ def import_model(
     items: Data | None = None,
     candidate_columns: Collection[str] = (),
     padded_to: int | Mapping[str, int] | None = None,
+    padding_id: str | int | None = None,
     label: str = "label",
+    user: str | None = None,
+    time: str | None = None,
     overwrite: bool = False,
     reporter: Reporter = SILENT,
     **export: Any,
@@ -54,26 +59,30 @@ def import_model(
     ids in `ids`: by column, a mapping to those integers or a `LabelEncoder`. `items` is a file or
     table of each item's attributes, without which requests bring them. Features outside the
     attention are the user's, but for `candidate_columns`. `padded_to` is the length of its
-    sequences, or of each by name, where it reads their padding. `ctr-eval` looks for the column
-    `label`. The other keywords are `export_run`'s.
+    sequences, or of each by name, where it reads their padding. `padding_id` is no event in the
+    histories that the bundle is sent. `label`, `user` and `time` name those columns of the files
+    that it will read. The other keywords are `export_run`'s.
     """
     how, model = ExportOptions(**export), _unwrapped(model)
 
     def write(stage: Stage) -> None:
-        with torch.no_grad(), torch.random.fork_rng([]), evaluating(model):
+        with torch.no_grad(), torch.random.fork_rng([]), evaluating(model), _in_float32(model):
             peer = _taken_apart(model)
             columns = Columns(peer, ids or {}, candidate_columns, padded_to)
-            encoding = columns.encoding(label, has_catalogue=items is not None)
+            encoding = columns.encoding(
+                label=label,
+                user=user,
+                time=time,
+                padding_id=padding_id,
+                has_catalogue=items is not None,
+            )
             cases = proofs(peer, columns, next(model.parameters()).device)
             ours = ImportedModel(peer, columns, encoding.schema).eval()
         rows = [{k: v for k, v in each.items() if k != SCORE} for each in cases.values()]
         theirs = (each[SCORE] for each in cases.values())
         _check_agreement(peer, max(map(largest_difference, first_outputs(ours, rows), theirs)))
         if items is not None:
-            notes: list[str] = []
-            encoding, _ = read_catalogue(items, encoding, stage.scratch, notes)
-            for note in notes:
-                reporter.note(note)
+            encoding = _with_catalogue(encoding, items, stage.scratch, reporter)
         description = {
             "model": peer.model,
             "imported_from": peer.library,
@@ -96,6 +105,40 @@ def _unwrapped(model: Any) -> nn.Module:
     if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
         return _unwrapped(model.module)
     return _unwrapped(model._orig_mod) if hasattr(model, "_orig_mod") else model  # torch.compile's
+
+
+@contextmanager
+def _in_float32(model: nn.Module) -> Iterator[None]:
+    """A bundle computes in it. A copy will not do, as a trained model may refuse `deepcopy`."""
+    own = [(x, x.data) for x in (*model.parameters(), *model.buffers()) if x.is_floating_point()]
+    try:
+        for tensor, data in own:
+            tensor.data = data.float()
+        yield
+    finally:
+        for tensor, data in own:
+            tensor.data = data
+
+
+def _with_catalogue(encoding: Encoding, items: Data, folder: Path, reporter: Reporter) -> Encoding:
+    """An id that is spelt another way would be scored as zeros, without a sign."""
+    notes: list[str] = []
+    encoding, rows = read_catalogue(items, encoding, folder, notes)
+    for name in (each.name for each in encoding.schema.with_role(Role.ITEM)):
+        if name == encoding.schema.item:
+            is_known = rows < len(encoding.item_vocabulary)
+        else:
+            is_known = encoding.catalogue.columns[name][rows] >= FIRST_ID
+        if not is_known.any():
+            raise InputError(
+                f"the model knows no {name!r} in items=, where it expects ids such as "
+                f"{encoding.vocabularies[name].ids[0]!r}. Give the mapping of raw ids in ids=."
+            )
+        if not is_known.all():
+            notes.append(f"{name!r} is missing or unknown for {1 - is_known.mean():.1%} of items.")
+    for note in notes:
+        reporter.note(note)
+    return encoding
 
 
 def _taken_apart(model: nn.Module) -> Peer:

@@ -123,25 +123,47 @@ class Columns:
         size = FIRST_ID + len(self.ids[name].integers)
         return Column(name, role, kind, size, history=past, length=length)
 
-    def encoding(self, label: str, *, has_catalogue: bool) -> Encoding:
+    def encoding(
+        self,
+        *,
+        label: str,
+        user: str | None,
+        time: str | None,
+        padding_id: str | int | None,
+        has_catalogue: bool,
+    ) -> Encoding:
         """The item is the field of the history that has the most ids."""
         columns = tuple(self.columns.values())
         items = [each for each in columns if each.role == Role.ITEM]
         if not items:
             raise InputError("cannot import a model whose history shares no ids with its targets")
-        if label in self.columns:
-            raise InputError(f"{label!r} is one of the model's features; name another with label=")
+        for key, name in ("label", label), ("time", time):
+            if name in self.columns:
+                raise InputError(
+                    f"{name!r} is one of the model's features; name another with {key}="
+                )
         item = max(items, key=lambda each: each.size).name
-        users = (x.name for x in columns if x.role == Role.USER and x.kind == Kind.CATEGORY)
+        users = [x.name for x in columns if x.role == Role.USER and x.kind == Kind.CATEGORY]
+        usual = (x for x in users if fold(x) in map(fold, USUAL_NAMES["user"]))
+        if user in self.columns and user not in users:
+            raise InputError(f"user names {user!r}, which is not one of the user's ids")
+        markers = () if padding_id is None else (str(padding_id),)
+        if any(each.role == Role.HISTORY for each in columns):
+            # Dropping the steps where one history is padded would drop the other's events.
+            if markers:
+                raise InputError("leave out padding_id: two histories are read with their padding")
+            markers = ("",)  # or a file's padding would be guessed
         schema = Schema(
             Layout.SAMPLES,
             columns,
             item,
-            user=next((x for x in users if fold(x) in map(fold, USUAL_NAMES["user"])), None),
+            user=user or next(usual, None),
+            time=time,
             labels=(Label(label, label),),
             max_history=self.max_history,
             has_catalogue=has_catalogue,
         )
+        schema = schema.with_markers(item, markers)
         return Encoding(schema, {name: each.vocabulary for name, each in self.ids.items()})
 
 
@@ -162,8 +184,10 @@ def _length(feature: Feature, padded_to: int | None) -> int:
             f"the model does not mask the padding of {feature.name!r}, so its scores depend on the "
             "length that this was padded to in training. Give that as padded_to=."
         )
-    if length is not None and not (isinstance(length, int) and 1 <= length <= MAX_HISTORY):
+    if length is not None and not (
+        isinstance(length, int | np.integer) and 1 <= length <= MAX_HISTORY
+    ):
         raise InputError(
             f"the length of {feature.name!r} must be from 1 to {MAX_HISTORY:,}, not {length!r}"
         )
-    return length or LONGEST
+    return int(length or LONGEST)

@@ -62,11 +62,19 @@ def _interest(model: Any, attended: Sequence[str], layer: nn.Module) -> Interest
     if counter is None:
         raise InputError("cannot import a model whose history features have no length_name")
     owners = {f"hist_{name}": name for name in attended}
+    fields = _by_group([each for each in lists if each.name in owners])
+    if not fields:
+        raise InputError(f"the model has no history: none of its lists is {' or '.join(owners)}")
+    if (own := {each.length_name for each in fields} - {None}) and counter not in own:
+        raise InputError(
+            f"cannot import a model that cuts its history at {counter!r}, the length of another "
+            "list. DeepCTR-Torch takes the first length_name, so list the history's features first."
+        )
     keys = [
         replace(
             _sequence(model, each, past_of=owners[each.name]), counter=counter, masks_padding=False
         )
-        for each in _by_group([each for each in lists if each.name in owners])
+        for each in fields
     ]
     queries = _by_group([each for each in model.sparse_feature_columns if each.name in attended])
     return Interest(keys, [_id(model, each, is_candidates=True) for each in queries], layer)

@@ -103,7 +103,8 @@ class BilinearEvolution(nn.Module):
     def forward(self, keys: Tensor, lengths: Tensor, queries: Tensor, unmasked: Tensor) -> Tensor:
         unmasked = unmasked & real_steps(lengths, keys.shape[1])
         count = count_true(unmasked).squeeze(1)
-        interests = self.extract(keys, count)
+        # The steps after `count` may be read, and ctr-bench's stock GRU does not zero them.
+        interests = without_padding(self.extract(keys, count), count)
         # The mask is one more dimension of the product, which spares a pass over every pair.
         penalties = torch.where(unmasked, 0.0, _MASKED).unsqueeze(1)
         by_step = torch.cat([(interests @ self.bilinear).mT, penalties], 1)

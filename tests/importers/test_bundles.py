@@ -4,7 +4,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from peer_models import FIELDS, SIZES, STEPS, deepctr, own_scores, rechub, requests
+from peer_models import (
+    FIELDS,
+    SIZES,
+    STEPS,
+    deepctr,
+    own_scores,
+    rechub,
+    requests,
+    two_histories,
+    with_lists,
+)
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import LabelEncoder
 
@@ -103,6 +113,61 @@ def test_rounded_tables_say_how_far_they_move_a_score(tmp_path):
         np.testing.assert_allclose(ranker.score(**each), own_scores(model.module, each), atol=1e-3)
 
 
+def scored(bundle, rows, folder, **options):
+    score_file(bundle.folder, rows, folder / "scores.csv", **options)
+    return pd.read_csv(folder / "scores.csv").score
+
+
+def test_a_named_padding_id_is_no_event_even_in_one_row(tmp_path):
+    model = deepctr("dien")
+    bundle = import_model(model, tmp_path / "bundle", padding_id=0, raw_ids=True)
+    row = as_rows(model, bundle, padded=True)[60:61]
+    np.testing.assert_allclose(scored(bundle, row, tmp_path), row.expected, atol=1e-5)
+
+
+def test_the_padding_of_one_history_drops_no_event_of_another(tmp_path):
+    model, rng = two_histories(), np.random.default_rng(0)
+    bundle = import_model(model, tmp_path / "bundle", raw_ids=True)
+    own = {"user_id": rng.integers(9, size=60), "item_id": rng.integers(1, 40, 60)}
+    lists = {x: rng.integers(1, 40, (60, 4)) for x in ("hist_item_id", "buys")}
+    lists["hist_item_id"][:, 2:] = 0
+    expected = model.eval()({k: torch.tensor(x) for k, x in (own | lists).items()})[0].detach()
+    rows = pd.DataFrame(own | {k: x.tolist() for k, x in lists.items()})
+    np.testing.assert_allclose(scored(bundle, rows, tmp_path), expected, atol=1e-5)
+
+
+def test_ctr_bench_times_histories_that_hold_a_masked_id(tmp_path):
+    bundle = import_model(rechub("dien"), tmp_path / "bundle")
+    report = measure(bundle.folder, Workload("small", 1, 4, 30), seconds=0.01)
+    assert report["largest_difference"] < 1e-5
+
+
+def test_with_a_time_a_row_sees_only_the_events_before_it(tmp_path):
+    model = rechub("din")
+    bundle = import_model(model, tmp_path / "bundle", user="who", time="at")
+    events = pd.DataFrame({"item_id": [5, 4, 3], "cate_id": 1, "at": [40, 20, 10], "who": "a"})
+    row = pd.DataFrame([{"who": "a", "user_id": 1, "item_id": 7, "cate_id": 2, "at": 30}])
+    request = {
+        "user": {"user_id": 1},
+        "history": {"item_id": [3, 4], "cate_id": [1, 1]},
+        "candidates": {"item_id": [7], "cate_id": [2]},
+    }
+    actual = scored(bundle, row, tmp_path, history=events)
+    np.testing.assert_allclose(actual, own_scores(model, request), atol=1e-5)
+    rows = as_rows(model, bundle, padded=False).assign(who="a", at=30)
+    assert evaluate(bundle.folder, rows)["labels"]
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float64])
+def test_weights_of_another_type_are_computed_in_float32(dtype, tmp_path):
+    model = rechub("dien", padding_idx=None).to(dtype)
+    bundle = import_model(model, tmp_path / "bundle", padded_to=np.int64(STEPS))
+    assert {each.dtype for each in model.parameters()} == {dtype}
+    *_, request = requests(bundle)
+    expected = own_scores(model.float(), request)
+    np.testing.assert_allclose(Ranker(bundle.folder).score(**request), expected, atol=1e-5)
+
+
 def with_another_forward():
     model = rechub("din")
     model.register_forward_hook(lambda module, inputs, scores: scores + 1e-4)
@@ -131,6 +196,12 @@ REFUSALS = {
         lambda: deepctr("dien", gru_type="AGRU", att_weight_normalization=False),
         {},
     ),
+    "none of its lists is hist_item_id": (lambda: with_lists(history="n"), {}),
+    "cuts its history at 'm'": (lambda: with_lists(tags="m", hist_item_id="n"), {}),
+    "leave out padding_id": (two_histories, {"padding_id": 0}),
+    "user names 'item_id'": (ordinary, {"user": "item_id"}),
+    "knows no 'item_id'": (ordinary, {"items": pd.DataFrame({"item_id": ["a"], "cate_id": 1})}),
+    "knows no 'cate_id'": (ordinary, {"items": pd.DataFrame({"item_id": [1], "cate_id": "a"})}),
     "maxlen=8": (lambda: deepctr("din"), {"padded_to": 9}),
     "linear.Linear": (lambda: torch.nn.Linear(1, 1), {}),
     "the model itself, not a str": (lambda: "model.pth", {}),
