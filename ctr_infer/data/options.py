@@ -56,12 +56,12 @@ class DataOptions:
     label: str | Sequence[str] | None = None  # one or several of "click", "liked:rating>=4", ...
     weight: str | None = None
     split: str | None = None  # one of SPLITS; by default "auto", or that of the run in --init-from
-    max_history: int | None = None  # by default Schema's, or that of the run in --init-from
+    max_history: int | None = None  # 100, more where items repeat, or that of --init-from
     negatives: int | None = None  # sampled for each positive of an event log; by default 1
     categories: Sequence[str] = ()  # columns of numbers that are only codes
     user_columns: Sequence[str] = ()  # the user's, besides those that are inferred to be
     missing: Sequence[str] = ()  # what stands for a missing number, such as "-1"
-    min_count: int | None = None  # rarer ids are unknown; by default 1, or TABLE_MIN_COUNT
+    min_count: int | None = None  # rarer ids are unknown; by default 1, or 2 in a table
     max_vocabulary: int | None = None  # a column keeps this many of its commonest ids
     memory: float = MEMORY  # GB for sorting, joining and counting; the rest is done on disk
     cache: str | Path | None = None  # a folder that keeps prepared data for later runs

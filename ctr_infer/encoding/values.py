@@ -138,15 +138,21 @@ def every_member(value: Any, separator: str, most: int = MAX_LIST_LENGTH) -> Ite
 
 def members(value: Any, column: Column) -> list[Any]:
     """Those of a list that a model reads."""
-    return list(islice(every_member(value, column.separator), column.length or MAX_MEMBERS))
+    real = _without_padding(every_member(value, column.separator), column)
+    return list(islice(real, column.length or MAX_MEMBERS))
 
 
 def newest_events(value: Any, column: Column) -> list[Any]:
-    """Those of a further history that a model reads. Its padding is no event."""
-    events = list(every_member(value, column.separator, MAX_FIELD_BYTES))
-    if column.missing:
-        events = list(compress(events, _padding(column.missing).lookup(events) == UNKNOWN))
-    return events[-column.length :]
+    """Those of a further history that a model reads."""
+    events = every_member(value, column.separator, MAX_FIELD_BYTES)
+    return list(_without_padding(events, column))[-column.length :]
+
+
+def _without_padding(found: Iterator[Any], column: Column) -> Iterator[Any]:
+    if not column.missing:
+        return found
+    listed = list(found)
+    return compress(listed, _padding(column.missing).lookup(listed) == UNKNOWN)
 
 
 _padding = lru_cache(Vocabulary)

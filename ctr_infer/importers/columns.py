@@ -1,7 +1,7 @@
 """A peer's features as the columns of a schema, and its integers as vocabularies."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -148,6 +148,7 @@ class Columns:
         if user in self.columns and user not in users:
             raise InputError(f"user names {user!r}, which is not one of the user's ids")
         markers = () if padding_id is None else (str(padding_id),)
+        columns = tuple(replace(x, missing=markers) if x.kind == Kind.LIST else x for x in columns)
         if any(each.role == Role.HISTORY for each in columns):
             # Dropping the steps where one history is padded would drop the other's events.
             if markers:

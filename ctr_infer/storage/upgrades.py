@@ -28,7 +28,13 @@ def _added_settings_1(manifest: Manifest) -> dict[str, Any]:
     settings = manifest["settings"].keys()
     if {"activation", "user_id", "clock", "dropout"} <= settings:
         search = {"search": 0} if manifest["model"] == "dien" else {}
-        return {"counts": False, "retrieval_dim": 0, "tasks": "shared", **search}
+        return {
+            "counts": False,
+            "retrieval_dim": 0,
+            "tasks": "shared",
+            "identity_dropout": 0.0,
+            **search,
+        }
     if {"numbers", "history", "user_id", "clock"} <= settings:
         tasks = {"tasks": "shared"} if "hidden_dropout" in settings else {}
         own = {"wide-deep": {"wide_gain": 1.0}, "youtube-ranker": {"linear_gain": 0.0}}

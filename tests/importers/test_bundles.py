@@ -118,10 +118,13 @@ def scored(bundle, rows, folder, **options):
     return pd.read_csv(folder / "scores.csv").score
 
 
-def test_a_named_padding_id_is_no_event_even_in_one_row(tmp_path):
-    model = deepctr("dien")
-    bundle = import_model(model, tmp_path / "bundle", padding_id=0, raw_ids=True)
+def test_a_named_padding_id_is_no_event_or_member_even_in_one_row(tmp_path):
+    model, tags = deepctr("din", combiner="mean"), {x: x for x in range(1, SIZES["tags"])}
+    bundle = import_model(
+        model, tmp_path / "bundle", ids={"tags": tags}, padding_id=0, raw_ids=True
+    )
     row = as_rows(model, bundle, padded=True)[60:61]
+    row["tags"] = [[0] * 5 + each for each in row.tags]
     np.testing.assert_allclose(scored(bundle, row, tmp_path), row.expected, atol=1e-5)
 
 
@@ -142,11 +145,12 @@ def test_ctr_bench_times_histories_that_hold_a_masked_id(tmp_path):
     assert report["largest_difference"] < 1e-5
 
 
-def test_with_a_time_a_row_sees_only_the_events_before_it(tmp_path):
-    model = rechub("din")
-    bundle = import_model(model, tmp_path / "bundle", user="who", time="at")
-    events = pd.DataFrame({"item_id": [5, 4, 3], "cate_id": 1, "at": [40, 20, 10], "who": "a"})
-    row = pd.DataFrame([{"who": "a", "user_id": 1, "item_id": 7, "cate_id": 2, "at": 30}])
+@pytest.mark.parametrize("time", ["at", None])
+def test_with_a_named_or_usual_time_a_row_sees_only_the_events_before_it(time, tmp_path):
+    model, at = rechub("din"), time or "timestamp"
+    bundle = import_model(model, tmp_path / "bundle", user="who", time=time)
+    events = pd.DataFrame({"item_id": [5, 4, 3], "cate_id": 1, at: [40, 20, 10], "who": "a"})
+    row = pd.DataFrame([{"who": "a", "user_id": 1, "item_id": 7, "cate_id": 2, at: 30}])
     request = {
         "user": {"user_id": 1},
         "history": {"item_id": [3, 4], "cate_id": [1, 1]},

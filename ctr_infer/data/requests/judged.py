@@ -158,7 +158,7 @@ def _require_columns(log: Relation, schema: Schema, wanted: Sequence[Input], fil
         is_outcome = name not in (schema.user, schema.item, schema.time)
         log.require(name, "The model was trained with it.", [SCORED, *[PAST] * (not is_outcome)])
     for name in declared_lists(schema).values():
-        log.require(name, "The model was trained with it.")
+        log.require(name, "The model takes each row's history from its list columns.")
     own = [c for c in schema.columns if c.role != Role.ITEM and not c.only_in_lists]
     joined = [c for c in own if c.role == Role.USER and files.users is not None]
     is_whole = all(log.has(column.name, SCORED) for column in own if column not in joined)

@@ -13,7 +13,7 @@ from ctr_infer.data.batches.ragged import Requests
 from ctr_infer.data.batches.samples import Samples
 from ctr_infer.data.infer.attributes import join_attributes, read_attributes
 from ctr_infer.data.infer.earlier import in_locale_of
-from ctr_infer.data.infer.keys import drop_incomplete_rows
+from ctr_infer.data.infer.keys import USUAL_NAMES, drop_incomplete_rows
 from ctr_infer.data.infer.padding import strip_any_padding
 from ctr_infer.data.options import MEMORY, Data, check_memory
 from ctr_infer.data.prepare.history_log import (
@@ -45,6 +45,7 @@ from ctr_infer.schema import (
     Column,
     Group,
     Input,
+    Layout,
     Role,
     Schema,
 )
@@ -240,7 +241,7 @@ def _with_history_log(
         log.update({cell: f"if({is_past}, {cell}, NULL)" for cell in own})
 
     order = f"if({is_past}, row, NULL)"
-    time = schema.time and log.require(schema.time, parts=[PAST])
+    time = log.require(schema.time, parts=[PAST]) if schema.time else _usual_time(log, schema)
     drop_incomplete_rows(log, [schema.user, schema.item, time], is_past)
     refuse_strangers(log, schema.user)
     if time:
@@ -263,6 +264,15 @@ def _with_history_log(
     if empty := sum(np.sum(samples.start[c] == samples.stop[c]) for c in chunks(len(samples))):
         log.notes.append(f"{empty:,} of {len(samples):,} rows have an empty history.")
     return replace(samples, has_skips=has_skips)
+
+
+def _usual_time(log: Relation, schema: Schema) -> str | None:
+    """Samples need no time, so a model of them may first meet one in a log."""
+    if schema.layout != Layout.SAMPLES or schema.plain_cells:
+        return None
+    known = {*schema.ignored, *(column.name for column in schema.columns)}
+    found = filter(None, map(log.find, USUAL_NAMES["time"]))
+    return next((name for name in found if name not in known and log.has(name, PAST)), None)
 
 
 def _in_input_order(db: Database, store: Store) -> np.ndarray:

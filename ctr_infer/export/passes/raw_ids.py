@@ -158,20 +158,17 @@ def _encoded(nodes: Nodes, raw: ir.Value, each: Input, encoding: Encoding) -> ir
     match each.column.kind:
         case Kind.CATEGORY:
             return _lookup(nodes, raw, vocabulary_of(each, encoding))
-        case Kind.LIST:
-            indices = _lookup(nodes, raw, vocabulary_of(each, encoding), empty=PADDING)
-            members = nodes("CumSum", nodes("Sign", indices), -1)
-            most = each.column.length or MAX_MEMBERS
-            return nodes("Where", nodes("Greater", members, most), PADDING, indices)
         case Kind.WEIGHTED:
             return _lookup(nodes, raw, vocabulary_of(each, encoding), empty=PADDING)
-        case Kind.HISTORY:
+        case Kind.LIST | Kind.HISTORY:  # which keep their first members, and their newest
             indices = _lookup(nodes, raw, vocabulary_of(each, encoding), empty=PADDING)
             if each.column.missing:
                 padding = _lookup(nodes, raw, Vocabulary(each.column.missing))
                 indices = nodes("Where", nodes("Equal", padding, UNKNOWN), indices, PADDING)
-            age = nodes("CumSum", nodes("Sign", indices), -1, reverse=1)
-            return nodes("Where", nodes("Greater", age, each.column.length), PADDING, indices)
+            from_the_end = int(each.column.kind == Kind.HISTORY)
+            place = nodes("CumSum", nodes("Sign", indices), -1, reverse=from_the_end)
+            most = each.column.length or MAX_MEMBERS
+            return nodes("Where", nodes("Greater", place, most), PADDING, indices)
         case Kind.VECTOR:
             return raw
         case Kind.NUMBER:

@@ -77,9 +77,9 @@ class SequenceModel(RankingModel):
         )
         self.item_width = self.embed.item.width
         self.retriever: RecentItems | None = None
-        if settings.retrieval_dim and schema.layout == Layout.EVENTS:
+        if settings.retrieval_dim and settings.counts and schema.layout == Layout.EVENTS:
             self.retriever = RecentItems(schema, Settings(settings.retrieval_dim))
-        self.counts = Counts(schema) if settings.counts or self.retriever else None
+        self.counts = Counts(schema) if settings.counts else None
         if self.retriever and self.counts:
             self.blend = Blend(self.counts.width)
         # Rates are log odds, which belong in the logit as they are.
