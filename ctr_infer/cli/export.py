@@ -50,19 +50,18 @@ def command(
         "triton_gpu": triton_gpu,
         "overwrite": overwrite,
     }
+    if checkpoint and keep_run:
+        raise InputError("--checkpoint is a run that is already kept; leave out --keep-run")
+    job = {} if checkpoint else flags.job()
     with Terminal() as terminal:
-        if checkpoint and keep_run:
-            raise InputError("--checkpoint is a run that is already kept; leave out --keep-run")
         if checkpoint:
             run = _finished_run(checkpoint, flags)
             bundle = ctr_infer.export_run(
                 run, out or run.manifest["model"], reporter=terminal, **how
             )
         else:
-            job = flags.job()
-            job["keep_run"] = keep_run
             bundle = ctr_infer.train_and_export(
-                **job, out=out or job["model"], reporter=terminal, **how
+                **job, out=out or job["model"], keep_run=keep_run, reporter=terminal, **how
             )
 
     from ctr_infer.cli.summary import print_summary

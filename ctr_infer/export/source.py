@@ -28,10 +28,12 @@ class Source:
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        rows, labels, weights = zip(*run.validation_rows(), strict=True)
+        _, labels, weights = zip(*run.validation_rows(), strict=True)
         reports = (run.folder / name for name in REPORTS)
         files = {each.name: each.read_bytes() for each in reports if each.exists()}
         files[FINGERPRINTS] = Fingerprints.of(trained_rows(run.folder)).to_json().encode()
         truth = np.concatenate(labels, axis=None), np.concatenate(weights, axis=None)
         description = {key: run.manifest[key] for key in FROM_RUN}
-        return cls(run.model, run.encoding, description, rows, truth, files=files)
+        return cls(
+            run.model, run.encoding, description, run.validation_sample(), truth, files=files
+        )

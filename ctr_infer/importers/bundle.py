@@ -59,9 +59,9 @@ def import_model(
     ids in `ids`: by column, a mapping to those integers or a `LabelEncoder`. `items` is a file or
     table of each item's attributes, without which requests bring them. Features outside the
     attention are the user's, but for `candidate_columns`. `padded_to` is the length of its
-    sequences, or of each by name, where it reads their padding. `padding_id` is no member of the
-    histories and lists that the bundle is sent. `label`, `user` and `time` name those columns of the
-    files that it will read. The other keywords are `export_run`'s.
+    sequences, or of each by name, where it reads their padding. `padding_id` is no member of
+    the histories and lists that the bundle is sent. `label`, `user` and `time` name those columns
+    of the files that it will read. The other keywords are `export_run`'s.
     """
     how, model = ExportOptions(**export), _unwrapped(model)
 

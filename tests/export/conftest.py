@@ -14,6 +14,7 @@ from ctr_infer.data.prepare.trained_rows import TrainedRows
 from ctr_infer.encoding import Encoding, Vocabulary
 from ctr_infer.export import bundle as writer
 from ctr_infer.export import weights
+from ctr_infer.export.source import FROM_RUN
 from ctr_infer.runtime.random_inputs import random_inputs
 from ctr_infer.schema import FIRST_ID, Column, Kind, Layout, Role, Schema
 from ctr_infer.storage.arrays import save_arrays
@@ -60,7 +61,7 @@ def untrained_run(model, folder):
     rows |= {"labels": rng.integers(2, size=(40, 2)), "weights": rng.random((40, 2))}
     save_arrays(folder / VALIDATION_SAMPLE, {"0": rows})
     (folder / TRAINED_ROWS).write_text(json.dumps(asdict(TrainedRows(None, (), 1, 0))))
-    manifest = dict.fromkeys(writer.FROM_RUN) | {"task": model.task, "schema": schema.to_dict()}
+    manifest = dict.fromkeys(FROM_RUN) | {"task": model.task, "schema": schema.to_dict()}
     return Run(folder, manifest, model.eval(), encoding)
 
 

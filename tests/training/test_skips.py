@@ -154,5 +154,5 @@ def test_an_item_of_many_columns_gets_narrower_fields(run):
     schema, din = run.model.schema, MODELS["din"]
     more = tuple(Column(f"c{each}", Role.ITEM, Kind.NUMBER) for each in range(8))
     wide = replace(schema, columns=schema.columns + more)
-    assert din.defaults_for(wide) == {"embedding_dim": 6}
-    assert din.defaults_for(schema) == din.defaults_for(replace(wide, rates=())) == {}
+    assert [din.defaults_for(each)["embedding_dim"] for each in (wide, schema)] == [6, 18]
+    assert din.defaults_for(replace(wide, rates=())) == {}

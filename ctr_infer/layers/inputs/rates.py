@@ -37,9 +37,10 @@ class Rates(nn.Module):
 class UserRates(nn.Module):
     """What became of the user's past impressions, `[U, N, width]`.
 
-    For each half-life: `Rates`, and the mean of each other outcome that is a number, such as a
-    watch time. An event without the first label was sent because it was a positive, so those are
-    only counted. Last comes how often the user skipped this very candidate.
+    First their number. Then for each half-life, each label's rate and the mean of each other
+    outcome that is a number, such as a watch time. An event without the first label was sent
+    because it was a positive, so those are only counted, and each stands for the usual number of
+    impressions. Last comes how often the user skipped this very candidate.
     """
 
     decays: Tensor
@@ -52,7 +53,7 @@ class UserRates(nn.Module):
         self.numbers = [c for c in schema.outcomes if c.kind == Kind.NUMBER and c.name not in flags]
         self.features = NumberFeatures(self.numbers, "log") if self.numbers else None
         self.rates = Rates(self.labels)
-        self.width = len(HALF_LIVES) * (1 + len(self.labels) + len(self.numbers)) + 2
+        self.width = len(HALF_LIVES) * (len(self.labels) + len(self.numbers)) + 3
         decays = -math.log(2) / torch.tensor(HALF_LIVES)[:, None]
         self.register_buffer("decays", decays, persistent=False)
 
@@ -68,12 +69,13 @@ class UserRates(nn.Module):
 
         flags = torch.stack([each.to(dtype) for each in known + positive], 2)
         shown, hits = (weights @ flags).split(len(labels), 2)  # [U, half-lives, L]
-        own = [self.rates(shown, hits)]
+        own = [self.rates(shown, hits)[..., 1:]]
         if self.features:
             values = self.features(stacked(batch.history, self.numbers))[..., 0]
             own.append(weights @ values / (shown[..., :1] + PRIOR / 2))
         unsaid = count_true((ages >= 0) & ~known[0]).to(dtype)
-        user = torch.cat([torch.cat(own, 2).flatten(1), (unsaid + 1).log() / 2], 1)
+        impressions = (shown[:, 0, :1] + unsaid / self.labels[0].mean + 1).log() / 4
+        user = torch.cat([impressions, torch.cat(own, 2).flatten(1), (unsaid + 1).log() / 2], 1)
         user = user.unsqueeze(1).expand(-1, wanted.shape[1], -1)
 
         skipped = (counted & ~positive[0]).to(dtype).unsqueeze(2)

@@ -19,7 +19,7 @@ from ctr_infer.schema import Layout, Role, Schema
 WIDEST_ITEM, NARROWEST_FIELD = 54, 4  # by default, in a log of impressions
 # There, rates say most of what ids can, and the rest is faint and soon overfitted.
 IMPRESSIONS_SETTINGS = {"dropout": 0.1, "identity_dropout": 0.6}
-IMPRESSIONS_RECIPE: dict[str, Any] = {"learning_rate": 3e-3, "batch_size": 512}
+IMPRESSIONS_RECIPE: dict[str, Any] = {"learning_rate": 5e-3, "batch_size": 512, "long_epoch": 125}
 
 
 @dataclass(frozen=True)
