@@ -80,10 +80,10 @@ BY_COLUMN = """
 """From `given` `[C * U, N]`, and `each` `[C]`, to `columns` `[C, U * N]`."""
 
 BY_REQUEST = """
-    field_shape = Shape <start = 1> (by_place)
-    result_shape = Concat <axis = 0> (U, N, field_shape)
+    D = Shape <start = -1> (table)
+    result_shape = Concat <axis = 0> (U, N, C, D)
     result = Reshape <allowzero = 1> (by_place, result_shape)"""
-"""After that, from `by_place` `[U * N, C, D]` to the result."""
+"""After that, from `by_place` `[U * N, C, D]` and `table` `[..., D]` to the result."""
 
 LOOKUP = Operator(
     "Lookup",
