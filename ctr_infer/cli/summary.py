@@ -8,6 +8,7 @@ from ctr_infer.evaluation.metrics import (
     LIST_METRICS,
     METRIC_TITLES,
     MODEL,
+    OWN,
     ROW_METRICS,
     SPLIT_TITLES,
     Metrics,
@@ -92,6 +93,7 @@ def _print_figures(manifest: Manifest, keys: Sequence[str]) -> None:
         contenders = [(title, manifest["model"], metrics[split])] + [
             (sample if name != "popularity" else title, BASELINE_TITLES.get(name), figures)
             for name, figures in baselines.items()
+            if name != OWN or manifest["schema"]["repeats"]
         ]
         rows += [
             [where, *filter(None, [label]), name or manifest["model"]]

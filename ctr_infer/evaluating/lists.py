@@ -82,13 +82,12 @@ class Lists:
         }
 
         def estimate(mask: np.ndarray) -> Estimates:
-            return {
-                name: {
-                    f"precision@{SHOWN}": mean(in_all, mask, users),
-                    f"new_precision@{SHOWN}": mean(in_new, mask & has_new, users),
-                }
-                for name, (in_all, in_new) in precisions.items()
-            }
+            found = {}
+            for name, (in_all, in_new) in precisions.items():
+                found[name] = {f"precision@{SHOWN}": mean(in_all, mask, users)}
+                if self.repeats:  # or else every list is of new items
+                    found[name][f"new_precision@{SHOWN}"] = mean(in_new, mask & has_new, users)
+            return found
 
         return section(reference, chosen, estimate, by_item=False)
 

@@ -27,7 +27,8 @@ def _panels(report: Mapping[str, Any]) -> Iterator[Callable[[Any], None]]:
 
     if section := report.get("next_event"):
         yield bars(section, "hr@10", "HR@10 of each next event")
-    for metric in ("precision@10", "new_precision@10") if "one_list" in report else ():
+    precisions = ("precision@10", "new_precision@10") if report.get("repeats") else ["precision@10"]
+    for metric in precisions if "one_list" in report else ():
         yield bars(report["one_list"], metric, REPORT_TITLES[metric].capitalize())
     if section:
         yield partial(draw_hit_rates, curves=section["hit_rates"])

@@ -39,9 +39,10 @@ class Model(nn.Module):
 
     def require_history(self, instead: str) -> None:
         if not self.schema.has_history:
+            missing = "its item column with --item" if self.schema.user else "its --user and --item"
             raise InputError(
-                f"{type(self).__name__} reads each user's history, and a table has none. Name "
-                f"the columns of a log with --user and --item, or choose {instead}."
+                f"{type(self).__name__} reads each user's history, and a table has none. If the "
+                f"file is a log, name {missing}. Otherwise choose {instead}."
             )
 
     def pretraining(self) -> "Model | None":

@@ -12,6 +12,19 @@ def embedding(kind, **learnt):
     return lambda values: embed({"x": values, "y": values})[..., 3:], embed.kinds[kind]
 
 
+def test_a_list_of_few_ids_trains_as_it_is_served():
+    columns = [Column(x, Role.ITEM, Kind.LIST, size) for x, size in (("a", 5), ("b", 9))]
+    layer, members = (
+        FieldEmbedding(columns, 3),
+        torch.tensor([[[2, 2, 4, 0], [0] * 4, [0, 8, -1, 1]]]),
+    )
+    results = []
+    for is_training in True, False:
+        fields = layer.train(is_training)({"a": members, "b": members})
+        results.append([fields, *torch.autograd.grad(fields.sin().sum(), list(layer.parameters()))])
+    torch.testing.assert_close(*results)
+
+
 def test_an_index_outside_the_table_is_unknown():
     embed, layer = embedding(Kind.CATEGORY, size=5)
     expected = layer.table[5:][[UNKNOWN] * 3 + [4]]

@@ -163,15 +163,18 @@ def _set_aside(log: Relation, names: Sequence[str], path: Path) -> Iterator[tupl
 def _require_request_columns(
     log: Relation, schema: Schema, wanted: Sequence[Input], users: Relation | None
 ) -> None:
+    absent = []
     for each in wanted:
         name = each.column.name
         if schema.follows_from_id(each.column) and each.group == Group.CANDIDATE:
-            if not log.has(name, SCORED):
-                log.notes.append(f"The rows have no {name!r}, so it comes from the catalogue.")
+            absent += [repr(name)] * (not log.has(name, SCORED))
         elif each.group in (Group.CONTEXT, Group.CANDIDATE) or name == schema.user:
             log.require(name, parts=[SCORED])
         elif each.group == Group.USER and not (users and users.find(name)):
             log.require(name, "Add it, or supply it with --users.", [SCORED])
+    if absent:
+        verb = "they come" if absent[1:] else "it comes"
+        log.notes.append(f"The rows have no {', '.join(absent)}, so {verb} from the catalogue.")
     for name in filter(None, (schema.user, schema.item)):
         gaps, row = log.one("count(*), min(row)", f"part = {SCORED:d} AND {log.get(name)} IS NULL")
         if gaps and log.has(name, SCORED):

@@ -11,6 +11,8 @@ from ctr_infer.layers.table import Table, or_unknown, random_vectors
 from ctr_infer.ops.lookup import lookup, pool_by_age, table_rows
 from ctr_infer.schema import PADDING, Column
 
+FEW_IDS = 256  # such as genres, whose whole table is quicker to multiply by than to look up in
+
 
 class CategoryRows(nn.Module):
     """Columns `[...]` as rows `[..., C]` of the shared table, so that one lookup serves all."""
@@ -59,8 +61,16 @@ class ListEmbedding(CategoryEmbedding):
         means, offset = [], 0
         for column in self.columns:
             members = values[column.name]  # [..., L]
-            axis, mask = members.dim() - 1, (members != PADDING).unsqueeze(-1).to(self.table.dtype)
-            vectors = self.lookup(or_unknown(members, column.size - 1) + offset)
-            means.append((vectors * mask).sum(axis) / mask.sum(axis).clamp(min=1))
+            means.append(self._mean(members, column.size, offset))
             offset += column.size
-        return torch.stack(means, axis)
+        return torch.stack(means, members.dim() - 1)
+
+    def _mean(self, members: Tensor, size: int, offset: int) -> Tensor:
+        axis, rows = members.dim() - 1, or_unknown(members, size - 1)
+        mask = (members != PADDING).to(self.table.dtype)
+        if self.training and self.reads is None and size <= FEW_IDS:  # no vector for each member
+            counts = mask.new_zeros(*members.shape[:-1], size).scatter_add_(axis, rows, mask)
+            shares = counts / mask.sum(axis, keepdim=True).clamp(min=1)
+            return shares @ self.table[offset : offset + size]
+        mask = mask.unsqueeze(-1)
+        return (self.lookup(rows + offset) * mask).sum(axis) / mask.sum(axis).clamp(min=1)
