@@ -115,8 +115,8 @@ def _figure(figure: Mapping[str, Any] | None, with_interval: bool = True, sign: 
     if figure is None or figure["value"] is None:
         return "-"
     has_interval = with_interval and figure["low"] is not None
-    interval = f" [{figure['low']:{sign}.3f}, {figure['high']:{sign}.3f}]" if has_interval else ""
-    return f"{figure['value']:{sign}.4f}{interval}"
+    interval = f" [{figure['low']:{sign}z.3f}, {figure['high']:{sign}z.3f}]" if has_interval else ""
+    return f"{figure['value']:{sign}z.4f}{interval}"
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -167,4 +167,4 @@ def _shuffles(
         else:
             continue
         values[is_real] = rng.permutation(values[is_real])
-        yield each.column.name, {each.name: values}
+        yield "past " * (each.group == Group.HISTORY) + each.column.name, {each.name: values}

@@ -53,12 +53,13 @@ class RecentItems(RetrievalModel):
 
     def logits(self, batch: Batch) -> Tensor:
         """Each field meets the user's vector as it lies, so no candidate's vector is added up."""
-        user = self(batch).unsqueeze(2)
-        logits = self.item(batch.candidate) @ torch.cat([user] * len(self.item.columns), 1)
+        user = self(batch).unsqueeze(1)
+        # With the user as a row, onnxruntime takes its short path for a vector and a matrix.
+        logits = torch.cat([user] * len(self.item.columns), 2) @ self.item(batch.candidate).mT
         if self.item_popularity is not None:
             popularity = self.item_popularity(batch.candidate[self.schema.item])
-            logits = logits + popularity.to(user.dtype) @ (self.trend @ user)
-        return logits.squeeze(2)
+            logits = logits + (user @ self.trend.T) @ popularity.to(user.dtype).mT
+        return logits.squeeze(1)
 
     def item_vectors(self, items: Columns) -> Tensor:
         return sum_of_fields(self.item(items), self.width)
