@@ -1,5 +1,6 @@
 """Runs a function as a command that fails with a line or two, not a traceback."""
 
+import gc
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -24,6 +25,7 @@ def run_command(
 
     The status is 0 for success, 1 for bad input or a failing disk, and 2 for bad usage.
     """
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
     app.command(epilog=epilog, context_settings={"help_option_names": ["-h", "--help"]})(function)
     try:
