@@ -30,4 +30,21 @@ struct PackedActivation {
   float epsilon;  // summed over the units
 };
 
+// Calls body<kind>(), so that no loop has to ask which it is. Static, for the reason in kernels.h.
+template <class Body>
+static void with_activation(Activation kind, Body body) {
+  switch (kind) {
+    case Activation::kRelu:
+      return body.template operator()<Activation::kRelu>();
+    case Activation::kSigmoid:
+      return body.template operator()<Activation::kSigmoid>();
+    case Activation::kPrelu:
+      return body.template operator()<Activation::kPrelu>();
+    case Activation::kDice:
+      return body.template operator()<Activation::kDice>();
+    case Activation::kLayerDice:
+      return body.template operator()<Activation::kLayerDice>();
+  }
+}
+
 }  // namespace ctr

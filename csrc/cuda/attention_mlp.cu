@@ -18,7 +18,6 @@ struct Layer {
 };
 
 struct MlpJob {
-  Activation activation;
   Histories histories;
   int64_t candidates, tiles, tasks;
   int inputs;
@@ -39,12 +38,13 @@ CTR_DEVICE float dice(float x, float slope, float standard) {
 }
 
 // Activation::kLayerDice has to wait for the whole row.
-CTR_DEVICE float activated(Activation kind, const Layer& layer, int j, float x) {
+template <Activation Kind>
+CTR_DEVICE float activated(const Layer& layer, int j, float x) {
   const auto& v = layer.vectors;
-  if (kind == Activation::kSigmoid) return sigmoid(x);
-  if (kind == Activation::kDice) return dice(x, v[0][j], x * v[1][j] + v[2][j]);
-  if (kind == Activation::kLayerDice || !(x < 0)) return x;
-  return kind == Activation::kPrelu ? x * v[0][j] : 0;
+  if (Kind == Activation::kSigmoid) return sigmoid(x);
+  if (Kind == Activation::kDice) return dice(x, v[0][j], x * v[1][j] + v[2][j]);
+  if (Kind == Activation::kLayerDice || !(x < 0)) return x;
+  return Kind == Activation::kPrelu ? x * v[0][j] : 0;
 }
 
 CTR_DEVICE void apply_layer_dice(const Layer& layer, float* row) {
@@ -60,9 +60,9 @@ CTR_DEVICE void apply_layer_dice(const Layer& layer, float* row) {
 
 // outputs[i, j] = the activation of bias(j) + the sum over k of inputs[i, k] weight(j, k), for the
 // whole block.
-template <class Weight, class Bias>
-CTR_DEVICE void run_layer(Activation kind, const Layer& layer, const float* inputs, int rows,
-                          int depth, float* outputs, Weight weight, Bias bias) {
+template <Activation Kind, class Weight, class Bias>
+CTR_DEVICE void run_layer(const Layer& layer, const float* inputs, int rows, int depth,
+                          float* outputs, Weight weight, Bias bias) {
   const int width = layer.width;
   for (int side = 0; side < width; side += Tile::kColumns) {
     Tile tile;
@@ -70,16 +70,18 @@ CTR_DEVICE void run_layer(Activation kind, const Layer& layer, const float* inpu
         rows, width - side, depth, [&](int64_t i, int k) { return inputs[i * depth + k]; },
         [&](int64_t j, int k) { return weight(side + j, k); });
     tile.each(rows, width - side, [&](int64_t i, int j, float sum) {
-      outputs[i * width + side + j] = activated(kind, layer, side + j, sum + bias(side + j));
+      outputs[i * width + side + j] = activated<Kind>(layer, side + j, sum + bias(side + j));
     });
   }
   __syncthreads();
-  if (kind != Activation::kLayerDice) return;
+  if (Kind != Activation::kLayerDice) return;
   if (thread_index() < rows) apply_layer_dice(layer, outputs + int64_t{thread_index()} * width);
   __syncthreads();
 }
 
-__global__ __launch_bounds__(Tile::kThreads) void run_mlp(const MlpJob job) {
+// Without the second bound, nvcc spills a register to fit a fourth block on a multiprocessor.
+template <Activation Kind>
+__global__ __launch_bounds__(Tile::kThreads, 3) void run_mlp(const MlpJob job) {
   const int inputs = job.inputs, width = job.first.width, steps = job.histories.steps;
   const int last_width = job.second.width ? job.second.width : width;
   float* const query_term = job.scratch + blockIdx.x * job.scratch_floats();
@@ -101,13 +103,13 @@ __global__ __launch_bounds__(Tile::kThreads) void run_mlp(const MlpJob job) {
     const float* query = job.queries + row * inputs;
     sum_rows(width, inputs, query_term,
              [&](int64_t j, int k) { return weight(j, 0, k) * query[k]; });
-    run_layer(
-        job.activation, job.first, job.keys + (user * steps + top) * inputs, real, inputs, first,
+    run_layer<Kind>(
+        job.first, job.keys + (user * steps + top) * inputs, real, inputs, first,
         [&](int64_t j, int k) { return weight(j, 1, k) + weight(j, 2, k) * query[k]; },
         [&](int j) { return query_term[j] + job.first.bias[j]; });
     if (job.second.width) {
-      run_layer(
-          job.activation, job.second, first, real, width, last,
+      run_layer<Kind>(
+          job.second, first, real, width, last,
           [&](int64_t j, int k) { return job.second.matrix[j * width + k]; },
           [&](int j) { return job.second.bias[j]; });
     }
@@ -131,7 +133,6 @@ void forward(const MlpScores& call, const Floats* weights, float* output, Device
     return found;
   };
   MlpJob job{
-      .activation = activation,
       .histories = {call.lengths, axis(call.steps)},
       .candidates = call.candidates,
       .tiles = tiles,
@@ -145,7 +146,9 @@ void forward(const MlpScores& call, const Floats* weights, float* output, Device
       .scores = output,
   };
   job.scratch = floats(device, blocks_for(job.tasks) * job.scratch_floats());
-  launch(run_mlp, job.tasks, Tile::kThreads, Tile::kSharedFloats, device, job);
+  with_activation(activation, [&]<Activation Kind>() {
+    launch(run_mlp<Kind>, job.tasks, Tile::kThreads, Tile::kSharedFloats, device, job);
+  });
 }
 
 }  // namespace ctr::cuda

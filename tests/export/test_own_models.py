@@ -11,10 +11,12 @@ from torch import nn
 
 from ctr_infer import DataOptions, Ranker, TrainingOptions, export_run, train
 from ctr_infer.export.verify.compare import VerificationError
+from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.embedding import FieldEmbedding
 from ctr_infer.layers.fields import Fields
 from ctr_infer.layers.table import Table
 from ctr_infer.models import MODELS, RankingModel
+from ctr_infer.runtime.random_inputs import random_inputs
 from ctr_infer.schema import Label
 
 
@@ -41,6 +43,17 @@ class WithEveryKind(WithTables):
     def forward(self, batch):
         fields = sum(group.sum((2, 3)) for group in self.fields(batch))
         return super().forward(batch) + fields + self.item(batch.candidate).sum(2)
+
+
+def test_a_model_of_one_label_exports_its_own_score(run_of):
+    class WithOdds(WithTables):
+        def score(self, batch):
+            return self(batch).exp()
+
+    run = run_of("dien")
+    model = WithOdds(run.model.schema, run.model.settings).eval()
+    batch = Batch.from_inputs(random_inputs(model.inputs, 2, 3, 0, np.random.default_rng(0)))
+    torch.testing.assert_close(model.infer(batch), {"score": model(batch).exp()})
 
 
 @pytest.mark.parametrize(("model", "reads_history"), [(WithTables, False), (WithEveryKind, True)])

@@ -37,22 +37,5 @@ CTR_INLINE inline Group<K> activated(const Group<K>& x, const PackedActivation& 
   }
 }
 
-// Calls body<kind>(), so that no loop has to ask which it is.
-template <class Body>
-CTR_INLINE inline void with_activation(Activation kind, Body body) {
-  switch (kind) {
-    case Activation::kRelu:
-      return body.template operator()<Activation::kRelu>();
-    case Activation::kSigmoid:
-      return body.template operator()<Activation::kSigmoid>();
-    case Activation::kPrelu:
-      return body.template operator()<Activation::kPrelu>();
-    case Activation::kDice:
-      return body.template operator()<Activation::kDice>();
-    case Activation::kLayerDice:
-      return body.template operator()<Activation::kLayerDice>();
-  }
-}
-
 }  // namespace
 }  // namespace ctr
