@@ -50,7 +50,8 @@ class Embedded(nn.Module):
         return self.table({self.table.columns[0].name: ids}).squeeze(ids.dim())
 
     def unmasked(self, ids: Tensor) -> Tensor:
-        return ~self.is_masked[or_unknown(ids, len(self.is_masked) - 1)]
+        rows = or_unknown(ids, len(self.is_masked) - 1)
+        return ~functional.embedding(rows, self.is_masked.unsqueeze(1)).squeeze(ids.dim())
 
 
 class Pooled(nn.Module):
@@ -62,14 +63,14 @@ class Pooled(nn.Module):
         self.length = length if feature.reads_padding else 0
 
     def forward(self, members: Tensor) -> Tensor:
-        members = functional.pad(members, (1, 0), value=PADDING)  # so that no axis is empty
+        members = _padded(members, 1)  # so that no axis is empty
         vectors, is_real = self.embed(members), (members != PADDING) & self.embed.unmasked(members)
         if self.pooling == "max":
             return vectors.where(is_real.unsqueeze(3), _BELOW_ANY).amax(2)
         total, count = vectors.where(is_real.unsqueeze(3), 0).sum(2), count_true(is_real)
         if self.length:
             padding = (self.length - count).clamp(min=0)
-            total, count = total + padding * vectors[:, :, 0], count + padding
+            total, count = total + padding * vectors[:, :, -1], count + padding
         return total / count.clamp(min=1) if self.pooling == "mean" else total
 
 
@@ -144,12 +145,17 @@ class ImportedModel(RankingModel):
         lengths = batch.history_length.clamp(0, steps)
         if not self.least_steps:
             return dict(batch.history), lengths
-        is_real, room = real_steps(lengths, steps), (0, self.least_steps)
+        is_real = real_steps(lengths, steps)
         history = {
-            name: functional.pad(ids.where(is_real, PADDING), room, value=PADDING)
+            name: _padded(ids.where(is_real, PADDING), self.least_steps)
             for name, ids in batch.history.items()
         }
         return history, lengths.clamp(min=self.least_steps)
+
+
+def _padded(ids: Tensor, count: int) -> Tensor:
+    """On the right. onnxruntime's `Pad` has no GPU kernel for integers."""
+    return torch.cat([ids, ids.new_full([*ids.shape[:-1], count], PADDING)], ids.dim() - 1)
 
 
 def _input(feature: Feature, columns: Columns, tables: dict[tuple, CategoryEmbedding]) -> nn.Module:

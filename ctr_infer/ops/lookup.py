@@ -80,10 +80,10 @@ BY_COLUMN = """
 """From `given` `[C * U, N]`, and `each` `[C]`, to `columns` `[C, U * N]`."""
 
 BY_REQUEST = """
-    D = Shape <start = -1> (table)
+    D = Shape <start = -1> ({wide})
     result_shape = Concat <axis = 0> (U, N, C, D)
     result = Reshape <allowzero = 1> (by_place, result_shape)"""
-"""After that, from `by_place` `[U * N, C, D]` and `table` `[..., D]` to the result."""
+"""After that, from `by_place` `[U * N, C, D]` and `wide` `[..., D]` to the result."""
 
 LOOKUP = Operator(
     "Lookup",
@@ -94,7 +94,7 @@ LOOKUP = Operator(
     body=f"""{BY_COLUMN.format(given="ids", each="sizes")} {_table_rows("columns")}
         side_by_side = Transpose (rows)
         by_place = Gather (table, side_by_side)
-        {BY_REQUEST}""",
+        {BY_REQUEST.format(wide="by_place")}""",
 )
 
 POOL_BY_AGE = Operator(

@@ -100,5 +100,5 @@ OPERATOR = Operator(
 
         sums = Add (quantities, codes)
         by_place = Transpose <perm = [1, 0, 2]> (sums)
-        {BY_REQUEST}""",
+        {BY_REQUEST.format(wide="table")}""",
 )
