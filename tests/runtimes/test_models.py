@@ -69,7 +69,7 @@ CUDA_OPERATORS = {
 }
 # What the CUDA provider prefers to work out on the CPU, and then copies to the GPU.
 OF_SHAPES_AND_LENGTHS = {"Add", "Cast", "Clip", "Concat", "Expand", "GreaterOrEqual", "Max", "Min"}
-OF_SHAPES_AND_LENGTHS |= {"Div", "Greater", "Mul", "Pad", "Squeeze", "Sub", "Unsqueeze"}
+OF_SHAPES_AND_LENGTHS |= {"Div", "Greater", "Mul", "Pad", "Reshape", "Squeeze", "Sub", "Unsqueeze"}
 
 
 def train_on_a_table(model, folder):
