@@ -27,13 +27,27 @@ EmbedNumbers describe(const NumberWeights& weights, Floats numbers) {
            "moduli must be 1 or more, and fit the slots");
   }
   const int64_t users = users_of("numbers", numbers, columns), candidates = numbers.shape[1];
-  return {weights, users * candidates, numbers.data, {users, candidates, columns, width}};
+  return {weights, users * candidates, numbers.data, {users, candidates, columns * width}};
 }
 
 void forward(const EmbedNumbers& call, float* output, Host& host) {
   const Kernels& kernels = host.kernels();
-  in_runs(call.count, call.output_shape[2], 0, host, [&](int64_t first, int64_t last, void*) {
-    kernels.embed_numbers(call, first, last, output);
+  in_runs(call.count, call.weights.table.shape[0], 0, host,
+          [&](int64_t first, int64_t last, void*) {
+            kernels.embed_numbers(call, first, last, output);
+          });
+}
+
+MeanOfSteps describe(Floats events, Lengths lengths) {
+  expect_shape("events", events, {kAnySize, kAnySize, kAnySize});
+  expect_shape("lengths", lengths, {events.shape[0]});
+  return {events.shape[1], events.data, lengths.data, {events.shape[0], 1, events.shape[2]}};
+}
+
+void forward(const MeanOfSteps& call, float* output, Host& host) {
+  const Kernels& kernels = host.kernels();
+  in_runs(call.output_shape[0], call.steps, 0, host, [&](int64_t first, int64_t last, void*) {
+    for (int64_t user = first; user < last; ++user) kernels.mean_of_steps(call, user, output);
   });
 }
 

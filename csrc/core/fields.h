@@ -1,5 +1,5 @@
-// The operators that make a table model's fields from numbers, and multiply pairs of them.
-// ctr_infer/ops/numbers.py and pairs.py are the references. A wrong shape throws
+// The operators that make fields from numbers and from a history, and multiply pairs of them.
+// ctr_infer/ops/numbers.py, mean.py and pairs.py are the references. A wrong shape throws
 // std::invalid_argument.
 #pragma once
 
@@ -16,17 +16,29 @@ struct NumberWeights {
   Floats code_table;     // [R, D]
 };
 
-// numbers [C * U, N] give [U, N, C, D].
+// numbers [C * U, N] give [U, N, C * D].
 struct EmbedNumbers {
   NumberWeights weights;
   int64_t count;  // U * N
   const float* numbers;
-  int64_t output_shape[4];
+  int64_t output_shape[3];
 };
 
 EmbedNumbers describe(const NumberWeights& weights, Floats numbers);
 
 void forward(const EmbedNumbers& call, float* output, Host& host);
+
+// events [U, T, D] give [U, 1, D], which is zero for an empty history.
+struct MeanOfSteps {
+  int64_t steps;
+  const float* events;
+  const int64_t* lengths;
+  int64_t output_shape[3];
+};
+
+MeanOfSteps describe(Floats events, Lengths lengths);
+
+void forward(const MeanOfSteps& call, float* output, Host& host);
 
 // left [U, N, A, D] and right [U, N, B, D] give, for each of P pairs of places, their product.
 struct Pairs {

@@ -12,19 +12,18 @@ class Tally {
  public:
   Tally(const Counts& call, void* memory)
       : slots_(slots_for(call)),
-        width_(call.output_shape[2]),
-        size_(call.size),
+        width_(call.rate_count),
         ids_(static_cast<int64_t*>(memory)),
         sums_(reinterpret_cast<float*>(ids_ + slots_)) {}
 
   static size_t bytes(const Counts& call) {
-    return slots_for(call) * (sizeof(int64_t) + call.output_shape[2] * sizeof(float));
+    return slots_for(call) * (sizeof(int64_t) + call.rate_count * sizeof(float));
   }
 
-  void start(const int64_t* wanted, int64_t count) const {
+  void start(const int64_t* wanted, int64_t count, int64_t size) const {
     std::fill_n(ids_, slots_, kEmpty);
     for (const int64_t* id = wanted; id < wanted + count; ++id) {
-      if (*id < kFirstId || *id >= size_) continue;
+      if (*id < kFirstId || *id >= size) continue;
       const uint64_t slot = slot_of(*id);
       ids_[slot] = *id;
       std::fill_n(sums_ + slot * width_, width_, 0.0f);
@@ -52,14 +51,14 @@ class Tally {
   }
 
   const uint64_t slots_;
-  const int64_t width_, size_;
+  const int64_t width_;
   int64_t* const ids_;
   float* const sums_;
 };
 
 // [T, K], by age.
 const float* decays_of(const Counts& call, Host& host) {
-  const int64_t width = call.output_shape[2];
+  const int64_t width = call.rate_count;
   float* decays = allocate<float>(host, call.steps * width);
   for (int64_t k = 0; k < width; ++k) {
     const double factor = std::exp(double{call.rates[k]});
@@ -72,25 +71,30 @@ const float* decays_of(const Counts& call, Host& host) {
   return decays;
 }
 
-void count(const Counts& call, int64_t user, const float* decays, const Tally tally,
+float feature(float count) { return std::log(count + 1) / 2; }
+
+// `output` is the user's first candidate's, and starts as zeros.
+void count(const Counts& call, int64_t user, int64_t column, const float* decays, const Tally tally,
            float* output) {
-  const int64_t width = call.output_shape[2], length = length_of(call, user);
+  const int64_t width = call.rate_count, length = length_of(call, user);
   const int64_t had_members = call.had_members, members = call.wanted_members;
-  const int64_t* wanted = call.wanted + user * call.candidates * members;
-  const int64_t* had = call.had + user * call.steps * had_members;
+  const int64_t* wanted = call.wanted + (column * call.users + user) * call.candidates * members;
+  const int64_t* had = call.had + (column * call.users + user) * call.steps * had_members;
   const auto add = [=](const float* from, float* to) {
     for (int64_t k = 0; k < width; ++k) to[k] += from[k];
   };
-  tally.start(wanted, call.candidates * members);
+  tally.start(wanted, call.candidates * members, call.sizes[column]);
   for (int64_t i = 0; i < length * had_members; ++i) {
     if (float* sums = tally.sums_of(had[i]))
       add(decays + (length - 1 - i / had_members) * width, sums);
   }
-  output += user * call.candidates * width;
-  std::fill_n(output, call.candidates * width, 0.0f);
-  for (int64_t n = 0; n < call.candidates; ++n, output += width) {
+  output += column * width;
+  for (int64_t n = 0; n < call.candidates; ++n, output += call.output_shape[2]) {
     for (int64_t member = 0; member < members; ++member) {
       if (const float* sums = tally.sums_of(*wanted++)) add(sums, output);
+    }
+    for (int64_t k = 0; k < width; ++k) {
+      if (output[k] != 0) output[k] = feature(output[k]);  // most are zero
     }
   }
 }
@@ -109,7 +113,7 @@ Table table_of(Integers sizes, Floats values) {
 
 Lookup describe(const Table& table, Integers ids) {
   const int64_t users = users_of("ids", ids, table.columns), candidates = ids.shape[1];
-  return {table, users * candidates, ids.data, {users, candidates, table.columns, table.width}};
+  return {table, users * candidates, ids.data, {users, candidates, table.columns * table.width}};
 }
 
 void forward(const Lookup& call, float* output, Host& host) {
@@ -119,18 +123,18 @@ void forward(const Lookup& call, float* output, Host& host) {
 }
 
 PoolByAge describe(const Table& table, Integers ids, Lengths lengths, Floats factors) {
-  expect_shape("ids", ids, {kAnySize, table.columns, kAnySize});
-  expect_shape("lengths", lengths, {ids.shape[0]});
+  const int64_t users = users_of("ids", ids, table.columns);
+  expect_shape("lengths", lengths, {users});
   expect_shape("factors", factors, {kAnySize, table.width});
   return {
       .table = table,
-      .users = ids.shape[0],
-      .steps = ids.shape[2],
+      .users = users,
+      .steps = ids.shape[1],
       .ages = factors.shape[0],
       .ids = ids.data,
       .lengths = lengths.data,
       .factors = factors.data,
-      .output_shape = {ids.shape[0], table.width},
+      .output_shape = {users, 1, table.width},
   };
 }
 
@@ -145,34 +149,43 @@ void forward(const PoolByAge& call, float* output, Host& host) {
           });
 }
 
-Counts describe(Integers had, Lengths lengths, Integers wanted, Integers size, Floats rates) {
-  expect_shape("had", had, {kAnySize, kAnySize, kAnySize});
-  const int64_t users = had.shape[0];
-  expect_shape("lengths", lengths, {users});
-  expect_shape("wanted", wanted, {users, kAnySize, kAnySize});
-  expect_shape("size", size, {1});
+Counts describe(Integers had, Lengths lengths, Integers wanted, Integers sizes, Floats rates) {
+  expect_shape("lengths", lengths, {kAnySize});
+  expect_shape("sizes", sizes, {kAnySize});
+  const int64_t columns = sizes.shape[0], users = lengths.shape[0];
+  expect_shape("had", had, {columns * users, kAnySize, kAnySize});
+  expect_shape("wanted", wanted, {columns * users, kAnySize, kAnySize});
   expect_shape("rates", rates, {kAnySize});
   return {
+      .columns = columns,
       .users = users,
       .candidates = wanted.shape[1],
       .steps = had.shape[1],
       .had_members = had.shape[2],
       .wanted_members = wanted.shape[2],
-      .size = size.data[0],
+      .rate_count = rates.shape[0],
       .had = had.data,
       .lengths = lengths.data,
       .wanted = wanted.data,
+      .sizes = sizes.data,
       .rates = rates.data,
-      .output_shape = {users, wanted.shape[1], rates.shape[0]},
+      .output_shape = {users, wanted.shape[1], columns * rates.shape[0] + 1},
   };
 }
 
 void forward(const Counts& call, float* output, Host& host) {
   const float* decays = decays_of(call, host);
-  in_runs(call.users, call.steps + call.candidates, Tally::bytes(call), host,
+  const int64_t width = call.output_shape[2], each_user = call.candidates * width;
+  in_runs(call.users, call.columns * (call.steps + call.candidates), Tally::bytes(call), host,
           [&](int64_t first, int64_t last, void* workspace) {
             for (int64_t user = first; user < last; ++user) {
-              count(call, user, decays, Tally(call, workspace), output);
+              float* own = output + user * each_user;
+              std::fill_n(own, each_user, 0.0f);
+              for (int64_t column = 0; column < call.columns; ++column) {
+                count(call, user, column, decays, Tally(call, workspace), own);
+              }
+              const float length = feature(length_of(call, user));
+              for (int64_t i = width - 1; i < each_user; i += width) own[i] = length;
             }
           });
 }

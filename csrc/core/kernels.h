@@ -81,6 +81,7 @@ struct Kernels {
   Plan (*plan_dense)(const Dense&);
   void (*dense)(const Dense&, float* output, TaskQueue&, void* workspace);
   void (*look_up)(const Lookup&, int64_t first, int64_t last, float* output);
+  void (*mean_of_steps)(const MeanOfSteps&, int64_t user, float* output);
   void (*pool_by_age)(const PoolByAge&, int64_t user, float* output, float* workspace);
   void (*embed_numbers)(const EmbedNumbers&, int64_t first, int64_t last, float* output);
   void (*multiply_pairs)(const Pairs&, bool summed, int64_t first, int64_t last, float* output);

@@ -94,6 +94,12 @@ struct NumbersForm : UnpackedForm<8, 4, 6> {
   }
 };
 
+struct MeanForm : UnpackedForm<2, kLengthsInput> {
+  MeanOfSteps describe(Packed, const Tensors& call) const {
+    return ctr::describe(call.input(0), call.input<int64_t>(kLengthsInput));
+  }
+};
+
 template <bool Summed>
 struct PairsForm : UnpackedForm<4, 2, 3> {
   PairProducts<Summed> describe(Packed, const Tensors& call) const {
@@ -255,9 +261,11 @@ void add_operators(const Api& api, Domain* domain) {
   static const Operator<CpuKernel, PoolByAgeForm> pool_by_age{"PoolByAge", {}};
   static const Operator<CpuKernel, CountsForm> counts{"Counts", {}};
   static const Operator<CpuKernel, NumbersForm> numbers{"EmbedNumbers", {}};
+  static const Operator<CpuKernel, MeanForm> mean{"MeanOfSteps", {}};
   static const Operator<CpuKernel, PairsForm<false>> products{"PairProducts", {}};
   static const Operator<CpuKernel, PairsForm<true>> dots{"PairDots", {}};
-  const CustomOp* const unpacked[] = {&lookup, &pool_by_age, &counts, &numbers, &products, &dots};
+  const CustomOp* const unpacked[] = {&lookup, &pool_by_age, &counts, &numbers,
+                                      &mean,   &products,    &dots};
   for (const CustomOp* op : unpacked) check(api, api.CustomOpDomain_Add(domain, op));
   for (const CustomOp& op : searches) check(api, api.CustomOpDomain_Add(domain, &op));
   for (const CustomOp& op : layers) check(api, api.CustomOpDomain_Add(domain, &op));

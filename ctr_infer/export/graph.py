@@ -14,7 +14,7 @@ import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass, RemoveUnusedNodesPass
 from torch import Tensor, nn
 
-from ctr_infer.export.passes.views import merge_views
+from ctr_infer.export.passes.views import merge_concatenations, merge_views
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models.model import Model
 from ctr_infer.models.probe import evaluating
@@ -78,6 +78,7 @@ def _trace(
     _read_tables_directly(model.graph)
     optimise(model)
     merge_views(model)
+    merge_concatenations(model)
     # Last, because the optimiser would inline them, and the kernels would have nothing to replace.
     add_functions(model)
     return model

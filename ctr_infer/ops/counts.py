@@ -14,31 +14,43 @@ from ctr_infer.ops.operator import Operator
 from ctr_infer.schema import FIRST_ID
 
 
-def counts(had: Tensor, lengths: Tensor, wanted: Tensor, weights: Sequence[Tensor]) -> Tensor:
-    """`[U, N, K]`: the sum of `exp(rate * age)` over each pair of equal ids, for `K` rates.
+def count_features(counts: Tensor) -> Tensor:
+    return (counts + 1).log() / 2
 
-    A step of `had` `[U, T, B]` and a candidate of `wanted` `[U, N, A]` may each hold several ids.
-    The newest step has age 0. `weights` are the column's size `[1]` and the rates `[K]`. Only known
-    ids count, since two unknown ones are not the same.
+
+def counts(had: Tensor, lengths: Tensor, wanted: Tensor, weights: Sequence[Tensor]) -> Tensor:
+    """`[U, N, C * K + 1]`: `K` decayed counts for each of `C` columns, and last the user's length.
+
+    A count is the sum of `exp(rate * age)` over each pair of equal ids, and the newest step has age
+    0. A step of `had` `[C * U, T, B]` and a candidate of `wanted` `[C * U, N, A]` may each hold
+    several ids. `weights` are the columns' sizes `[C]` and the rates `[K]`. Only known ids count,
+    since two unknown ones are not the same. The results are `count_features`.
     """
-    size, rates = weights
+    sizes, rates = weights
+    users, candidates = lengths.shape[0], wanted.shape[1]
     if torch.onnx.is_in_onnx_export():
-        shape = [*wanted.shape[:2], len(rates)]
+        shape = [users, candidates, len(sizes) * len(rates) + 1]
         return onnx_node(OPERATOR, [had, lengths, wanted, *weights], shape)
     steps = torch.arange(had.shape[1], device=had.device)
+    length = lengths.clamp(0, len(steps)).unsqueeze(1)
     decays = pad((steps.unsqueeze(1) * rates).exp(), (0, 0, 1, 0))  # padding's, and then by age
-    places = (lengths.clamp(0, len(steps)).unsqueeze(1) - steps).clamp(min=0)
-    each = embedding(places.repeat_interleave(had.shape[2], 1), decays)  # [U, T * B, K]
-    ids = wanted.flatten(1).unsqueeze(2)
-    sums = (ids == had.flatten(1).unsqueeze(1)).to(each.dtype) @ each
-    return sums.where((ids >= FIRST_ID) & (ids < size), 0).unflatten(1, wanted.shape[1:]).sum(2)
+    places = (length - steps).clamp(min=0).repeat_interleave(had.shape[2], 1)
+    each = embedding(places, decays)  # [U, T * B, K]
+    columns = (x.flatten(1).unflatten(0, (len(sizes), users)) for x in (wanted, had))
+    parts = []
+    for ids, past, size in zip(*columns, sizes, strict=True):
+        sums = (ids.unsqueeze(2) == past.unsqueeze(1)).to(each.dtype) @ each
+        is_known = ((ids >= FIRST_ID) & (ids < size)).unsqueeze(2)
+        parts.append(sums.where(is_known, 0).unflatten(1, wanted.shape[1:]).sum(2))
+    parts.append(length.to(each.dtype).unsqueeze(1).expand(-1, candidates, 1))
+    return count_features(torch.cat(parts, 2))
 
 
 OPERATOR = Operator(
     "Counts",
-    data={"had": "U T B", "lengths": "U", "wanted": "U N A"},
-    weights={"size": "1", "rates": "K"},
-    output="U N K",
+    data={"had": "CU T B", "lengths": "U", "wanted": "CU N A"},
+    weights={"sizes": "C", "rates": "K"},
+    output="U N CK+1",
     reference=counts,
     body=f"""
         T = Shape <start = 1, end = 2> (had)
@@ -55,7 +67,13 @@ OPERATOR = Operator(
 
         at_most = Min (lengths, T)
         length_numbers = Max (at_most, axis0)
-        length = Unsqueeze (length_numbers, axis1)
+        C = Shape (sizes)
+        U = Shape (lengths)
+        CU = Shape <end = 1> (had)
+        columns_by_users = Concat <axis = 0> (C, U)
+        one_each = Concat <axis = 0> (CU, axis1)
+        column_lengths = Expand (length_numbers, columns_by_users)
+        length = Reshape <allowzero = 1> (column_lengths, one_each)
         steps_left = Sub (length, step_numbers)
         step_places = Max (steps_left, axis0)
         place_columns = Unsqueeze (step_places, axis2)
@@ -73,12 +91,33 @@ OPERATOR = Operator(
         sums = MatMul (matches, each)
         first_id = Constant <value_int = {FIRST_ID}> ()
         not_below = GreaterOrEqual (ids, first_id)
+        size_rows = Unsqueeze (sizes, axis1)
+        user_sizes = Expand (size_rows, columns_by_users)
+        size_numbers = Reshape <allowzero = 1> (user_sizes, one_each)
+        size = Unsqueeze (size_numbers, axis2)
         not_above = Less (ids, size)
         is_known = And (not_below, not_above)
         known = Where (is_known, sums, zero)
-        wanted_sizes = Shape (wanted)
+
+        N = Shape <start = 1, end = 2> (wanted)
+        A = Shape <start = 2> (wanted)
         K = Shape (rates)
-        member_shape = Concat <axis = 0> (wanted_sizes, K)
+        member_shape = Concat <axis = 0> (C, U, N, A, K)
         by_member = Reshape <allowzero = 1> (known, member_shape)
-        result = ReduceSum <keepdims = 0> (by_member, axis2)""",
+        by_column = ReduceSum <keepdims = 0> (by_member, axis3)
+        by_candidate = Transpose <perm = [1, 2, 0, 3]> (by_column)
+        CK = Mul (C, K)
+        count_shape = Concat <axis = 0> (U, N, CK)
+        counted = Reshape <allowzero = 1> (by_candidate, count_shape)
+        events = Cast <to = 1> (length_numbers)
+        both_axes = Constant <value_ints = [1, 2]> ()
+        user_events = Unsqueeze (events, both_axes)
+        one_value = Concat <axis = 0> (U, N, axis1)
+        all_events = Expand (user_events, one_value)
+        all_counts = Concat <axis = 2> (counted, all_events)
+        unit = Constant <value_float = 1.0> ()
+        half = Constant <value_float = 0.5> ()
+        from_one = Add (all_counts, unit)
+        logarithms = Log (from_one)
+        result = Mul (logarithms, half)""",
 )

@@ -29,30 +29,31 @@ def by_column(values: Tensor, columns: int) -> Tensor:
 
 
 def fields_shape(values: Tensor, columns: int, width: int) -> list[int]:
-    return [values.shape[0] // columns, values.shape[1], columns, width]
+    return [values.shape[0] // columns, values.shape[1], columns * width]
 
 
 def lookup(ids: Tensor, weights: Sequence[Tensor]) -> Tensor:
-    """The vectors `[U, N, C, D]` of `ids` `[C * U, N]`. `weights` are the sizes and the table."""
+    """The vectors `[U, N, C * D]` of `ids` `[C * U, N]`. `weights` are the sizes and the table."""
     sizes, table = weights
     if torch.onnx.is_in_onnx_export():
         return onnx_node(LOOKUP, [ids, *weights], fields_shape(ids, len(sizes), table.shape[1]))
-    return embedding(table_rows(by_column(ids, len(sizes)).mT, sizes).mT, table)
+    return embedding(table_rows(by_column(ids, len(sizes)).mT, sizes).mT, table).flatten(2)
 
 
 def pool_by_age(ids: Tensor, lengths: Tensor, weights: Sequence[Tensor]) -> Tensor:
-    """`[U, D]`: the vectors of each user's newest `S` steps, weighed by their age and summed.
+    """`[U, 1, D]`: the vectors of each user's newest `S` steps, weighed by their age and summed.
 
-    `ids` are `[U, C, T]`. `weights` are the sizes, the table, and factors `[S, D]`, newest first.
+    `ids` are `[C * U, T]`. `weights` are the sizes, the table, and factors `[S, D]`, newest first.
     """
     sizes, table, factors = weights
     if torch.onnx.is_in_onnx_export():
-        return onnx_node(POOL_BY_AGE, [ids, lengths, *weights], [ids.shape[0], table.shape[1]])
+        shape = [lengths.shape[0], 1, table.shape[1]]
+        return onnx_node(POOL_BY_AGE, [ids, lengths, *weights], shape)
     ages = torch.arange(len(factors), device=ids.device)
-    places = (lengths.clamp(0, ids.shape[2]).view(-1, 1, 1) - ages).clamp(min=0)  # 0 for none
-    newest = pad(ids, (1, 0)).gather(2, places.expand(-1, len(sizes), -1))
+    places = (lengths.clamp(0, ids.shape[1]).view(-1, 1, 1) - ages).clamp(min=0)  # 0 for none
+    newest = pad(by_column(ids, len(sizes)).mT, (1, 0)).gather(2, places.expand(-1, len(sizes), -1))
     vectors = embedding(table_rows(newest, sizes), table).sum(1) * factors
-    return vectors.where(places.mT > 0, 0).sum(1)
+    return vectors.where(places.mT > 0, 0).sum(1, keepdim=True)
 
 
 def _table_rows(ids: str) -> str:
@@ -81,7 +82,8 @@ BY_COLUMN = """
 
 BY_REQUEST = """
     D = Shape <start = -1> ({wide})
-    result_shape = Concat <axis = 0> (U, N, C, D)
+    CD = Mul (C, D)
+    result_shape = Concat <axis = 0> (U, N, CD)
     result = Reshape <allowzero = 1> (by_place, result_shape)"""
 """After that, from `by_place` `[U * N, C, D]` and `wide` `[..., D]` to the result."""
 
@@ -89,7 +91,7 @@ LOOKUP = Operator(
     "Lookup",
     data={"ids": "CU N"},
     weights={"sizes": "C", "table": "R D"},
-    output="U N C D",
+    output="U N CD",
     reference=lookup,
     body=f"""{BY_COLUMN.format(given="ids", each="sizes")} {_table_rows("columns")}
         side_by_side = Transpose (rows)
@@ -99,12 +101,12 @@ LOOKUP = Operator(
 
 POOL_BY_AGE = Operator(
     "PoolByAge",
-    data={"ids": "U C T", "lengths": "U"},
+    data={"ids": "CU T", "lengths": "U"},
     weights={"sizes": "C", "table": "R D", "factors": "S D"},
-    output="U D",
+    output="U 1 D",
     reference=pool_by_age,
     body=f"""
-        T = Shape <start = 2> (ids)
+        T = Shape <start = 1> (ids)
         at_most = Min (lengths, T)
         length = Max (at_most, axis0)
         newest_step = Sub (length, axis1)
@@ -121,10 +123,13 @@ POOL_BY_AGE = Operator(
         steps_from_one = Add (steps, axis1)
         places = Max (steps_from_one, axis0)
         C = Shape (sizes)
-        users_and_columns = Shape <end = 2> (ids)
-        one_step = Concat <axis = 0> (users_and_columns, axis1)
+        U = Shape (lengths)
+        column_shape = Concat <axis = 0> (C, U, T)
+        columns = Reshape <allowzero = 1> (ids, column_shape)
+        by_user = Transpose <perm = [1, 0, 2]> (columns)
+        one_step = Concat <axis = 0> (U, C, axis1)
         no_step = Expand (axis0, one_step)
-        padded = Concat <axis = 2> (no_step, ids)
+        padded = Concat <axis = 2> (no_step, by_user)
         each_column = Concat <axis = 0> (axis1, C, axis1)
         column_places = Expand (places, each_column)
         newest = GatherElements <axis = 2> (padded, column_places)
@@ -132,8 +137,7 @@ POOL_BY_AGE = Operator(
         fields = Gather (table, rows)
         vectors = ReduceSum <keepdims = 0> (fields, axis1)
         weighed = Mul (vectors, factors)
-        pooled = MatMul (real, weighed)
-        result = Squeeze (pooled, axis1)""",
+        result = MatMul (real, weighed)""",
 )
 
 OPERATORS = (LOOKUP, POOL_BY_AGE)

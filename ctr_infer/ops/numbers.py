@@ -36,7 +36,7 @@ def find_codes(
 
 
 def embed_numbers(numbers: Tensor, weights: Sequence[Tensor]) -> Tensor:
-    """`[C * U, N]`, one column after another, give `[U, N, C, D]`. `OPERATOR` names the weights."""
+    """`[C * U, N]`, one column after another, give `[U, N, C * D]`. `OPERATOR` names the rest."""
     center, scale, table, moduli, slot_codes, slot_rows, code_table = weights
     if torch.onnx.is_in_onnx_export():
         shape = fields_shape(numbers, len(center), table.shape[2])
@@ -45,7 +45,7 @@ def embed_numbers(numbers: Tensor, weights: Sequence[Tensor]) -> Tensor:
     rows, is_code = find_codes(x, moduli, moduli.cumsum(0) - moduli, slot_codes, slot_rows)
     known = signed_log((x - center) / scale).unsqueeze(3) * table[:, 0]
     quantities = known.where(x.isfinite().unsqueeze(3), table[:, 1])
-    return quantities + embedding(rows, code_table).where(is_code.unsqueeze(3), 0)
+    return (quantities + embedding(rows, code_table).where(is_code.unsqueeze(3), 0)).flatten(2)
 
 
 OPERATOR = Operator(
@@ -53,7 +53,7 @@ OPERATOR = Operator(
     data={"numbers": "CU N"},
     weights={"center": "C", "scale": "C", "table": "C 2 D", "moduli": "C"}
     | {"slot_codes": "S", "slot_rows": "S", "code_table": "R D"},
-    output="U N C D",
+    output="U N CD",
     reference=embed_numbers,
     body=f"""{BY_COLUMN.format(given="numbers", each="center")}
         magnitude = Abs (columns)

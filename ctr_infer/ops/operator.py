@@ -56,10 +56,8 @@ class Operator:
     def function(self, *, stock: bool = False) -> str:
         """In ONNX's text syntax. The `stock` form has no guard, and expects finite padding."""
         if stock or "sequence" not in self.data:
-            data, nodes = (
-                list(self.data),
-                f"{self.stock_body or self.body}\noutput = Identity (result)",
-            )
+            body = (stock and self.stock_body) or self.body
+            data, nodes = list(self.data), f"{body}\noutput = Identity (result)"
         else:
             data, nodes = [f"given_{name}" for name in self.data], self._guarded_body()
         attributes, inputs = [*self.attributes, "precision"], [*data, *self.weights]

@@ -1,6 +1,16 @@
 """Every fused operator, by its name in a graph. A new operator's file needs one line here."""
 
-from ctr_infer.ops import attention_mlp, counts, dense, lookup, numbers, pairs, recurrence, search
+from ctr_infer.ops import (
+    attention_mlp,
+    counts,
+    dense,
+    lookup,
+    mean,
+    numbers,
+    pairs,
+    recurrence,
+    search,
+)
 
 OPERATORS = {
     each.name: each
@@ -9,6 +19,7 @@ OPERATORS = {
         counts.OPERATOR,
         *dense.OPERATORS.values(),
         *lookup.OPERATORS,
+        mean.OPERATOR,
         numbers.OPERATOR,
         *pairs.OPERATORS.values(),
         *recurrence.OPERATORS.values(),

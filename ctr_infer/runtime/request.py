@@ -1,7 +1,7 @@
 """Requests in raw values, turned into the inputs of a graph."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
-from itertools import accumulate, chain, compress, pairwise
+from itertools import chain, compress, pairwise
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,7 @@ class RequestEncoder:
         self._encoding = encoding
         self._schema = schema = encoding.schema
         self._padding = padding_ids(schema)
+        self._has_padding = bool(self._padding.ids)
         self._with_ids = {c.name: c for c in schema.columns if c.kind.has_vocabulary}
         self._optional = {
             column.name for column in schema.columns if schema.follows_from_id(column)
@@ -59,7 +60,7 @@ class RequestEncoder:
         # A log may not show that a column is the request's, so a request can say so.
         self._shareable = [column.name for column in schema.with_role(Role.CANDIDATE)]
         self._keys[Group.CONTEXT] |= {name.casefold(): name for name in self._shareable}
-        self._reads_skips = schema.reads_skips(input_names)
+        self._drops_skips = bool(schema.skips) and not schema.reads_skips(input_names)
         self._further = [column.name for column in schema.further_histories]
         for group in Group.HISTORY, Group.CONTEXT:
             self._keys[group] |= {name.casefold(): name for name in self._further}
@@ -108,11 +109,12 @@ class RequestEncoder:
         """A history by column, which has only any further histories if it has no events."""
         values = self.by_column(Group.HISTORY, history)
         further = {name: values.pop(name) for name in self._further if name in values}
-        if not self._reads_skips:
+        if self._drops_skips:
             values = without_skips(values, self._encoding)
-        if all(is_list(each) and len(each) == 0 for each in values.values()):
-            return None if history is None else further
-        return values | further
+        for each in values.values():
+            if not is_list(each) or len(each):
+                return values | further
+        return None if history is None else further
 
     def _gathered(
         self, user: Values | None, history: Values | None, context: Values | None
@@ -143,12 +145,14 @@ class RequestEncoder:
         needed, item = self._inputs[Group.HISTORY], self._schema.item
         if not needed:
             return {}
-        if len(histories := [each for each in given if each is not None]) < len(given):
+        if None in given:
             raise InputError("this model needs a history; give history={} for a user who has none")
-        values = self._end_to_end([each for each in histories if each], [item, *needed])
+        values = self._end_to_end([*filter(None, given)], [item, *needed])
         events = self._items(Group.HISTORY, values, needed)
-        ends = [*accumulate((len(each[item]) if each else 0 for each in histories), initial=0)]
-        if self._padding.ids:
+        ends = [0]
+        for each in given:
+            ends.append(ends[-1] + (len(each[item]) if each else 0))
+        if self._has_padding:
             is_event = self._padding.lookup(as_column(values[item])) == UNKNOWN
             events = {name: array[is_event] for name, array in events.items()}
             ends = np.append(0, is_event.cumsum())[ends].tolist()
@@ -208,9 +212,11 @@ class RequestEncoder:
             encoded = self._encoding.items(values, names) if names else {}
         except InputError as error:
             raise InputError(f"{ARGUMENT[group]}: {error}") from None
+        arrays = {}
         for column, array in encoded.items():
             self._count(names[column], column, values.get(column), array)
-        return {names[column]: array for column, array in encoded.items()}
+            arrays[names[column]] = array
+        return arrays
 
     def _count(self, name: str, column: str, given: Any, indices: np.ndarray) -> None:
         """Tells a `Call` how many ids were given, and were unknown. A missing value is no id."""
@@ -221,7 +227,7 @@ class RequestEncoder:
         ids, unknown = np.count_nonzero(indices != PADDING), np.count_nonzero(is_unknown)
         if unknown or column in self._optional:
             is_gap = np.fromiter(map(is_missing, as_objects(given)), bool, len(indices))
-            if column == self._schema.item and self._padding.ids:
+            if column == self._schema.item and self._has_padding:
                 is_gap |= self._padding.lookup(as_column(given)) != UNKNOWN
             ids -= np.count_nonzero(indices[is_gap] != PADDING)
             unknown -= np.count_nonzero(is_unknown[is_gap])

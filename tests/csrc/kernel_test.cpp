@@ -210,7 +210,8 @@ void test_ids_and_fields(const IdsCase& c, const FieldsCase& fields, const std::
     };
     check(agrees(c.lookup(), c.looked_up(), 0), "lookup: " + what);
     check(agrees(c.pool_by_age(), c.pooled(), 2e-6), "pooling by age: " + what);
-    check(agrees(c.counts(), c.counted(), 2e-5), "counts: " + what);
+    check(agrees(c.counts(), c.counted(), 2e-6), "counts: " + what);
+    check(agrees(c.mean(), c.averaged(), 1e-6), "mean: " + what);
     check(agrees(fields.numbers(), fields.embedded(), 4e-6), "numbers: " + what);
     check(agrees(fields.pairs<false>(), fields.multiplied(false), 1e-6), "products: " + what);
     check(agrees(fields.pairs<true>(), fields.multiplied(true), 4e-6), "dots: " + what);

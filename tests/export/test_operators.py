@@ -22,7 +22,7 @@ from ctr_infer.runtime.session import open_session
 SIZES = {"I": 5, "D": 5, "H": 7, "K": 6, "L": 4, "M": 21}
 SIZES |= {"A": 2, "B": 3, "C": 3, "R": 18, "S": 4, "P": 5}
 IDS = ("ids", "had", "wanted")
-FIXED = {"sizes": [9, 2, 7], "size": [7], "rates": np.float32([0, -0.01, -0.1, -0.5, -1, -9])}
+FIXED = {"sizes": [9, 2, 7], "rates": np.float32([0, -0.01, -0.1, -0.5, -1, -9])}
 FIXED |= {"first": [0, 0, 1, 1, 1], "second": [2, 1, 0, 2, 2], "moduli": [1, 2, 1]}
 FIXED |= {"slot_codes": np.float32([0, 2, -1, 1]), "slot_rows": [17, 3, 0, 5]}
 

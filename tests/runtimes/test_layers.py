@@ -14,6 +14,7 @@ from ctr_infer.layers.inputs.ids import CategoryRows
 from ctr_infer.layers.interaction.hashed_crosses import CrossedFeatures
 from ctr_infer.ops.counts import counts
 from ctr_infer.ops.lookup import pool_by_age
+from ctr_infer.ops.mean import mean_of_steps
 from ctr_infer.schema import Column, Kind, Role
 
 MANY = 2**25
@@ -68,7 +69,7 @@ def test_attention_over_no_states_does_not_abort(client_of, write_bundle):
 
 
 class FromIds(torch.nn.Module):
-    """Search, pooling by age and counts, side by side."""
+    """Search, pooling and counts, side by side."""
 
     def __init__(self):
         super().__init__()
@@ -76,14 +77,15 @@ class FromIds(torch.nn.Module):
         self.factors = torch.nn.Parameter(torch.randn(5, 4))
         self.evolve = InterestEvolution(4, 4, search=4)
         self.register_buffer("size", torch.tensor([9]))
-        self.register_buffer("rates", torch.tensor([0, -0.1, -1, -2]))
+        self.register_buffer("rates", torch.tensor([0, -0.1, -2]))
 
     def forward(self, had, history_length, wanted):
         weights = self.size, self.table, self.factors
-        pooled = pool_by_age(had.unsqueeze(1), history_length, weights).unsqueeze(1)
+        pooled = pool_by_age(had, history_length, weights)
         members = had.unsqueeze(2), history_length, wanted.unsqueeze(2)
         events, queries = (self.table[each.clamp(0, 8)] for each in (had, wanted))
         evolved = self.evolve(events, history_length, queries)
+        pooled = pooled + mean_of_steps(events, history_length)
         return (evolved + pooled + counts(*members, [self.size, self.rates])).mean(2)
 
 

@@ -1,4 +1,4 @@
-// Numbers as fields, and products of pairs of fields. A field's values run across the lanes.
+// Numbers and histories as fields, and products of pairs. A field's values run across the lanes.
 #pragma once
 
 #include "core/simd/workspace.h"
@@ -23,7 +23,7 @@ CTR_INLINE inline const float* code_of(const NumberWeights& weights, int64_t fir
 
 inline void embed_numbers(const EmbedNumbers& call, int64_t first, int64_t last, float* output) {
   const NumberWeights weights = call.weights;  // a copy that the stores cannot alias
-  const int64_t columns = call.output_shape[2], width = call.output_shape[3];
+  const int64_t columns = weights.table.shape[0], width = weights.table.shape[2];
   for (int64_t c = 0, first_slot = 0; c < columns; first_slot += weights.moduli.data[c++]) {
     const float center = weights.center.data[c], scale = weights.scale.data[c];
     const auto modulus = static_cast<int32_t>(weights.moduli.data[c]);
@@ -41,6 +41,17 @@ inline void embed_numbers(const EmbedNumbers& call, int64_t first, int64_t last,
         store_only(to + i, code ? field + load_first(code + i, width - i) : field, width - i);
       }
     }
+  }
+}
+
+inline void mean_of_steps(const MeanOfSteps& call, int64_t user, float* output) {
+  const int64_t width = call.output_shape[2], length = length_of(call, user);
+  const float* events = call.events + user * call.steps * width;
+  for (int64_t i = 0; i < width; i += kLanes) {
+    Vec sum{};
+    for (int64_t step = 0; step < length; ++step)
+      sum += load_first(events + step * width + i, width - i);
+    store_only(output + user * width + i, sum / static_cast<float>(larger(length, 1)), width - i);
   }
 }
 

@@ -57,7 +57,7 @@ inline void pool_by_age(const PoolByAge& call, int64_t user, float* output, floa
   const float* factors = call.factors;
   clear(sums, padded(width));
   for_each_column(call.table, [&](int64_t c, const Column column) CTR_INLINE {
-    const int64_t* ids = call.ids + (user * call.table.columns + c) * call.steps;
+    const int64_t* ids = call.ids + (c * call.users + user) * call.steps;
     for (int64_t i = 0; i < width; i += kLanes) {
       Vec sum = load(sums + i);
       for (int64_t age = 0; age < ages; ++age) {

@@ -87,6 +87,7 @@ const Kernels CTR_ISA{
     .plan_dense = plan<DenseBlocks>,
     .dense = run<DenseBlocks>,
     .look_up = look_up,
+    .mean_of_steps = mean_of_steps,
     .pool_by_age = pool_by_age,
     .embed_numbers = embed_numbers,
     .multiply_pairs = multiply_pairs,

@@ -1,8 +1,10 @@
-"""Makes each run of reshapes one node with a constant shape.
+"""Makes each run of reshapes one node with a constant shape, and so each run of concatenations.
 
 The exporter works out every shape from the inputs' own, in several nodes that each cost a small
 request as much as a real one does.
 """
+
+from collections.abc import Sequence
 
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
@@ -32,6 +34,24 @@ def merge_views(model: ir.Model) -> None:
                 break
     model.graph.sort()
     RemoveUnusedNodesPass()(model)
+
+
+def merge_concatenations(model: ir.Model) -> None:
+    """Which also spares a copy of the inner one's values."""
+    for node in [each for each in model.graph if each.op_type == "Concat"]:
+        parts = [part for each in node.inputs for part in _parts(each, node)]
+        node.resize_inputs(len(parts))
+        for place, part in enumerate(parts):
+            node.replace_input_with(place, part)
+    RemoveUnusedNodesPass()(model)
+
+
+def _parts(value: ir.Value | None, outer: ir.Node) -> Sequence[ir.Value | None]:
+    if value and (inner := value.producer()) and inner.op_type == "Concat":
+        is_same_axis = inner.attributes.get_int("axis") == outer.attributes.get_int("axis")
+        if is_same_axis and len(value.uses()) == 1:
+            return inner.inputs
+    return [value]
 
 
 def _sources(node: ir.Node) -> list[ir.Value]:

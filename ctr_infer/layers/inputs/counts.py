@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding
 
-from ctr_infer.layers.batch import Batch
+from ctr_infer.layers.batch import Batch, end_to_end
 from ctr_infer.layers.inputs.rates import Rates, UserRates
 from ctr_infer.layers.table import or_unknown
-from ctr_infer.ops.counts import counts
+from ctr_infer.ops.counts import count_features, counts
 from ctr_infer.schema import (
     FIRST_ID,
     NO_TIME,
@@ -81,21 +81,13 @@ class Counts(nn.Module):
         self.user_rates = UserRates(schema) if schema.has_skips else None
         self.width = len([*self.categories, *self.lists, *self.histories]) * len(HALF_LIVES) + 1
         self.width += sum(each.width for each in (self.popularity, self.user_rates) if each)
-        sizes = torch.tensor([[each.size] for each in self.categories + self.lists])
+        sizes = torch.tensor([each.size for each in self.categories + self.lists])
         self.register_buffer("sizes", sizes, persistent=False)
         self.register_buffer("rates", -math.log(2) / torch.tensor(HALF_LIVES), persistent=False)
 
     def forward(self, batch: Batch) -> Tensor:
-        parts = []
-        for column, size in zip(self.categories + self.lists, self.sizes, strict=True):
-            had, wanted = (_members(x[column.name]) for x in (batch.history, batch.candidate))
-            parts.append(counts(had, batch.history_length, wanted, [size, self.rates]))
         items = batch.candidate[self.categories[0].name]
-        for column in self.histories:
-            parts.append(_count_in_list(items, batch.user[column.name], self.rates, column.size))
-        length = batch.history_length.clamp(0, had.shape[1]).to(self.rates.dtype)
-        parts.append(length[:, None, None].expand(-1, wanted.shape[1], -1))
-        features = (torch.cat(parts, 2) + 1).log() / 2
+        features = self._counts(batch, items)
         if self.user_rates:
             features = torch.cat([features, self.user_rates(batch.impressions or batch)], 2)
         if self.popularity is None:
@@ -110,10 +102,18 @@ class Counts(nn.Module):
         rates = self.item_rates(*Popularity.counts(tallied).tensor_split([1], 2))
         return torch.cat([features, popularity, rates], 2)
 
-
-def _members(ids: Tensor) -> Tensor:
-    """A category `[U, *]` or a list `[U, *, L]`, as a short list."""
-    return ids.unsqueeze(2) if ids.dim() == 2 else ids[:, :, :MEMBERS]
+    def _counts(self, batch: Batch, items: Tensor) -> Tensor:
+        """One operator takes all the categories, and one more each list."""
+        sides, length = (batch.history, batch.candidate), batch.history_length
+        sizes, *list_sizes = self.sizes.split([len(self.categories), *[1] * len(self.lists)])
+        had, wanted = (end_to_end(each, self.categories)[0].unsqueeze(2) for each in sides)
+        own, others = counts(had, length, wanted, [sizes, self.rates]), []
+        for column, size in zip(self.lists, list_sizes, strict=True):
+            had, wanted = (each[column.name][:, :, :MEMBERS] for each in sides)
+            others.append(counts(had, length, wanted, [size, self.rates])[:, :, :-1])
+        for column in self.histories:
+            others.append(_count_in_list(items, batch.user[column.name], self.rates, column.size))
+        return torch.cat([own[:, :, :-1], *others, own[:, :, -1:]], 2) if others else own
 
 
 def _count_in_list(items: Tensor, events: Tensor, rates: Tensor, size: int) -> Tensor:
@@ -122,4 +122,4 @@ def _count_in_list(items: Tensor, events: Tensor, rates: Tensor, size: int) -> T
     ages = ones.sum(1, keepdim=True) - ones.cumsum(1)
     items = items.unsqueeze(2)
     sums = (items == events.unsqueeze(1)).to(rates.dtype) @ (ages * rates).exp()
-    return sums.where((items >= FIRST_ID) & (items < size), 0)
+    return count_features(sums.where((items >= FIRST_ID) & (items < size), 0))

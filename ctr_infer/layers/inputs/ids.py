@@ -45,7 +45,7 @@ class CategoryEmbedding(Table):
 
     def pooled(self, history: Columns, lengths: Tensor, factors: Tensor) -> Tensor:
         """`pool_by_age` of these columns, outside training."""
-        ids = torch.stack([history[column.name] for column in self.columns], 1)
+        ids, _ = end_to_end(history, self.columns)
         return pool_by_age(ids, lengths, [self.rows.sizes, self.table, factors])
 
     def _gather(self, rows: Tensor) -> Tensor:

@@ -4,12 +4,15 @@ A graph takes them padded, as `[U, T, ...]`. Most of a training batch would then
 training packs the real steps into `[R, ...]`. Below, `x` is in the layout of `columns`.
 """
 
+from functools import cached_property
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from ctr_infer.layers.batch import Batch, Columns
 from ctr_infer.ops.masking import masked_softmax, real_steps
+from ctr_infer.ops.mean import mean_of_steps
 
 
 class Steps:
@@ -17,8 +20,17 @@ class Steps:
 
     def __init__(self, history: Columns, lengths: Tensor) -> None:
         self.history = self.columns = history
-        self.mask = real_steps(lengths, next(iter(history.values())).shape[1])  # [U, T]
-        self.lengths = lengths.clamp(0, self.mask.shape[1])
+        self._given, self._steps = lengths, next(iter(history.values())).shape[1]
+
+    # A graph traces these two only if its model reads them.
+    @cached_property
+    def mask(self) -> Tensor:
+        """`[U, T]`."""
+        return real_steps(self._given, self._steps)
+
+    @cached_property
+    def lengths(self) -> Tensor:
+        return self._given.clamp(0, self._steps)
 
     def ages(self) -> Tensor:
         """How many steps came after each, in the layout of `columns`."""
@@ -35,6 +47,8 @@ class Steps:
 
     def mean(self, x: Tensor) -> Tensor:
         """`[U, 1, D]`, and zero for an empty history."""
+        if torch.onnx.is_in_onnx_export():
+            return mean_of_steps(x, self._given)
         return self.sum(x) / self.lengths.clamp(min=1)[:, None, None]
 
     def attend(self, x: Tensor, queries: Tensor, oldest: Tensor) -> Tensor:

@@ -25,9 +25,10 @@ class Blend(nn.Module):
     @staticmethod
     def terms(head: Tensor, retrieved: Tensor, counts: Tensor) -> Tensor:
         """From logits `[U, N]` and `Counts`' features, `[U, N, *]`."""
-        is_new = (counts[:, :, 0] == 0).to(head.dtype)
-        logits = head, retrieved * is_new, retrieved, is_new, torch.ones_like(head)
-        return torch.cat([torch.stack(logits, 2), counts], 2)
+        head, retrieved = head.unsqueeze(2), retrieved.unsqueeze(2)
+        is_new = (counts[:, :, :1] == 0).to(head.dtype)
+        constants = nn.functional.pad(is_new, (0, 1), value=1.0)
+        return torch.cat([head, retrieved * is_new, retrieved, constants, counts], 2)
 
     def forward(self, head: Tensor, retrieved: Tensor, counts: Tensor) -> Tensor:
         if self.training:

@@ -38,10 +38,10 @@ class RecentItems(RetrievalModel):
     def forward(self, batch: Batch) -> Tensor:
         decline = torch.arange(1, STEPS + 1, device=self.by_age.device).rsqrt().unsqueeze(1)
         user = self.norm(total(self._pools(batch, self.by_age.exp() * decline)))
-        return self.finish(user + self.mix([user]))
+        return self.finish(user + self.mix([user])).squeeze(1)
 
     def _pools(self, batch: Batch, factors: Tensor) -> Iterator[Tensor]:
-        """Terms of the sum, `[U, D]`. In a graph, one operator takes all the categories."""
+        """Terms of the sum, `[U, 1, D]`. In a graph, one operator takes all the categories."""
         layers: dict[str, Any] = dict(self.item.kinds.items())
         if torch.onnx.is_in_onnx_export():
             yield layers.pop(Kind.CATEGORY).pooled(batch.history, batch.history_length, factors)
@@ -49,7 +49,7 @@ class RecentItems(RetrievalModel):
             steps = steps_of(batch.newest(STEPS), training=self.training)
             fields = (layer(steps.columns).flatten(-2) for layer in layers.values())
             events = self.dropout(total(sum_of_fields(each, self.width) for each in fields))
-            yield steps.sum(events * nn.functional.embedding(steps.ages(), factors)).squeeze(1)
+            yield steps.sum(events * nn.functional.embedding(steps.ages(), factors))
 
     def logits(self, batch: Batch) -> Tensor:
         """Each field meets the user's vector as it lies, so no candidate's vector is added up."""

@@ -82,6 +82,7 @@ class SequenceModel(RankingModel):
         self.counts = Counts(schema) if settings.counts else None
         if self.retriever and self.counts:
             self.blend = Blend(self.counts.width)
+            self.retriever.item_popularity = self.counts.popularity  # stored and read once
         # Rates are log odds, which belong in the logit as they are.
         self.by_rates: nn.Parameter | None = None
         if self.counts and schema.rates:
