@@ -6,7 +6,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from ctr_infer.layers.inputs.groups import Groups, join
+from ctr_infer.layers.inputs.groups import Groups, join, total
+from ctr_infer.ops.pairs import pair_products
 
 
 class CIN(nn.Module):
@@ -16,34 +17,51 @@ class CIN(nn.Module):
     which the paper found best.
     """
 
+    pairs: Tensor
+
     def __init__(self, fields: int, sizes: Sequence[int]) -> None:
         super().__init__()
         self.weights = nn.ParameterList(
             torch.randn(maps, before, fields) / (before * fields) ** 0.5
             for before, maps in pairwise([fields, *sizes])
         )
+        self.register_buffer("pairs", torch.tril_indices(fields, fields), persistent=False)
 
     def forward(self, fields: Groups) -> Tensor:
         *inner, last = self.weights
-        e = join(fields)
-        maps, pooled = e.permute(0, 3, 1, 2), []  # [U, D, N, I]: each of D is worked on apart
-        for weight in inner:
-            maps = _next_maps(maps, fields, weight)
-            pooled.append(maps.sum(1))
+        maps = e = join(fields)  # [U, N, I, D]
+        pooled = []
+        for depth, weight in enumerate(inner):
+            if depth:
+                maps = _next_maps(maps, fields, weight)
+            else:
+                maps = self._first_maps(e, fields, weight)
+            pooled.append(maps.sum(3))
         # Nothing follows the last layer, so it can be summed over D before its weights are applied.
-        products = e @ maps.transpose(1, 2)  # [U, N, F, I]
-        pooled.append(products.flatten(2) @ last.transpose(1, 2).flatten(1).T)
+        pooled.append((maps @ e.mT).flatten(2) @ last.flatten(1).T)
         return torch.cat(pooled, 2)
+
+    def _first_maps(self, e: Tensor, fields: Groups, weight: Tensor) -> Tensor:
+        """Both sides are the fields, so each pair is multiplied once, under both its weights."""
+        later, earlier = self.pairs
+        both = weight[:, later, earlier] + weight[:, earlier, later] * (later != earlier)
+        terms, start = [], 0
+        for x in [join(fields[:-1]), e] if fields[1:] else [e]:  # the user's own pairs come first
+            span = slice(start, start := x.shape[2] * (x.shape[2] + 1) // 2)
+            products = pair_products(x, x, [later[span], earlier[span]], summed=False)
+            terms.append(both[:, span] @ products)
+        return total(terms)
 
 
 def _next_maps(maps: Tensor, fields: Groups, weight: Tensor) -> Tensor:
-    """`[U, D, N, I]` gives `[U, D, N, H]`."""
+    """`[U, N, I, D]` gives `[U, N, H, D]`. Each of `D` is worked on apart."""
+    maps = maps.permute(0, 3, 1, 2)
     *shared, own = (group.permute(0, 3, 1, 2) for group in fields)
     split = weight.shape[2] - own.shape[3]
     products = own.unsqueeze(4) * maps.unsqueeze(3)
     result = products.flatten(3) @ weight[:, :, split:].transpose(1, 2).flatten(1).T
-    if not shared:
-        return result
-    # The user's fields go into the weights once, which leaves one matrix for all their candidates.
-    folded = torch.cat(shared, 3).squeeze(2) @ weight[:, :, :split].permute(2, 1, 0).flatten(1)
-    return result + maps @ folded.unflatten(2, (weight.shape[1], weight.shape[0]))
+    if shared:
+        # The user's fields go into the weights once, which leaves one matrix for all candidates.
+        folded = torch.cat(shared, 3).squeeze(2) @ weight[:, :, :split].permute(2, 1, 0).flatten(1)
+        result = result + maps @ folded.unflatten(2, (weight.shape[1], weight.shape[0]))
+    return result.permute(0, 2, 3, 1)

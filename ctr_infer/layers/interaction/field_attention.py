@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ctr_infer.errors import InputError
+from ctr_infer.layers.mlp import fused_layer
 
 
 class AttentionPooling(nn.Module):
@@ -17,8 +18,13 @@ class AttentionPooling(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        weights = self.score(x).squeeze(3).softmax(2)
-        return (weights.unsqueeze(3) * x).sum(2)
+        """Each vector meets its matrix as a row, for which onnxruntime has a short path."""
+        dense, _, output = self.score
+        assert isinstance(dense, nn.Linear)
+        assert isinstance(output, nn.Linear)
+        units = fused_layer([(x.flatten(1, 2), dense.weight)], dense.bias, "relu", [])
+        scores = output.weight @ units.unflatten(1, x.shape[1:3]).mT
+        return (scores.softmax(3) @ x).squeeze(2)
 
 
 class SelfAttention(nn.Module):
