@@ -97,6 +97,6 @@ class RankingModel(Model):
         return next(iter(self.scores(batch).values()))
 
     def infer(self, batch: Batch) -> dict[str, Tensor]:
-        """A model of one label may override `score` alone."""
+        # A model of one label may override `score` alone.
         scores = self.scores(batch).values() if self.outputs[1:] else [self.score(batch)]
         return dict(zip(self.outputs, scores, strict=True))

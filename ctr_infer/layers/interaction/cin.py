@@ -48,8 +48,10 @@ class CIN(nn.Module):
         terms, start = [], 0
         for x in [join(fields[:-1]), e] if fields[1:] else [e]:  # the user's own pairs come first
             span = slice(start, start := x.shape[2] * (x.shape[2] + 1) // 2)
-            products = pair_products(x, x, [later[span], earlier[span]], summed=False)
-            terms.append(both[:, span] @ products)
+            # One added row, because onnxruntime 1.24 cannot broadcast a matrix over none.
+            rows = nn.functional.pad(x.flatten(0, 1), (0, 0, 0, 0, 0, 1)).unsqueeze(0)
+            products = pair_products(rows, rows, [later[span], earlier[span]], summed=False)
+            terms.append((both[:, span] @ products)[0, :-1].unflatten(0, x.shape[:2]))
         return total(terms)
 
 

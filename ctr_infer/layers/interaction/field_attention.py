@@ -23,7 +23,8 @@ class AttentionPooling(nn.Module):
         assert isinstance(dense, nn.Linear)
         assert isinstance(output, nn.Linear)
         units = fused_layer([(x.flatten(1, 2), dense.weight)], dense.bias, "relu", [])
-        scores = output.weight @ units.unflatten(1, x.shape[1:3]).mT
+        # Repeated here, since onnxruntime 1.24 cannot broadcast it over no candidates.
+        scores = output.weight.expand(*x.shape[:2], 1, -1) @ units.unflatten(1, x.shape[1:3]).mT
         return (scores.softmax(3) @ x).squeeze(2)
 
 
