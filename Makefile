@@ -23,9 +23,9 @@ lint: install
 	$(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(CPP)
 
+# Side by side, since each spends much of its time in one process.
 native: install
-	tools/check-native
-	tools/check-cuda
+	tools/check-cuda & tools/check-native; status=$$?; wait $$! && exit $$status
 
 pytest: install
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile

@@ -4,6 +4,7 @@ import functools
 import os
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from filelock import FileLock
@@ -18,6 +19,16 @@ import ctr_infer
 
 settings.register_profile("quick", max_examples=30, derandomize=True, deadline=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_registry():
+    """Torch's exporter otherwise lists its operators again for each export, in a seventh of it."""
+    from torch.onnx._internal.exporter._registration import ONNXRegistry
+
+    once = staticmethod(functools.cache(ONNXRegistry.from_torchlib))
+    with patch.object(ONNXRegistry, "from_torchlib", once):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -9,11 +9,11 @@ from contextlib import contextmanager
 import numpy as np
 import onnx
 import onnx_ir as ir
-import onnxscript.optimizer
 import torch
-from onnx_ir.passes.common import ClearMetadataAndDocStringPass, RemoveUnusedNodesPass
+from onnx_ir.passes.common import RemoveUnusedNodesPass
 from torch import Tensor, nn
 
+from ctr_infer.export.passes.simplify import simplify
 from ctr_infer.export.passes.views import merge_concatenations, merge_views
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models.model import Model
@@ -25,7 +25,6 @@ from ctr_infer.schema import HISTORY_LENGTH, Group, Input
 
 _AXES = {Group.USER: "U", Group.CONTEXT: "U", Group.HISTORY: "UT", Group.CANDIDATE: "UN"}
 _IR_VERSION = 8  # the oldest that has local functions, so that the most runtimes accept it
-_FOLD_LIMIT = 2**24  # in elements, and large enough to fold batch norm into any dense layer
 
 
 def module_to_onnx(
@@ -61,7 +60,9 @@ def _trace(
     for name, tensor in example.items():
         shapes[tensor] = {i: dimensions[axis] for i, axis in enumerate(axes.get(name, ()))}
     arguments = tuple(example.values())
-    with evaluating(module), _quiet_exporter():
+    # With sizes that are symbols, torch's cache of traced calls costs more than it saves.
+    uncached = torch._dynamo.config.patch(fake_tensor_cache_enabled=False)
+    with evaluating(module), _quiet_exporter(), uncached:
         program = torch.onnx.export(
             module,
             arguments,
@@ -85,14 +86,8 @@ def _trace(
 
 
 def optimise(model: ir.Model) -> None:
-    """Also drops the exporter's notes, which hold stack traces with the paths of this machine."""
     with _quiet_exporter():
-        onnxscript.optimizer.optimize(
-            model, input_size_limit=_FOLD_LIMIT, output_size_limit=_FOLD_LIMIT
-        )
-    ClearMetadataAndDocStringPass()(model)
-    for value in ir.convenience.create_value_mapping(model.graph).values():
-        value.metadata_props.clear()
+        simplify(model)
 
 
 def add_functions(model: ir.Model, *, stock: bool = False) -> None:
