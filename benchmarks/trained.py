@@ -1,4 +1,6 @@
-"""Runs and bundles with trained weights, made once and kept under build/benchmarks."""
+"""Runs with trained weights, made once and kept under build/benchmarks, and their bundles."""
+
+from functools import cache
 
 from benchmarks.report import RESULTS
 from ctr_infer import Bundle, Run, export_run, load_run, train
@@ -19,8 +21,8 @@ def trained_run(name: str) -> Run:
     return load_run(folder) if folder.exists() else train(model, folder, settings=settings)
 
 
+@cache
 def trained_bundle(name: str, precision: Precision = "fp32") -> Bundle:
+    """Exported again in each process, so that the graph which is timed is today's."""
     folder = RESULTS / "bundles" / f"{name}-{precision}"
-    if folder.exists():
-        return Bundle(folder)
-    return export_run(trained_run(name), folder, precision=precision)
+    return export_run(trained_run(name), folder, precision=precision, overwrite=True)
