@@ -7,13 +7,11 @@ from onnxscript.rewriter import rewrite
 from onnxscript.rewriter.rules import common as rules
 
 _FOLD_LIMIT = 2**24  # in elements, and large enough to fold batch norm into any dense layer
-# Those that our layers need. With all of onnxscript's, time grows with the square of the nodes.
+# Those that our layers need. With all of onnxscript's, time grows with the square of the nodes, a
+# model's `+ 1e-8` is dropped as if it were 0, and two clamps of one value give an invalid graph.
 _RULES = (
-    rules.add_0_rule,
-    rules.mul_by_1_rule,
     rules.collapse_slice_rule,
     rules.materialize_reshape_shape_rule,
-    rules.max_min_rule,
     rules.reshape_reshape_rule,
     rules.no_op_transpose_rule,
     rules.squeeze_reshape_1d_rule,
