@@ -45,9 +45,9 @@ class CIN(nn.Module):
         """Both sides are the fields, so each pair is multiplied once, under both its weights."""
         later, earlier = self.pairs
         both = weight[:, later, earlier] + weight[:, earlier, later] * (later != earlier)
-        terms, start = [], 0
+        terms, span = [], slice(0, 0)
         for x in [join(fields[:-1]), e] if fields[1:] else [e]:  # the user's own pairs come first
-            span = slice(start, start := x.shape[2] * (x.shape[2] + 1) // 2)
+            span = slice(span.stop, x.shape[2] * (x.shape[2] + 1) // 2)
             # One added row, because onnxruntime 1.24 cannot broadcast a matrix over none.
             rows = nn.functional.pad(x.flatten(0, 1), (0, 0, 0, 0, 0, 1)).unsqueeze(0)
             products = pair_products(rows, rows, [later[span], earlier[span]], summed=False)
