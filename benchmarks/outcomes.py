@@ -6,7 +6,6 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -45,8 +44,7 @@ def trained(labels: Sequence[str], seed: int) -> Run:
 
 
 def exported(run: Run) -> Ranker:
-    folder = Path(f"{run.folder}-bundle")
-    return Ranker(folder if folder.exists() else export_run(run, folder).folder)
+    return Ranker(export_run(run, f"{run.folder}-bundle", overwrite=True).folder)
 
 
 def requests(ranker: Ranker, *, only_positives: bool) -> Iterator[dict[str, Any]]:
