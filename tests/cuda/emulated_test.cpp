@@ -4,12 +4,9 @@
 //   emulated_test barriers   passes only if removing any one barrier makes those checks fail
 #include <cstdio>
 #include <cstring>
-#include <functional>
 #include <stdexcept>
 
-#include "cuda/kernels.h"
-#include "emulator.h"
-#include "reference.h"
+#include "check.h"
 
 namespace ctr::test {
 namespace {
@@ -24,32 +21,6 @@ const std::vector<Sizes> kBlockSizes = {
     {2, 2, 35, 41, 40}, {2, 1, 18, 3, 41}, {1, 2, 3, 2, 72},  {1, 1, 2, 2, 73},  {1, 1, 2, 2, 112},
     {2, 1, 10, 5, 113}, {1, 1, 9, 4, 128}, {2, 2, 3, 3, 129}, {1, 66, 2, 34, 2},
 };
-
-// Memory full of NaN, so that reading what was never written shows.
-class TestDevice final : public cuda::Device {
- public:
-  TestDevice() { emulator::expected_stream = this; }
-
-  void* stream() const override { return const_cast<TestDevice*>(this); }
-  void* allocate(size_t bytes) override { return blocks_.emplace_back(bytes, 0xff).data(); }
-
- private:
-  std::vector<std::vector<unsigned char>> blocks_;
-};
-
-struct Check {
-  std::string name;
-  std::function<bool()> holds;
-};
-
-template <class Call, class Weights>
-std::vector<float> output_of(const Call& call, const Weights& weights) {
-  TestDevice device;
-  const int64_t* shape = call.output_shape;
-  std::vector<float> output(shape[0] * shape[1] * shape[2], NAN);
-  cuda::forward(call, weights, output.data(), device);
-  return output;
-}
 
 Recurrence call_for(const RecurrenceCase& c) {
   return describe(measure(c.cell, c.weights()), c.attention, c.arguments[c.kSequence].view(),
