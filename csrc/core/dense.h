@@ -17,8 +17,11 @@ struct PackedDense {
   const float* input_scale;  // in fixed point, [padded(I)]: what each input's weights gave up
 };
 
-// `weights` are W [M, I] and the activation's vectors. The result lives in the host's memory, and
-// keeps no pointer to them.
+// `weights` are W [M, I] and the activation's vectors. Checks their shapes without reading them.
+// Only the activation and the sizes are filled in.
+PackedDense measure(Activation activation, const Floats* weights);
+
+// The result lives in the host's memory, and keeps no pointer to `weights`.
 PackedDense pack(Activation activation, Precision precision, const Floats* weights, Host& host);
 
 struct Dense {

@@ -4,8 +4,10 @@
 namespace ctr {
 namespace {
 
-bool all_below(Integers places, int64_t size) {
-  return std::all_of(places.data, places.data + places.shape[0],
+constexpr char kWrongPlaces[] = "each pair's places must be among the fields";
+
+bool all_below(const int64_t* places, int64_t count, int64_t size) {
+  return std::all_of(places, places + count,
                      [=](int64_t place) { return place >= 0 && place < size; });
 }
 
@@ -20,22 +22,34 @@ EmbedNumbers describe(const NumberWeights& weights, Floats numbers) {
   expect_shape("slot_codes", weights.slot_codes, {kAnySize});
   expect_shape("slot_rows", weights.slot_rows, {weights.slot_codes.shape[0]});
   expect_shape("code_table", weights.code_table, {kAnySize, width});
-  int64_t slots_left = weights.slot_codes.shape[0];
-  for (int64_t c = 0; c < columns; slots_left -= weights.moduli.data[c++]) {
-    const int64_t modulus = weights.moduli.data[c];
-    expect(modulus > 0 && modulus <= smaller(slots_left, INT32_MAX),
-           "moduli must be 1 or more, and fit the slots");
-  }
   const int64_t users = users_of("numbers", numbers, columns), candidates = numbers.shape[1];
-  return {weights, users * candidates, numbers.data, {users, candidates, columns * width}};
+  return {
+      .columns = columns,
+      .width = width,
+      .slots = weights.slot_codes.shape[0],
+      .codes = weights.code_table.shape[0],
+      .count = users * candidates,
+      .center = weights.center.data,
+      .scale = weights.scale.data,
+      .table = weights.table.data,
+      .moduli = weights.moduli.data,
+      .slot_codes = weights.slot_codes.data,
+      .slot_rows = weights.slot_rows.data,
+      .code_table = weights.code_table.data,
+      .numbers = numbers.data,
+      .output_shape = {users, candidates, columns * width},
+  };
 }
 
 void forward(const EmbedNumbers& call, float* output, Host& host) {
+  for (int64_t c = 0, slots_left = call.slots; c < call.columns; slots_left -= call.moduli[c++]) {
+    expect(call.moduli[c] > 0 && call.moduli[c] <= smaller(slots_left, INT32_MAX),
+           "moduli must be 1 or more, and fit the slots");
+  }
   const Kernels& kernels = host.kernels();
-  in_runs(call.count, call.weights.table.shape[0], 0, host,
-          [&](int64_t first, int64_t last, void*) {
-            kernels.embed_numbers(call, first, last, output);
-          });
+  in_runs(call.count, call.columns, 0, host, [&](int64_t first, int64_t last, void*) {
+    kernels.embed_numbers(call, first, last, output);
+  });
 }
 
 MeanOfSteps describe(Floats events, Lengths lengths) {
@@ -58,18 +72,19 @@ PairProducts<Summed> describe_pairs(Floats left, Floats right, Integers first, I
   expect_shape("right", right, {users, candidates, kAnySize, width});
   expect_shape("first", first, {kAnySize});
   expect_shape("second", second, {first.shape[0]});
-  expect(all_below(first, left.shape[2]) && all_below(second, right.shape[2]),
-         "each pair's places must be among the fields");
-  PairProducts<Summed> call{
-      {users * candidates, first.shape[0], width, left.shape[2] * width, right.shape[2] * width,
-       left.data, right.data, first.data, second.data},
-      {users, candidates, first.shape[0]}};
+  expect(first.shape[0] == 0 || (left.shape[2] > 0 && right.shape[2] > 0), kWrongPlaces);
+  PairProducts<Summed> call{{users * candidates, first.shape[0], width, left.shape[2],
+                             right.shape[2], left.data, right.data, first.data, second.data},
+                            {users, candidates, first.shape[0]}};
   if constexpr (!Summed) call.output_shape[3] = width;
   return call;
 }
 
 template <bool Summed>
 void forward(const PairProducts<Summed>& call, float* output, Host& host) {
+  expect(all_below(call.first, call.pairs, call.left_fields) &&
+             all_below(call.second, call.pairs, call.right_fields),
+         kWrongPlaces);
   const Kernels& kernels = host.kernels();
   in_runs(call.rows, call.pairs, 0, host, [&](int64_t first, int64_t last, void*) {
     kernels.multiply_pairs(call, Summed, first, last, output);

@@ -1,6 +1,6 @@
 // The operators that make fields from numbers and from a history, and multiply pairs of them.
 // ctr_infer/ops/numbers.py, mean.py and pairs.py are the references. A wrong shape throws
-// std::invalid_argument.
+// std::invalid_argument, and in `forward` so do wrong moduli and places.
 #pragma once
 
 #include "core/ids.h"
@@ -18,8 +18,15 @@ struct NumberWeights {
 
 // numbers [C * U, N] give [U, N, C * D].
 struct EmbedNumbers {
-  NumberWeights weights;
-  int64_t count;  // U * N
+  int64_t columns, width, slots, codes;  // C, D, S and R
+  int64_t count;                         // U * N
+  const float* center;
+  const float* scale;
+  const float* table;
+  const int64_t* moduli;
+  const float* slot_codes;
+  const int64_t* slot_rows;
+  const float* code_table;
   const float* numbers;
   int64_t output_shape[3];
 };
@@ -42,7 +49,7 @@ void forward(const MeanOfSteps& call, float* output, Host& host);
 
 // left [U, N, A, D] and right [U, N, B, D] give, for each of P pairs of places, their product.
 struct Pairs {
-  int64_t rows, pairs, width, left_size, right_size;
+  int64_t rows, pairs, width, left_fields, right_fields;
   const float* left;
   const float* right;
   const int64_t* first;

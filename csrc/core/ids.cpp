@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "core/checks.h"
+#include "core/formulas.h"
 #include "core/workers.h"
 
 namespace ctr {
@@ -23,7 +24,7 @@ class Tally {
   void start(const int64_t* wanted, int64_t count, int64_t size) const {
     std::fill_n(ids_, slots_, kEmpty);
     for (const int64_t* id = wanted; id < wanted + count; ++id) {
-      if (*id < kFirstId || *id >= size) continue;
+      if (!is_known(*id, size)) continue;
       const uint64_t slot = slot_of(*id);
       ids_[slot] = *id;
       std::fill_n(sums_ + slot * width_, width_, 0.0f);
@@ -71,8 +72,6 @@ const float* decays_of(const Counts& call, Host& host) {
   return decays;
 }
 
-float feature(float count) { return std::log(count + 1) / 2; }
-
 // `output` is the user's first candidate's, and starts as zeros.
 void count(const Counts& call, int64_t user, int64_t column, const float* decays, const Tally tally,
            float* output) {
@@ -94,9 +93,17 @@ void count(const Counts& call, int64_t user, int64_t column, const float* decays
       if (const float* sums = tally.sums_of(*wanted++)) add(sums, output);
     }
     for (int64_t k = 0; k < width; ++k) {
-      if (output[k] != 0) output[k] = feature(output[k]);  // most are zero
+      if (output[k] != 0) output[k] = count_feature(output[k]);  // most are zero
     }
   }
+}
+
+constexpr char kWrongSizes[] = "sizes must be 2 or more, and fit the table";
+
+void expect_fit(const Table& table) {
+  int64_t rows_left = table.rows;
+  for (const int64_t* size = table.sizes; size < table.sizes + table.columns; rows_left -= *size++)
+    expect(*size >= kFirstId && *size <= rows_left, kWrongSizes);
 }
 
 }  // namespace
@@ -104,11 +111,8 @@ void count(const Counts& call, int64_t user, int64_t column, const float* decays
 Table table_of(Integers sizes, Floats values) {
   expect_shape("sizes", sizes, {kAnySize});
   expect_shape("table", values, {kAnySize, kAnySize});
-  int64_t rows_left = values.shape[0];
-  for (const int64_t* size = sizes.data; size < sizes.data + sizes.shape[0]; rows_left -= *size++) {
-    expect(*size > kUnknownId && *size <= rows_left, "sizes must be 2 or more, and fit the table");
-  }
-  return {sizes.shape[0], values.shape[1], sizes.data, values.data};
+  expect(values.shape[0] >= kFirstId * sizes.shape[0], kWrongSizes);
+  return {sizes.shape[0], values.shape[0], values.shape[1], sizes.data, values.data};
 }
 
 Lookup describe(const Table& table, Integers ids) {
@@ -117,6 +121,7 @@ Lookup describe(const Table& table, Integers ids) {
 }
 
 void forward(const Lookup& call, float* output, Host& host) {
+  expect_fit(call.table);
   const Kernels& kernels = host.kernels();
   in_runs(call.count, call.table.columns, 0, host,
           [&](int64_t first, int64_t last, void*) { kernels.look_up(call, first, last, output); });
@@ -139,6 +144,7 @@ PoolByAge describe(const Table& table, Integers ids, Lengths lengths, Floats fac
 }
 
 void forward(const PoolByAge& call, float* output, Host& host) {
+  expect_fit(call.table);
   const Kernels& kernels = host.kernels();
   const size_t bytes = padded(call.table.width) * sizeof(float);
   in_runs(call.users, call.table.columns * call.ages, bytes, host,
@@ -184,7 +190,7 @@ void forward(const Counts& call, float* output, Host& host) {
               for (int64_t column = 0; column < call.columns; ++column) {
                 count(call, user, column, decays, Tally(call, workspace), own);
               }
-              const float length = feature(length_of(call, user));
+              const float length = count_feature(length_of(call, user));
               for (int64_t i = width - 1; i < each_user; i += width) own[i] = length;
             }
           });

@@ -1,7 +1,8 @@
 // The operators that start from ids. ctr_infer/ops/lookup.py and counts.py are the references.
 //
 // A table holds the rows of C columns, one column after another. An id outside its column means
-// "unknown". A wrong shape throws std::invalid_argument.
+// "unknown". A wrong shape throws std::invalid_argument. So do wrong sizes, but only in `forward`:
+// describing a call reads no tensor, which may be on a GPU.
 #pragma once
 
 #include "core/host.h"
@@ -14,9 +15,9 @@ using Integers = Array<const int64_t>;
 constexpr int64_t kUnknownId = 1, kFirstId = 2;
 
 struct Table {
-  int64_t columns, width;
+  int64_t columns, rows, width;
   const int64_t* sizes;  // [C]
-  const float* values;   // [the sum of the sizes, D]
+  const float* values;   // [R, D], where R is at least the sum of the sizes
 };
 
 Table table_of(Integers sizes, Floats values);

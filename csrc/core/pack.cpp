@@ -240,11 +240,21 @@ PackedMlp pack(Activation activation, const Floats* weights, size_t count, Host&
   return packed;
 }
 
-PackedDense pack(Activation activation, Precision precision, const Floats* weights, Host& host) {
+PackedDense measure(Activation activation, const Floats* weights) {
   expect_shape("the weight", weights[0], {kAnySize, kAnySize});
   const int64_t outputs = weights[0].shape[0], inputs = weights[0].shape[1];
   expect(inputs > 0 && outputs > 0, "a dense layer's sizes must be at least 1");
   expect_vectors(activation, weights + 1, outputs);
+  PackedDense sizes{};
+  sizes.activation.kind = activation;
+  sizes.outputs = outputs;
+  sizes.weight.depth = inputs;
+  return sizes;
+}
+
+PackedDense pack(Activation activation, Precision precision, const Floats* weights, Host& host) {
+  const PackedDense sizes = measure(activation, weights);
+  const int64_t outputs = sizes.outputs, inputs = sizes.weight.depth;
   // With an odd number of cache lines to a row, a column does not crowd into a few of its sets.
   const int64_t stride = (ceil_div(outputs, kWidestVector) | 1) * kWidestVector;
   const float* rows = transposed(weights[0], 0, inputs, stride, unscaled, host);

@@ -4,6 +4,7 @@
 //
 // With the query q fixed, the first layer is W_query q + b + (W_key + W_product q) key: a product
 // of depth D, not 3 D, and no [query, key, query * key] is ever stored.
+#include "cuda/activation.h"
 #include "cuda/tile.h"
 
 namespace ctr::cuda {
@@ -14,7 +15,7 @@ struct Layer {
   int width;
   const float* matrix;
   const float* bias;
-  const float* vectors[3];  // the activation's
+  Vectors vectors;
 };
 
 struct MlpJob {
@@ -33,29 +34,16 @@ struct MlpJob {
   }
 };
 
-CTR_DEVICE float dice(float x, float slope, float standard) {
-  return x * (slope + (1 - slope) * sigmoid(standard));
-}
-
-// Activation::kLayerDice has to wait for the whole row.
-template <Activation Kind>
-CTR_DEVICE float activated(const Layer& layer, int j, float x) {
-  const auto& v = layer.vectors;
-  if (Kind == Activation::kSigmoid) return sigmoid(x);
-  if (Kind == Activation::kDice) return dice(x, v[0][j], x * v[1][j] + v[2][j]);
-  if (Kind == Activation::kLayerDice || !(x < 0)) return x;
-  return Kind == Activation::kPrelu ? x * v[0][j] : 0;
-}
-
 CTR_DEVICE void apply_layer_dice(const Layer& layer, float* row) {
-  float mean = 0, squares = 0;
-  for (int j = 0; j < layer.width; ++j) mean += row[j];
-  mean /= layer.width;
+  const auto sum = [&](auto term) {
+    float total = 0;
+    for (int j = 0; j < layer.width; ++j) total += term(j);
+    return total;
+  };
+  const RowSpread spread =
+      spread_of(layer.vectors, layer.width, [&](int j) { return row[j]; }, sum);
   for (int j = 0; j < layer.width; ++j)
-    squares += (row[j] - mean) * (row[j] - mean) + layer.vectors[1][j];
-  const float scale = 1 / sqrtf(squares);
-  for (int j = 0; j < layer.width; ++j)
-    row[j] = dice(row[j], layer.vectors[0][j], (row[j] - mean) * scale);
+    row[j] = activated<Activation::kLayerDice>(layer.vectors, j, row[j], spread);
 }
 
 // outputs[i, j] = the activation of bias(j) + the sum over k of inputs[i, k] weight(j, k), for the
@@ -70,7 +58,9 @@ CTR_DEVICE void run_layer(const Layer& layer, const float* inputs, int rows, int
         rows, width - side, depth, [&](int64_t i, int k) { return inputs[i * depth + k]; },
         [&](int64_t j, int k) { return weight(side + j, k); });
     tile.each(rows, width - side, [&](int64_t i, int j, float sum) {
-      outputs[i * width + side + j] = activated<Kind>(layer, side + j, sum + bias(side + j));
+      constexpr bool kNeedsRow = Kind == Activation::kLayerDice;
+      const float x = sum + bias(side + j);
+      outputs[i * width + side + j] = kNeedsRow ? x : activated<Kind>(layer.vectors, side + j, x);
     });
   }
   __syncthreads();
@@ -128,9 +118,8 @@ void forward(const MlpScores& call, const Floats* weights, float* output, Device
   const auto layer = [&](int i) {
     if (i >= sizes.depth) return Layer{};
     const Floats* own = weights + i * each;
-    Layer found{axis(sizes.layers[i].width), own[0].data, own[1].data, {}};
-    for (size_t v = 2; v < each; ++v) found.vectors[v - 2] = own[v].data;
-    return found;
+    return Layer{axis(sizes.layers[i].width), own[0].data, own[1].data,
+                 Vectors::of(activation, own + 2)};
   };
   MlpJob job{
       .histories = {call.lengths, axis(call.steps)},

@@ -20,7 +20,8 @@ endif()
 enable_language(CUDA)
 set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)  # which CMake knows only from 3.25.2
 add_library(ctr_cuda STATIC
-  csrc/cuda/attention_mlp.cu csrc/cuda/obstacle.cpp csrc/cuda/recurrence.cu)
+  csrc/cuda/attention_mlp.cu csrc/cuda/dense.cu csrc/cuda/fields.cu csrc/cuda/ids.cu
+  csrc/cuda/obstacle.cpp csrc/cuda/recurrence.cu)
 set_target_properties(ctr_cuda PROPERTIES
   CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden CUDA_RUNTIME_LIBRARY None)
 # Several libraries each hold a copy of the kernels, for every architecture.

@@ -6,20 +6,30 @@
 
 namespace ctr::test {
 
+struct IdsExtent {
+  int64_t columns = 3, ages = 4, rates = 3;
+};
+
 // The same ids serve as [C * U, T] to look up and to pool. Those to count are [C * U, T, B].
 // sizes.hidden is the table's width.
 class IdsCase : Histories {
  public:
-  IdsCase(Sizes s, std::mt19937& rng)
+  IdsCase(Sizes s, std::mt19937& rng, IdsExtent extent = {})
       : Histories(s, rng),
-        ids_(s.users * kColumns * s.steps),
+        columns_(extent.columns),
+        ages_(extent.ages),
+        ids_(s.users * columns_ * s.steps),
         had_(ids_.size() * kHad),
-        wanted_(kColumns * s.users * s.candidates * kWanted),
-        table_(random_tensor({32, s.hidden}, 1, rng)),
-        factors_(random_tensor({kAges, s.hidden}, 1, rng)),
-        shapes_{{kColumns * s.users, s.steps},
-                {kColumns * s.users, s.steps, kHad},
-                {kColumns * s.users, s.candidates, kWanted}} {
+        wanted_(columns_ * s.users * s.candidates * kWanted),
+        table_(random_tensor({start_of(columns_), s.hidden}, 1, rng)),
+        factors_(random_tensor({ages_, s.hidden}, 1, rng)),
+        shapes_{{columns_ * s.users, s.steps},
+                {columns_ * s.users, s.steps, kHad},
+                {columns_ * s.users, s.candidates, kWanted}} {
+    for (int64_t c = 0; c < columns_; ++c) sizes_.push_back(kSizes[c % 3]);
+    rates_ = {{extent.rates}, {0, -0.1f, -2}};
+    while (std::ssize(rates_.values) < extent.rates)
+      rates_.values.push_back(-1.0f / (1 << 2 * rates_.values.size()));
     for (auto* ids : {&ids_, &had_, &wanted_}) {
       for (int64_t& id : *ids) {
         id = std::uniform_int_distribution<int64_t>(-3, 25)(rng);
@@ -34,7 +44,7 @@ class IdsCase : Histories {
   }
   Counts counts() const {
     return describe({had_.data(), shapes_[1], 3}, lengths(), {wanted_.data(), shapes_[2], 3},
-                    {kSizes, &kColumns, 1}, rates_.view());
+                    {sizes_.data(), &columns_, 1}, rates_.view());
   }
   MeanOfSteps mean() const { return describe(sequence.view(), lengths()); }
 
@@ -42,7 +52,7 @@ class IdsCase : Histories {
     Doubles output;
     const int64_t count = sizes.users * sizes.steps;
     for (int64_t n = 0; n < count; ++n) {
-      for (int64_t c = 0; c < kColumns; ++c) {
+      for (int64_t c = 0; c < columns_; ++c) {
         for (int64_t d = 0; d < sizes.hidden; ++d)
           output.push_back(value(c, ids_[c * count + n], d));
       }
@@ -54,7 +64,7 @@ class IdsCase : Histories {
     Doubles output(sizes.users * sizes.hidden);
     for (int64_t i = 0; i < std::ssize(ids_); ++i) {
       const int64_t user = i / sizes.steps % sizes.users, age = length(user) - 1 - i % sizes.steps;
-      for (int64_t d = 0; age >= 0 && age < kAges && d < sizes.hidden; ++d) {
+      for (int64_t d = 0; age >= 0 && age < ages_ && d < sizes.hidden; ++d) {
         output[user * sizes.hidden + d] += value(i / sizes.steps / sizes.users, ids_[i], d) *
                                            factors_.values[age * sizes.hidden + d];
       }
@@ -63,14 +73,14 @@ class IdsCase : Histories {
   }
 
   Doubles counted() const {
-    const int64_t rates = std::ssize(rates_.values), width = kColumns * rates + 1;
+    const int64_t rates = std::ssize(rates_.values), width = columns_ * rates + 1;
     Doubles output(sizes.users * sizes.candidates * width);
     for (int64_t i = 0; i < std::ssize(wanted_); ++i) {
       const int64_t row = i / kWanted / sizes.candidates, id = wanted_[i];
       const int64_t user = row % sizes.users, column = row / sizes.users;
       double* own = &output[i / kWanted % (sizes.users * sizes.candidates) * width];
       own[width - 1] = length(user);
-      for (int64_t j = 0; id >= 2 && id < kSizes[column] && j < length(user) * kHad; ++j) {
+      for (int64_t j = 0; id >= 2 && id < sizes_[column] && j < length(user) * kHad; ++j) {
         if (had_[row * sizes.steps * kHad + j] != id) continue;
         for (int64_t k = 0; k < rates; ++k) {
           own[column * rates + k] +=
@@ -93,18 +103,24 @@ class IdsCase : Histories {
   }
 
  private:
-  static constexpr int64_t kColumns = 3, kHad = 3, kWanted = 2, kAges = 4;
-  static constexpr int64_t kSizes[] = {23, 2, 7}, kStarts[] = {0, 23, 25};
+  static constexpr int64_t kHad = 3, kWanted = 2;
+  static constexpr int64_t kSizes[] = {23, 2, 7};  // over and over
 
-  Table table() const { return table_of({kSizes, &kColumns, 1}, table_.view()); }
+  static int64_t start_of(int64_t column) {
+    return column ? start_of(column - 1) + kSizes[(column - 1) % 3] : 0;
+  }
+
+  Table table() const { return table_of({sizes_.data(), &columns_, 1}, table_.view()); }
 
   double value(int64_t column, int64_t id, int64_t d) const {
-    const int64_t row = kStarts[column] + (id >= 0 && id < kSizes[column] ? id : 1);
+    const int64_t row = start_of(column) + (id >= 0 && id < sizes_[column] ? id : 1);
     return table_.values[row * sizes.hidden + d];
   }
 
-  std::vector<int64_t> ids_, had_, wanted_;
-  const Tensor table_, factors_, rates_{{3}, {0, -0.1f, -2}};
+  const int64_t columns_, ages_;
+  std::vector<int64_t> sizes_, ids_, had_, wanted_;
+  const Tensor table_, factors_;
+  Tensor rates_;
   const int64_t shapes_[3][3];
 };
 

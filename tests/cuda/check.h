@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "cuda/kernels.h"
+#include "cuda/fields.h"
 #include "emulator.h"
 #include "reference.h"
 

@@ -1,6 +1,7 @@
 // The activations, for any layout of units and rows.
 #pragma once
 
+#include "core/formulas.h"
 #include "core/simd/group.h"
 
 namespace ctr {
@@ -26,14 +27,14 @@ CTR_INLINE inline Group<K> activated(const Group<K>& x, const PackedActivation& 
     return sigmoid(x * kSigmoidScale);
   } else if constexpr (Kind == Activation::kPrelu) {
     const G slope = of(layer.slope);
-    return G::of([&](int k) CTR_INLINE { return x.at[k] < 0 ? x.at[k] * slope.at[k] : x.at[k]; });
+    return G::of([&](int k) CTR_INLINE { return prelu(x.at[k], slope.at[k]); });
   } else {
     const G slope = of(layer.slope);
     const G standard =
         Kind == Activation::kDice
             ? x * of(layer.scale) + of(layer.shift)
             : G::of([&](int k) CTR_INLINE { return (x.at[k] - row.mean) * row.scale; });
-    return x * (slope + (1 - slope) * sigmoid(standard));
+    return dice(x, slope, sigmoid(standard));
   }
 }
 

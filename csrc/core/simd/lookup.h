@@ -2,6 +2,7 @@
 // an id, so the processor has many rows on their way at once.
 #pragma once
 
+#include "core/formulas.h"
 #include "core/simd/workspace.h"
 
 namespace ctr {
@@ -12,10 +13,7 @@ struct Column {
   const float* values;
   int64_t size, width;
 
-  CTR_INLINE const float* row(int64_t id) const {
-    return values +
-           (static_cast<uint64_t>(id) < static_cast<uint64_t>(size) ? id : kUnknownId) * width;
-  }
+  CTR_INLINE const float* row(int64_t id) const { return values + row_of(id, size) * width; }
 };
 
 // Calls body(index, column) for each.
