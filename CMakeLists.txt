@@ -44,25 +44,11 @@ endif()
 
 include(csrc/cuda/library.cmake)
 
-function(add_ort_library name)
-  add_library(${name} MODULE csrc/ort/operators.cpp)
-  target_link_libraries(${name} PRIVATE ctr_cuda ctr_core)
-  if(NOT APPLE)
-    target_link_options(${name} PRIVATE
-      "LINKER:--version-script=${PROJECT_SOURCE_DIR}/csrc/ort/exports.map" "LINKER:-z,nodelete")
-  endif()
-  if(SKBUILD)
-    install(TARGETS ${name} DESTINATION ctr_infer/lib)
-  else()
-    install(TARGETS ${name} DESTINATION lib)
-  endif()
-endfunction()
-
-add_ort_library(ctr_infer_ort)
-if(CTR_CUDA AND CUDAToolkit_FOUND)
-  # For CUDA sessions. It leaves out the operators that have only a CPU kernel.
-  add_ort_library(ctr_infer_ort_cuda)
-  target_compile_definitions(ctr_infer_ort_cuda PRIVATE CTR_FOR_CUDA)
+add_library(ctr_infer_ort MODULE csrc/ort/operators.cpp)
+target_link_libraries(ctr_infer_ort PRIVATE ctr_cuda ctr_core ${CMAKE_DL_LIBS})
+if(NOT APPLE)
+  target_link_options(ctr_infer_ort PRIVATE
+    "LINKER:--version-script=${PROJECT_SOURCE_DIR}/csrc/ort/exports.map" "LINKER:-z,nodelete")
 endif()
 
 if(SKBUILD)
@@ -71,12 +57,14 @@ if(SKBUILD)
   pybind11_add_module(_native NO_EXTRAS csrc/python/ids.cpp csrc/python/module.cpp)
   target_link_libraries(_native PRIVATE ctr_cuda ctr_core)
   install(TARGETS _native DESTINATION ctr_infer)
-  install(TARGETS ctr_core ctr_cuda DESTINATION ctr_infer/lib)
+  install(TARGETS ctr_core ctr_cuda ctr_infer_ort DESTINATION ctr_infer/lib)
   # The torch binding is compiled on the user's machine, against ctr_core and ctr_cuda.
   install(FILES csrc/torch/call.h csrc/torch/operators.cpp DESTINATION ctr_infer/lib/torch)
   install(FILES csrc/cuda/kernels.h DESTINATION ctr_infer/lib/cuda)
   install(FILES csrc/core/activation.h csrc/core/attention_mlp.h csrc/core/heap_host.h
     csrc/core/host.h csrc/core/matrix.h csrc/core/recurrence.h DESTINATION ctr_infer/lib/core)
+else()
+  install(TARGETS ctr_infer_ort DESTINATION lib)
 endif()
 
 if(CTR_TESTS)

@@ -1,6 +1,7 @@
 """Plays onnxruntime's part for our library: its C API, over torch tensors on any device.
 
-So the library's CUDA operators can be run where onnxruntime has no CUDA provider.
+So the library's CUDA operators can be run where onnxruntime has no CUDA provider. Dense layers
+get torch's cuBLAS handle, so the process must not have loaded a provider with another cuBLAS.
 """
 
 import ctypes
@@ -16,6 +17,7 @@ PROVIDERS = {"cpu": b"CPUExecutionProvider", "cuda": b"CUDAExecutionProvider"}
 # The places of these functions in the header's CustomOp, in words.
 NAME, PROVIDER, DESTROY, CREATE, COMPUTE = 2, 3, 9, 17, 18
 ABSENT = 1  # a status that only says so
+CUBLAS_HANDLE = 10002
 
 
 def put(address, value, kind=c_void_p):
@@ -36,8 +38,12 @@ class Host:
         register.restype = c_void_p
         self._check(register(None, base))
 
-    def run(self, name, tensors):
-        """The output of the operator `name` for the provider of these tensors' device."""
+    def run(self, name, tensors, **attributes):
+        """The output of the operator `name` for the provider of these tensors' device.
+
+        The tensors must be contiguous, and `attributes` are integers.
+        """
+        self.attributes = attributes
         self.device, self.tensors, self.held = tensors[0].device, list(tensors), []
         key = name.encode(), PROVIDERS[self.device.type]
         (operator,) = (each for each in self.operators if _identity(each) == key)
@@ -54,8 +60,19 @@ class Host:
         self.errors.append(ctypes.string_at(message).decode())
         return ABSENT + len(self.errors)
 
+    def GetErrorMessage(self, status, *_):
+        self.held.append(ctypes.create_string_buffer(self.errors[status - ABSENT - 1].encode()))
+        return ctypes.addressof(self.held[-1])
+
     def CustomOpDomain_Add(self, domain, operator, *_):
         self.operators.append(operator)
+
+    def KernelInfoGetAttribute_int64(self, info, name, value, *_):
+        name = ctypes.string_at(name).decode()
+        if name not in self.attributes:
+            self.errors.append(f"the node has no attribute {name}")
+            return ABSENT + len(self.errors)
+        return put(value, self.attributes[name], c_int64)
 
     def KernelInfoGetAttribute_string(self, *_):
         return ABSENT
@@ -68,7 +85,7 @@ class Host:
 
     def KernelContext_GetOutput(self, context, index, shape, rank, value):
         sizes = ctypes.cast(shape, POINTER(c_int64))[:rank]
-        self.tensors.append(torch.full(sizes, torch.nan, device=self.device))
+        self.tensors.append(self._memory(sizes, torch.nan, torch.float32))
         put(value, len(self.tensors))
 
     def GetTensorElementTypeAndShapeDataReference(self, value, kind, shape, rank, *_):
@@ -83,8 +100,7 @@ class Host:
     GetTensorMutableData = GetTensorData
 
     def AllocatorAlloc(self, allocator, size, block, *_):
-        """Every float of it is NaN."""
-        self.held.append(torch.full((size or 0,), 255, dtype=torch.uint8, device=self.device))
+        self.held.append(self._memory([size or 0], 255, torch.uint8))
         put(block, self.held[-1].data_ptr())
 
     def KernelContext_GetScratchBuffer(self, context, memory, size, block, *_):
@@ -93,9 +109,19 @@ class Host:
     def KernelContext_GetGPUComputeStream(self, context, stream, *_):
         put(stream, torch.cuda.current_stream().cuda_stream)
 
+    def KernelContext_GetResource(self, context, version, which, resource, *_):
+        """torch ties its handle to the current stream, and gives it a workspace, when asked."""
+        put(resource, torch.cuda.current_blas_handle() if which == CUBLAS_HANDLE else None)
+
     def KernelContext_ParallelFor(self, context, job, count, batches, state):
         for index in range(count or 0):
             CFUNCTYPE(None, c_void_p, c_size_t)(job)(state, index)
+
+    def _memory(self, shape, nan, dtype):
+        """Every float of it is NaN, unless a CUDA graph would then hold a launch to fill it."""
+        memory = torch.empty(shape, dtype=dtype, device=self.device)
+        is_captured = memory.is_cuda and torch.cuda.is_current_stream_capturing()
+        return memory if is_captured else memory.fill_(nan)
 
     def _callback(self, function):
         """Every entry takes at most five words, and the registers of any others go unread."""

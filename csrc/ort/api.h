@@ -14,6 +14,7 @@ constexpr int kFloat = 1, kInt64 = 7;  // ONNX element types
 constexpr int kInvalidArgument = 2;
 constexpr int kDefaultMemory = 0;
 constexpr int kRequired = 0;
+constexpr int kCudaResourceVersion = 1, kCublasHandle = 10002;
 
 struct Allocator;
 struct Context;
@@ -73,6 +74,7 @@ struct CustomOp {
   X(193, Status*, KernelContext_GetGPUComputeStream, const Context*, void**)                      \
   X(249, Status*, KernelInfoGetConstantInput_tensor, const KernelInfo*, size_t, int*,             \
     const Value**)                                                                                \
+  X(265, Status*, KernelContext_GetResource, const Context*, int, int, void**)                    \
   X(274, Status*, KernelContext_ParallelFor, const Context*, void (*)(void*, size_t), size_t,     \
     size_t, void*)                                                                                \
   X(277, Status*, KernelContext_GetScratchBuffer, const Context*, const MemoryInfo*, size_t,      \

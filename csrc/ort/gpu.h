@@ -1,9 +1,11 @@
 // A node under the CUDA provider. It holds no weights: the kernels read the session's own.
 #pragma once
 
+#include <type_traits>
 #include <vector>
 
-#include "cuda/kernels.h"
+#include "cuda/fields.h"
+#include "ort/cublas.h"
 #include "ort/session.h"
 
 namespace ctr::ort {
@@ -34,12 +36,26 @@ class GpuCall final : public Tensors, public cuda::Device {
     return blocks_.emplace_back(block);
   }
 
+  // The provider's own, which it has tied to the run's stream.
+  void* cublas_handle() const {
+    void* handle = nullptr;
+    check(api_,
+          api_.KernelContext_GetResource(context_, kCudaResourceVersion, kCublasHandle, &handle));
+    return handle;
+  }
+
  private:
   Allocator* const allocator_;
   const MemoryInfo* memory_ = nullptr;
   void* stream_ = nullptr;
   std::vector<void*> blocks_;
 };
+
+inline void forward(const Dense& layer, const Floats* weights, float* output, GpuCall& call) {
+  cublas::multiply(call.cublas_handle(), layer.users * layer.candidates, layer.weights.weight.depth,
+                   layer.weights.outputs, layer.input, weights[0].data, output);
+  cuda::activate(layer, weights + 1, output, call);
+}
 
 // Always computes in float32: the attribute `precision` trades accuracy for speed on a CPU only.
 template <class Form>
@@ -55,10 +71,16 @@ class GpuKernel {
   Status* compute(Context* context) const {
     return guarded(api_, [&] {
       GpuCall call(api_, context, allocator_);
-      const auto inputs = call.weights(form_);
-      const auto weights = form_.arrange(inputs.data());
-      const auto problem = form_.describe(form_.measure(weights), call);
-      cuda::forward(problem, weights, call.output(problem.output_shape), call);
+      using cuda::forward, ort::forward;
+      if constexpr (std::is_empty_v<typename Form::Packed>) {
+        const auto problem = form_.describe({}, call);
+        forward(problem, call.output(problem.output_shape), call);
+      } else {
+        const auto inputs = call.weights(form_);
+        const auto weights = form_.arrange(inputs.data());
+        const auto problem = form_.describe(form_.measure(weights), call);
+        forward(problem, weights, call.output(problem.output_shape), call);
+      }
     });
   }
 

@@ -3,7 +3,7 @@
 DIR/NAME/
   config.pbtxt
   1/model.onnx            a folder of that name, if the graph has external data
-  libctr_infer_ort.so     if the graph has fused operators; for a GPU, libctr_infer_ort_cuda.so
+  libctr_infer_ort.so     if the graph has fused operators
   manifest.json           says which files are ours to replace
 """
 

@@ -1,6 +1,6 @@
 """How often a user had each candidate's ids, with older steps counting for less.
 
-Only onnxruntime has a kernel, which hashes the ids where the other forms compare every pair.
+Only onnxruntime has kernels. The CPU's hashes the ids, where the other forms compare every pair.
 """
 
 from collections.abc import Sequence

@@ -3,13 +3,18 @@
 from pathlib import Path
 
 from ctr_infer import _native
+from ctr_infer.errors import InputError
 
 
 def ort_library(*, cuda: bool = False) -> str:
     """The path to give onnxruntime's `SessionOptions.register_custom_ops_library`.
 
-    The library for `cuda` leaves out the operators that have only a CPU kernel, so that their
-    standard operators run on the GPU. Only an install with the CUDA kernels has it.
+    One library has the kernels for both the CPU and CUDA. `cuda` makes it an error if this install
+    has none for CUDA.
     """
-    name = "libctr_infer_ort_cuda.so" if cuda else "libctr_infer_ort.so"
-    return str(Path(_native.__file__).with_name("lib") / name)
+    if cuda and not _native.HAS_CUDA:
+        raise InputError(
+            "ctr-infer was installed without the CUDA kernels; "
+            "install it again with nvcc 12 or newer on the PATH"
+        )
+    return str(Path(_native.__file__).with_name("lib") / "libctr_infer_ort.so")

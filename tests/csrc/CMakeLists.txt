@@ -15,7 +15,8 @@ target_link_libraries(load_test PRIVATE ${CMAKE_DL_LIBS})
 # A conda environment with onnxruntime-cpp and onednn; tools/check-native makes one.
 if(CTR_OTHERS)
   add_library(ort_abi OBJECT ort_abi.cpp)
-  target_include_directories(ort_abi SYSTEM PRIVATE ${CTR_OTHERS}/include/onnxruntime/core/session)
+  target_include_directories(ort_abi SYSTEM PRIVATE
+    ${CTR_OTHERS}/include/onnxruntime ${CTR_OTHERS}/include/onnxruntime/core/session)
   target_compile_options(ort_abi PRIVATE -Wno-ignored-attributes)
 
   add_library(onednn INTERFACE)

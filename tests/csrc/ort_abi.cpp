@@ -1,4 +1,5 @@
 // Compiles only if csrc/ort/api.h agrees with onnxruntime's own header.
+#include <core/providers/cuda/cuda_resource.h>
 #include <onnxruntime_c_api.h>
 
 #include <type_traits>
@@ -79,5 +80,6 @@ static_assert(kInt64 == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64);
 static_assert(kInvalidArgument == ORT_INVALID_ARGUMENT);
 static_assert(kDefaultMemory == OrtMemTypeDefault);
 static_assert(kRequired == INPUT_OUTPUT_REQUIRED);
+static_assert(kCublasHandle == CudaResource::cublas_handle_t);
 
 }  // namespace ctr::ort

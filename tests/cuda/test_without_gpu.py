@@ -55,6 +55,14 @@ def test_onnxruntime_without_the_provider_is_named(bundle_of, monkeypatch):
         Ranker(bundle_of("dien").folder, device="cuda")
 
 
+def test_the_library_for_cuda_is_refused_by_an_install_without_its_kernels(monkeypatch):
+    monkeypatch.setattr(_native, "HAS_CUDA", True)
+    assert ort_library(cuda=True) == ort_library()
+    monkeypatch.setattr(_native, "HAS_CUDA", False)
+    with pytest.raises(InputError, match="without the CUDA kernels"):
+        ort_library(cuda=True)
+
+
 def test_a_silent_retreat_to_the_cpu_becomes_an_error(bundle_of, monkeypatch):
     folder, real = bundle_of("dien").folder, onnxruntime.InferenceSession
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [gpu.CUDA])

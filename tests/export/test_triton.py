@@ -81,7 +81,7 @@ def test_the_command_adds_a_model_and_replaces_only_what_it_wrote(run, tmp_path,
 
 
 @pytest.mark.skipif(not _native.HAS_CUDA, reason="built without CUDA")
-def test_for_a_gpu_it_turns_tf32_off_and_names_the_library_without_cpu_only_kernels(run, tmp_path):
+def test_for_a_gpu_it_turns_tf32_off_and_names_a_library_with_every_kernel(run, tmp_path):
     flags = f"--checkpoint {run.folder} --out {tmp_path}/m --triton {tmp_path}/r --triton-gpu"
     with pytest.raises(SystemExit, match="0"):
         main(flags.split())
@@ -97,7 +97,7 @@ def test_for_a_gpu_it_turns_tf32_off_and_names_the_library_without_cpu_only_kern
     graph = tmp_path / "r/m/1/model.onnx"
     onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
     before, after = (set(fused_operators(ir.load(x))) for x in (graph, tmp_path / "opened.onnx"))
-    assert before > after == {"Gru", "DotAugru"}
+    assert before == after > {"Gru", "DotAugru"}
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,6 @@ from ctr_infer import (
 from ctr_infer.export.verify.compare import with_scores
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models import MODELS
-from ctr_infer.ops import attention_mlp, recurrence
 from ctr_infer.ops.registry import OPERATORS
 from ctr_infer.runtime.bundle import ITEM_MODEL
 from ctr_infer.runtime.random_inputs import random_inputs
@@ -64,9 +63,6 @@ UNKNOWN = {"category": ("new", 1), "list": (["new"], [1]), "number": (None, np.n
 UNKNOWN |= {"time": (None, -(2**63)), "history": UNKNOWN["list"], "vector": (None, [np.nan] * 3)}
 UNKNOWN["weighted"] = ({"new": 2}, [[1.0, 2.0]])
 
-CUDA_OPERATORS = {
-    each.name for each in (*recurrence.OPERATORS.values(), *attention_mlp.OPERATORS.values())
-}
 # What the CUDA provider prefers to work out on the CPU, and then copies to the GPU.
 OF_SHAPES_AND_LENGTHS = {"Add", "Cast", "Clip", "Concat", "Expand", "GreaterOrEqual", "Max", "Min"}
 OF_SHAPES_AND_LENGTHS |= {"Div", "Greater", "Mul", "Pad", "Reshape", "Squeeze", "Sub", "Unsqueeze"}
@@ -212,8 +208,7 @@ def test_the_cuda_provider_keeps_every_model_on_the_gpu_and_takes_every_shape(
         assert [x for x in report["faults"].values() if not (stop and stop in x)] == [], name
         assert "MemcpyToHost" not in report["gpu"], name
         assert set(report["cpu"]) <= OF_SHAPES_AND_LENGTHS, name
-        has_kernel = CUDA_OPERATORS.intersection(bundles[name].manifest["operators"])
-        assert OPERATORS.keys() & report["gpu"] == has_kernel, name
+        assert OPERATORS.keys() & report["gpu"] == {*bundles[name].manifest["operators"]}, name
 
 
 def test_the_cuda_provider_takes_an_old_bundles_empty_history_from_ranker(placed, stored_bundle):
