@@ -1,6 +1,6 @@
 """One layer of an MLP: a dense layer, its bias and its activation.
 
-Only onnxruntime has a kernel for it. PyTorch's own are as good for a batch, and need no compiler.
+Only onnxruntime has kernels for it. PyTorch's own are as good for a batch, and need no compiler.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The mean of each history's events. Only onnxruntime has a kernel for it."""
+"""The mean of each history's events. Only onnxruntime has kernels for it."""
 
 from collections.abc import Sequence
 

@@ -1,6 +1,6 @@
 """A vector for each number: its signed logarithm's, a missing number's, and its code's.
 
-Only onnxruntime has a kernel. Training uses the two functions that the reference is made of.
+Only onnxruntime has kernels. Training uses the two functions that the reference is made of.
 """
 
 from collections.abc import Sequence
