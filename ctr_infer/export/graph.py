@@ -14,6 +14,7 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass
 from torch import Tensor, nn
 
 from ctr_infer.export.passes.simplify import simplify
+from ctr_infer.export.passes.sizes import pass_sizes_through_ranges
 from ctr_infer.export.passes.views import merge_concatenations, merge_views
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models.model import Model
@@ -80,6 +81,7 @@ def _trace(
     optimise(model)
     merge_views(model)
     merge_concatenations(model)
+    pass_sizes_through_ranges(model.graph)
     # Last, because the optimiser would inline them, and the kernels would have nothing to replace.
     add_functions(model)
     return model
