@@ -11,13 +11,20 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail, RuntimeException
 
 from ctr_infer import _native
 from ctr_infer.errors import InputError
+from ctr_infer.runtime.driver import driver_obstacle
 from ctr_infer.runtime.library import ort_library
 
 CUDA = "CUDAExecutionProvider"
+FAILURES = Fail, RuntimeError, RuntimeException
 
 
 def open_on_gpu(
-    model: Path | bytes, options: onnxruntime.SessionOptions, device: str, *, fused: bool
+    model: Path | bytes,
+    options: onnxruntime.SessionOptions,
+    device: str,
+    *,
+    fused: bool,
+    capture: bool,
 ) -> onnxruntime.InferenceSession:
     """A session on `device`, `cuda` or `cuda:N`, or an error that says why there can be none."""
     named = re.fullmatch(r"cuda(?::([0-9]{1,4}))?", device)
@@ -30,6 +37,8 @@ def open_on_gpu(
 
     if CUDA not in onnxruntime.get_available_providers():
         raise refusal("this onnxruntime has no CUDA provider; replace it with onnxruntime-gpu")
+    if obstacle := driver_obstacle():
+        raise refusal(obstacle)
     if (fused or _native.HAS_CUDA) and (obstacle := _native.cuda_obstacle(index)):
         raise refusal(obstacle)
     if fused:
@@ -37,10 +46,11 @@ def open_on_gpu(
     complaint = _load_libraries()
     # The default, TF32, rounds the factors of matrix products to three decimal digits. Naming
     # GPU 0 would only draw a warning about plugin providers.
-    provider = CUDA, {"use_tf32": 0} | ({"device_id": index} if index else {})
+    settings = {"use_tf32": 0, "enable_cuda_graph": int(capture)}
+    provider = CUDA, settings | ({"device_id": index} if index else {})
     try:
         session = onnxruntime.InferenceSession(model, options, [provider], enable_fallback=False)
-    except (Fail, RuntimeError, RuntimeException) as error:
+    except FAILURES as error:
         raise refusal(error) from error
     if CUDA not in session.get_providers():
         raise refusal(

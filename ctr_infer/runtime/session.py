@@ -23,12 +23,14 @@ def open_session(
     threads: int | None,
     fused: bool,
     device: str = "cpu",
+    capture: bool = False,
     profile: Path | None = None,
     data_folder: Path | None = None,
 ) -> onnxruntime.InferenceSession:
     """A session on `device`, with `threads` threads, or one for every core for `None`.
 
     `fused` registers our kernels, which then take the place of the graph's local functions.
+    `capture` has a GPU record its first run as a CUDA graph, and replay that on the same buffers.
     `profile` starts the name of the file that the session's `end_profiling()` writes.
     `data_folder` holds the external data of a model that is given as bytes.
     """
@@ -43,7 +45,7 @@ def open_session(
     if data_folder:
         options.add_session_config_entry(DATA_FOLDER, str(data_folder))
     if device != "cpu":
-        return open_on_gpu(model, options, device, fused=fused)
+        return open_on_gpu(model, options, device, fused=fused, capture=capture)
     if fused:
         options.register_custom_ops_library(ort_library())
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

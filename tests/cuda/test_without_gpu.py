@@ -14,7 +14,7 @@ from onnxruntime import InferenceSession
 
 from ctr_infer import Ranker, _native, ort_library
 from ctr_infer.errors import InputError
-from ctr_infer.runtime import gpu, graph, session
+from ctr_infer.runtime import driver, gpu, graph, session
 from ctr_infer.runtime.session import runner
 
 ROOT = Path(__file__).parents[2]
@@ -55,6 +55,43 @@ def test_onnxruntime_without_the_provider_is_named(bundle_of, monkeypatch):
         Ranker(bundle_of("dien").folder, device="cuda")
 
 
+@pytest.fixture
+def built_for(monkeypatch, tmp_path):
+    """`built_for(cuda, driver_cuda)` plays an onnxruntime-gpu, and the driver that it meets."""
+
+    def built_for(cuda, driver_cuda):
+        monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [gpu.CUDA])
+        monkeypatch.setattr(onnxruntime, "__version__", "1.32.0")
+        monkeypatch.setattr(onnxruntime, "cuda_version", cuda)
+        monkeypatch.setattr(driver, "driver_cuda", lambda: driver_cuda)
+        monkeypatch.setattr(driver, "KERNEL_MODULE", tmp_path / "version")
+        monkeypatch.setattr(_native, "cuda_obstacle", lambda index: "the next obstacle")
+        with pytest.raises(InputError) as refusal:
+            session.open_session(b"", threads=1, fused=True, device="cuda")
+        return str(refusal.value).removeprefix("cannot run on cuda: ")
+
+    return built_for
+
+
+def test_a_driver_that_is_too_old_is_refused_with_both_versions(built_for, tmp_path):
+    needs = "onnxruntime 1.32.0 is built for CUDA 13 and needs NVIDIA driver 580 or newer, but "
+    assert built_for("13.0", None) == needs + "no driver is installed"
+    assert built_for("13.0", (12, 4)).startswith(needs + "this one is for CUDA 12.4. Upgrade")
+    (tmp_path / "version").write_text(
+        "NVRM version: NVIDIA UNIX x86_64 Kernel Module  550.54.15  Tue Mar  5 22:23:56 UTC 2024\n"
+        "GCC version:  gcc version 12.3.0 (Ubuntu 12.3.0-1ubuntu1~22.04)\n"
+    )
+    refusal = built_for("13.0", (12, 4))
+    assert refusal.startswith(needs + "this one is 550.54.15, for CUDA 12.4. Upgrade")
+    assert "==1.24.*" in refusal
+    assert "driver 525 or newer" in built_for("12.8", (11, 8))
+
+
+@pytest.mark.parametrize(("cuda", "found"), [("13.2", (13, 0)), ("12.8", (13, 0)), ("", None)])
+def test_a_driver_that_may_do_is_not_refused(built_for, cuda, found):
+    assert built_for(cuda, found) == "the next obstacle"
+
+
 def test_the_library_for_cuda_is_refused_by_an_install_without_its_kernels(monkeypatch):
     monkeypatch.setattr(_native, "HAS_CUDA", True)
     assert ort_library(cuda=True) == ort_library()
@@ -66,6 +103,7 @@ def test_the_library_for_cuda_is_refused_by_an_install_without_its_kernels(monke
 def test_a_silent_retreat_to_the_cpu_becomes_an_error(bundle_of, monkeypatch):
     folder, real = bundle_of("dien").folder, onnxruntime.InferenceSession
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [gpu.CUDA])
+    monkeypatch.setattr(gpu, "driver_obstacle", lambda: "")
     monkeypatch.setattr(_native, "cuda_obstacle", lambda index: "")
     monkeypatch.setattr(gpu, "ort_library", lambda cuda: ort_library())
     monkeypatch.setattr(
