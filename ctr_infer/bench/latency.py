@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from onnxruntime import InferenceSession
 
+from ctr_infer.bench.captured import captured_runner
 from ctr_infer.bench.requests import random_request
 from ctr_infer.bench.stock import as_rows, stock_session
 from ctr_infer.bench.timing import Contender, alternate
@@ -18,7 +19,7 @@ from ctr_infer.runtime.bundle import Bundle
 from ctr_infer.runtime.random_inputs import random_inputs
 from ctr_infer.runtime.ranker import Ranker
 from ctr_infer.runtime.retriever import Retriever
-from ctr_infer.runtime.session import open_session, scorer
+from ctr_infer.runtime.session import open_session, runner, scorer
 from ctr_infer.schema import HISTORY_LENGTH, Task
 from ctr_infer.storage.arrays import Arrays
 from ctr_infer.storage.manifest import BUNDLE
@@ -64,6 +65,25 @@ def graph_contenders(
     return contenders
 
 
+def captured_contender(
+    bundle: Bundle, requests: Sequence[Arrays], threads: int, device: str
+) -> tuple[dict[str, Contender], str | None]:
+    """On a GPU, `captured` or why there is none."""
+    if device == "cpu":
+        return {}, None
+    session = partial(
+        open_session, bundle.encoded_path, threads=threads, fused=bundle.fused, device=device
+    )
+    # Not the first, whose scores are compared: a replay that ignored its inputs would get it right.
+    example = requests[-1]
+    outputs = runner(session())(example)
+    try:
+        run = captured_runner(session(capture=True), example, outputs)
+    except InputError as error:
+        return {}, str(error.__cause__ or error)
+    return {"captured": serving(lambda request: run(request)[0], requests)}, None
+
+
 def largest_difference(contenders: Mapping[str, Contender], tolerance: float) -> float:
     """Between the first contender's scores and the others'. Timing a wrong answer is an error."""
     first, *others = contenders
@@ -90,7 +110,7 @@ def measure(
     figures = (
         _ranking(served, workload, threads, device, seconds)
         if isinstance(served, Ranker)
-        else _retrieval(served, workload, seconds)
+        else _retrieval(served, workload, threads, device, seconds)
     )
     return {
         "workload": workload.name,
@@ -106,7 +126,9 @@ def _ranking(
     ranker: Ranker, workload: Workload, threads: int, device: str, seconds: float
 ) -> dict[str, Any]:
     bundle = ranker.bundle
-    contenders = graph_contenders(bundle, random_requests(bundle, workload), threads, device)
+    requests = random_requests(bundle, workload)
+    captured, not_captured = captured_contender(bundle, requests, threads, device)
+    contenders = graph_contenders(bundle, requests, threads, device) | captured
     difference = largest_difference(contenders, 2 * bundle.manifest["tolerance"])
     if raw := _raw_requests(bundle, workload):
         contenders["ranker"] = serving(lambda request: ranker.score(**request), raw)
@@ -117,18 +139,25 @@ def _ranking(
         "speedup": {name: latency[name].median_ms / best for name in ("stock", "unfused")},
         "ranker_overhead": latency["ranker"].median_ms / best - 1 if "ranker" in latency else None,
         "largest_difference": difference,
+        "not_captured": not_captured,
     }
 
 
-def _retrieval(retriever: Retriever, workload: Workload, seconds: float) -> dict[str, Any]:
+def _retrieval(
+    retriever: Retriever, workload: Workload, threads: int, device: str, seconds: float
+) -> dict[str, Any]:
     """The workload's candidates are the items to retrieve."""
     bundle = retriever.bundle
-    contenders = {"graph": serving(retriever.score_encoded, random_requests(bundle, workload))}
+    requests = random_requests(bundle, workload)
+    captured, not_captured = captured_contender(bundle, requests, threads, device)
+    contenders = {"graph": serving(retriever.score_encoded, requests)} | captured
+    largest_difference(contenders, 2 * bundle.manifest["tolerance"])
     if raw := _raw_requests(bundle, workload):
         for request in raw:
             del request["candidates"]
         contenders["retriever"] = serving(lambda r: retriever.top(**r, k=workload.candidates), raw)
-    return {"latency": {name: asdict(t) for name, t in alternate(contenders, seconds).items()}}
+    latency = {name: asdict(each) for name, each in alternate(contenders, seconds).items()}
+    return {"latency": latency, "not_captured": not_captured}
 
 
 def _raw_requests(bundle: Bundle, workload: Workload) -> list[dict[str, Any]]:

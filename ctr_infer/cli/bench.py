@@ -20,8 +20,9 @@ LEGEND = {
     "stock": "standard operators, the history repeated for each candidate",
     "unfused": "model.onnx as it is, which computes the user once",
     "fused": "model.onnx with the kernel library",
-    "ranker": "Ranker.score, from raw ids",
     "graph": "model.onnx, which gives the users' vectors",
+    "captured": "the same as one CUDA graph, with the copies to the GPU and back",
+    "ranker": "Ranker.score, from raw ids",
     "retriever": "Retriever.top, from raw ids to the best N items",
 }
 
@@ -109,6 +110,8 @@ def _print(report: dict[str, Any]) -> None:
     )
     print_table(["workload", "U", "N", "T", *contenders, *ratios], rows)
     print(*(f"{name:10} {LEGEND[name]}" for name in contenders), sep="\n")
+    for reason in dict.fromkeys(filter(None, (each["not_captured"] for each in results))):
+        print(f"\nThis graph cannot be captured as a CUDA graph: {reason}")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

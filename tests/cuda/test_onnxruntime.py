@@ -13,6 +13,9 @@ from variety import VARIANTS, make
 
 import ctr_infer
 from ctr_infer import Ranker, _native, ort_library
+from ctr_infer.bench.captured import captured_runner
+from ctr_infer.bench.latency import measure
+from ctr_infer.bench.workloads import WORKLOADS
 from ctr_infer.export.graph import module_to_onnx, to_onnx
 from ctr_infer.layers.sequence.recurrent import InterestEvolution
 from ctr_infer.runtime.gpu import CUDA
@@ -24,10 +27,11 @@ OBSTACLE = _native.cuda_obstacle() or ("" if HAS_PROVIDER else "onnxruntime has 
 pytestmark = pytest.mark.skipif(bool(OBSTACLE), reason=f"needs a GPU: {OBSTACLE}")
 
 SHAPES = [(1, 256, 100), (33, 1, 17), (2, 3, 0), (2, 0, 3)]
+SEQUENCES = [name for name in VARIANTS if name.startswith(("dien", "din"))]
 
 
-@pytest.mark.parametrize("variant", [name for name in VARIANTS if name.startswith(("dien", "din"))])
-def test_the_gpu_scores_as_the_cpu_does(variant):
+@pytest.mark.parametrize("variant", [*SEQUENCES, "deepfm", "pnn-both"])
+def test_the_gpu_scores_as_the_cpu_does_plainly_and_captured(variant):
     model = make(variant)
     graph = ir.to_proto(to_onnx(model)).SerializeToString()
     on_cpu = scorer(open_session(graph, threads=1, fused=False))
@@ -36,8 +40,23 @@ def test_the_gpu_scores_as_the_cpu_does(variant):
         inputs = random_inputs(model.inputs, *shape, np.random.default_rng(0))
         np.testing.assert_allclose(on_gpu(inputs), on_cpu(inputs), atol=1e-5, strict=True)
 
+    rng = np.random.default_rng(1)
+    first, *others = (random_inputs(model.inputs, 2, 40, 30, rng) for _ in range(4))
+    session = open_session(graph, threads=1, fused=True, device="cuda", capture=True)
+    captured = captured_runner(session, first, [on_cpu(first)])
+    for number, inputs in enumerate(others):
+        inputs["history_length"] = np.array([number, 30 - number])
+        np.testing.assert_allclose(captured(inputs)[0], on_cpu(inputs), atol=1e-5, strict=True)
 
-def test_no_tensor_of_dien_crosses_to_the_cpu_and_back(bundle_of, tmp_path):
+
+def test_the_benchmark_times_a_captured_request_that_agrees_with_the_plain_one(bundle_of):
+    result = measure(bundle_of("dien").folder, WORKLOADS["request"], device="cuda", seconds=0.05)
+    assert result["not_captured"] is None
+    assert {"fused", "captured"} <= result["latency"].keys()
+    assert result["largest_difference"] < 1e-5
+
+
+def test_no_tensor_of_dien_is_copied_between_its_nodes(bundle_of, tmp_path):
     bundle = bundle_of("dien")
     session = open_session(
         bundle.model_path, threads=1, fused=True, device="cuda", profile=tmp_path / "profile"
@@ -47,7 +66,7 @@ def test_no_tensor_of_dien_crosses_to_the_cpu_and_back(bundle_of, tmp_path):
     nodes = [each["args"] for each in events if each["cat"] == "Node"]
     placed = {(each["op_name"], each["provider"]) for each in nodes}
     assert {("Gru", CUDA), ("DotAugru", CUDA)} <= placed
-    assert "MemcpyToHost" not in dict(placed)
+    assert not {"MemcpyToHost", "MemcpyFromHost"} & dict(placed).keys()
 
 
 def test_threads_that_share_a_ranker_get_the_cpus_scores(bundle_of):

@@ -70,10 +70,8 @@ CLIENTS = {
 STAND_IN = ROOT / "tests/cuda/stand_in"
 CUDA_PROVIDER = "capi/libonnxruntime_providers_cuda.so"
 ON_STAND_IN = {
-    "newest-cuda": Client("onnxruntime", (sys.executable, str(STAND_IN / "place.py"))),
-    "oldest-cuda": Client(
-        "onnxruntime 1.24", (sys.executable, str(STAND_IN / "place.py")), OLDEST_GPU
-    ),
+    "newest-cuda": Client("onnxruntime", (sys.executable,)),
+    "oldest-cuda": Client("onnxruntime 1.24", (sys.executable,), OLDEST_GPU),
 }
 
 
@@ -139,15 +137,26 @@ def stand_in(client_of, shared):
 
 
 @pytest.fixture(params=ON_STAND_IN)
-def placed(request, client_of, stand_in):
-    """`placed(folders)` says by name what the real CUDA provider did with each on the stand-in."""
+def on_stand_in(request, client_of, stand_in):
+    """`on_stand_in(script, *arguments)` is what that prints, with the real CUDA provider."""
     client = client_of(request.param)
 
-    def placed(folders):
-        command = [*client.command, stand_in / "operators.so", *folders.values()]
+    def on_stand_in(script, *arguments):
         environment = client.environment | {"LD_LIBRARY_PATH": str(stand_in)}
-        report = json.loads(subprocess.check_output(command, env=environment))
-        assert report["version"].startswith("1.24.") == bool(client.needs)
+        command = [*client.command, STAND_IN / script, *arguments]
+        return subprocess.check_output(command, env=environment, text=True)
+
+    on_stand_in.is_oldest = bool(client.needs)
+    return on_stand_in
+
+
+@pytest.fixture
+def placed(on_stand_in):
+    """`placed(folders)` says by name what the provider did with each."""
+
+    def placed(folders):
+        report = json.loads(on_stand_in("place.py", *folders.values()))
+        assert report["version"].startswith("1.24.") == on_stand_in.is_oldest
         return dict(zip(folders, report["bundles"].values(), strict=True))
 
     return placed

@@ -63,9 +63,12 @@ UNKNOWN = {"category": ("new", 1), "list": (["new"], [1]), "number": (None, np.n
 UNKNOWN |= {"time": (None, -(2**63)), "history": UNKNOWN["list"], "vector": (None, [np.nan] * 3)}
 UNKNOWN["weighted"] = ({"new": 2}, [[1.0, 2.0]])
 
-# What the CUDA provider prefers to work out on the CPU, and then copies to the GPU.
-OF_SHAPES_AND_LENGTHS = {"Add", "Cast", "Clip", "Concat", "Expand", "GreaterOrEqual", "Max", "Min"}
-OF_SHAPES_AND_LENGTHS |= {"Div", "Greater", "Mul", "Pad", "Reshape", "Squeeze", "Sub", "Unsqueeze"}
+# What the CUDA provider prefers to work out on the CPU.
+OF_SHAPES = {"Add", "Concat", "Div", "Max", "Min", "Mul", "Reshape", "Squeeze", "Sub", "Unsqueeze"}
+# These pad the times of events to find the pauses, and the provider has no Pad for int64.
+PADS_ON_THE_CPU = {"dsin", "sdm"}
+# The stand-in has no convolution to offer, so these two stop at their first.
+CONVOLVING = {"ccpm", "fgcnn"}
 
 
 def train_on_a_table(model, folder):
@@ -109,6 +112,20 @@ def searching(small_log, tmp_path_factory):
     options = TrainingOptions(epochs=1, threads=1, refit=False)
     settings = {"search": 4, "retrieval_dim": 0, "counts": False}
     return train_and_export("dien", out, data, settings=settings, options=options)
+
+
+@pytest.fixture(scope="module")
+def other_diens(stored_bundle, tmp_path_factory):
+    """By the file that it is trained on. That of impressions gives it the user's rates."""
+    options, out = (
+        TrainingOptions(epochs=1, threads=1, refit=False),
+        tmp_path_factory.mktemp("dien"),
+    )
+    files = stored_bundle("dien").parents[1] / "data"
+    return {
+        name: train_and_export("dien", out / name, DataOptions(files / name), options=options)
+        for name in ("samples.csv", "impressions.csv")
+    }
 
 
 @pytest.fixture(scope="module")
@@ -195,26 +212,41 @@ def test_imported_models(client, imported):
     assert_replays(client, imported(portable=client.runtime == "OpenVINO").values())
 
 
-def test_the_cuda_provider_keeps_every_model_on_the_gpu_and_takes_every_shape(
-    placed, exported, searching, imported
+def unexpected(name, faults):
+    return [each for each in faults if each and not (name in CONVOLVING and "Conv node" in each)]
+
+
+def test_the_cuda_provider_keeps_every_model_on_the_gpu_takes_every_shape_and_captures_it(
+    placed, exported, searching, other_diens, imported
 ):
-    """On a stand-in CUDA runtime, which computes nothing."""
+    """On a stand-in CUDA runtime, whose kernels compute nothing."""
     bundles = {name: exported(name)[1] for name in MODELS} | {"search": searching}
-    bundles |= imported(portable=False)
+    bundles |= other_diens | imported(portable=False)
     reports = placed({name: bundle.folder for name, bundle in bundles.items()})
     for name, report in reports.items():
-        # The stand-in has no convolution to offer, so those two models stop at their first.
-        stop = "running Conv node" if name in ("ccpm", "fgcnn") else None
-        assert [x for x in report["faults"].values() if not (stop and stop in x)] == [], name
-        assert "MemcpyToHost" not in report["gpu"], name
-        assert set(report["cpu"]) <= OF_SHAPES_AND_LENGTHS, name
-        assert OPERATORS.keys() & report["gpu"] == {*bundles[name].manifest["operators"]}, name
+        assert unexpected(name, report["faults"].values()) == [], name
+        assert not {"MemcpyToHost", "If", "Loop", "Scan"} & {*report["gpu"]}, name
+        unreached = {"DenseRelu"} if name in CONVOLVING else set()
+        on_gpu = OPERATORS.keys() & report["gpu"] | unreached
+        assert on_gpu == {*bundles[name].manifest["operators"]}, name
+        assert report["nodes"] <= 2 * report["nodes_without_gpu"], name
+        if name in PADS_ON_THE_CPU:
+            assert {*report["cpu"]} - OF_SHAPES == {"Pad"}, name
+        else:
+            assert {*report["cpu"]} <= OF_SHAPES, name
+            assert "MemcpyFromHost" not in report["gpu"], name
+            assert unexpected(name, [report["not_captured"]]) == [], name
 
 
-def test_the_cuda_provider_takes_an_old_bundles_empty_history_from_ranker(placed, stored_bundle):
-    reports = placed({name: stored_bundle(name) for name in ("dien", "sdm")})
+def test_the_cuda_provider_runs_every_released_bundle_and_its_empty_history_from_ranker(
+    placed, stored_bundle
+):
+    folders = stored_bundle("dien").parents[1].glob("*/plain")
+    forms = {form: stored_bundle("dien", form) for form in ("int8", "int16")}
+    reports = placed({each.parent.name: each for each in folders} | forms)
     assert list(reports["sdm"]["faults"]) == ["no-history"]
-    assert [each["faults_in_ranker"] for each in reports.values()] == [{}, {}]
+    for name, report in reports.items():
+        assert unexpected(name, report["faults_in_ranker"].values()) == [], name
 
 
 def test_raw_ids_and_rounded_tables(client, again):

@@ -1,9 +1,15 @@
 // As much of a CUDA runtime as lets onnxruntime's CUDA provider start without a GPU. Its memory is
-// the host's and starts as zeros. Whatever is not here, every launch included, succeeds and does
-// nothing, so no value that a graph computes on it means anything.
+// the host's and starts as zeros. It copies, takes our dense layers' products, and captures and
+// replays those two. Whatever is not here, every launch included, succeeds and does nothing, so no
+// other value that a graph computes on it means anything. It serves one thread.
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <functional>
+#include <map>
+#include <optional>
+#include <utility>
+#include <vector>
 
 namespace {
 
@@ -31,6 +37,29 @@ int give_handle(void** to) {
   return give<void*>(to, next + count++ % sizeof next);
 }
 
+constexpr int kInvalidValue = 1, kNotWhileCapturing = 900;
+
+struct Dim3 {
+  unsigned x, y, z;
+};
+struct Launch {
+  Dim3 grid, block;
+  size_t shared_bytes;
+  void* stream;
+};
+using Graph = std::vector<std::function<void()>>;
+
+Graph* capturing;
+std::map<void*, void*> stream_of_cublas;  // by handle
+std::optional<void*> stream_of_product;   // until the launch that follows it
+
+int enqueue(std::function<void()> work) {
+  capturing ? capturing->push_back(work) : work();
+  return 0;
+}
+
+int unless_capturing() { return capturing ? kNotWhileCapturing : 0; }
+
 }  // namespace
 
 #define GIVES_A_HANDLE(name) \
@@ -41,7 +70,9 @@ extern "C" {
 int cudaGetDeviceCount(int* count) { return give(count, 1); }
 int cudaGetDevice(int* index) { return give(index, 0); }
 int cudaDriverGetVersion(int* version) { return give(version, 13000); }
+int cuDriverGetVersion(int* version) { return give(version, 13000); }
 int cudaRuntimeGetVersion(int* version) { return give(version, 13000); }
+const char* cudaGetErrorString() { return "an error of the stand-in"; }
 const char* cudnnGetErrorString() { return "an error of the stand-in"; }
 size_t cudnnGetVersion() { return 91000; }
 
@@ -55,17 +86,67 @@ int cudaGetDeviceProperties_v2(Properties* to) { return cudaGetDeviceProperties(
 int cudaDeviceGetAttribute(int* value) { return give(value, 1024); }
 int cudaMemGetInfo(size_t* free, size_t* total) { return give(free, *total = size_t{1} << 34); }
 
-int cudaMalloc(void** block, size_t bytes) { return give(block, calloc(1, bytes)); }
+int cudaMalloc(void** block, size_t bytes) {
+  return capturing ? kNotWhileCapturing : give(block, calloc(1, bytes));
+}
 int cudaMallocHost(void** block, size_t bytes) { return cudaMalloc(block, bytes); }
 int cudaHostAlloc(void** block, size_t bytes) { return cudaMalloc(block, bytes); }
 int cudaFree(void* block) { return free(block), 0; }
 int cudaFreeHost(void* block) { return cudaFree(block); }
-int cudaMemcpy(void* to, const void* from, size_t bytes) { return memmove(to, from, bytes), 0; }
 int cudaMemcpyAsync(void* to, const void* from, size_t bytes) {
-  return cudaMemcpy(to, from, bytes);
+  return enqueue([=] { memmove(to, from, bytes); });
+}
+int cudaMemcpy(void* to, const void* from, size_t bytes) {
+  return capturing ? kNotWhileCapturing : cudaMemcpyAsync(to, from, bytes);
 }
 int cudaMemset(void* to, int value, size_t bytes) { return memset(to, value, bytes), 0; }
 int cudaMemsetAsync(void* to, int value, size_t bytes) { return cudaMemset(to, value, bytes); }
+
+int cudaStreamSynchronize() { return unless_capturing(); }
+int cudaDeviceSynchronize() { return unless_capturing(); }
+int cudaStreamBeginCapture() { return give(&capturing, new Graph); }
+int cudaStreamIsCapturing(void*, int* status) { return give<int>(status, capturing != nullptr); }
+int cudaStreamEndCapture(void*, Graph** graph) { return give(graph, std::exchange(capturing, {})); }
+int cudaGraphInstantiate(Graph** runnable, Graph* graph) { return give(runnable, graph); }
+int replays;
+int cudaGraphLaunch(Graph* graph) {
+  ++replays;
+  for (const auto& work : *graph) work();
+  return 0;
+}
+
+int cublasSetStream_v2(void* handle, void* stream) {
+  return give(&stream_of_cublas[handle], stream);
+}
+
+// C [m, n] = alpha op(A) op(B), each stored by columns. Only pedantic float32 with no beta.
+int cublasGemmEx(void* handle, int a_transposed, int b_transposed, int m, int n, int k,
+                 const float* alpha, const float* a, int a_type, int lda, const float* b,
+                 int b_type, int ldb, const float* beta, float* c, int c_type, int ldc,
+                 int arithmetic) {
+  if (!stream_of_cublas.contains(handle) || a_type || b_type || c_type || arithmetic != 69 || *beta)
+    return kInvalidValue;
+  stream_of_product = stream_of_cublas[handle];
+  return enqueue([=, factor = *alpha] {
+    for (long j = 0; j < n; ++j) {
+      for (long i = 0; i < m; ++i) {
+        float sum = 0;
+        for (long p = 0; p < k; ++p)
+          sum += a[a_transposed ? p + i * lda : i + p * lda] *
+                 b[b_transposed ? j + p * ldb : p + j * ldb];
+        c[i + j * ldc] = factor * sum;
+      }
+    }
+  });
+}
+
+// An activation on another stream than its product would not wait for it.
+int cudaLaunchKernel(void*, Dim3, Dim3, void**, size_t, void* stream) {
+  return std::exchange(stream_of_product, {}).value_or(stream) == stream ? 0 : kInvalidValue;
+}
+int cudaLaunchKernelExC(const Launch* launch) {
+  return cudaLaunchKernel(nullptr, launch->grid, launch->block, nullptr, 0, launch->stream);
+}
 
 int cudnnGetReductionIndicesSize(void*, void*, void*, void*, size_t* bytes) {
   return give<size_t>(bytes, 0);
