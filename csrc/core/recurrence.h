@@ -47,6 +47,9 @@ PackedCell measure(Cell cell, const CellWeights& weights);
 // The result lives in the host's memory, and keeps no pointer to `weights`.
 PackedCell pack(Cell cell, Precision precision, const CellWeights& weights, Host& host);
 
+// A search's shares are w / (sum(w) + this), which keeps them continuous where every w is zero.
+constexpr float kSearchSmoothing = 1e-4f;
+
 struct Recurrence {
   PackedCell weights;
   Attention attention;

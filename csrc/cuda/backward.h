@@ -8,8 +8,7 @@
 // gradients of the weights, the sequence and the queries, by matrix products.
 #pragma once
 
-#include "cuda/rows.h"
-#include "cuda/softmax.h"
+#include "cuda/attention.h"
 
 namespace ctr::cuda {
 namespace {
@@ -18,8 +17,8 @@ struct BackwardJob {
   Rows rows;
   Weights weights;  // transposed
   const float* d_output;
-  float* d_steps;           // [rows, T, step_width()]
-  float* d_scores;          // [rows, T], where the form attends
+  float* d_steps;           // [rows, turns, step_width()]
+  float* d_attention;       // [rows, turns], where the form attends
   float* d_input_bias;      // [rows, G H]
   float* d_recurrent_bias;  // [rows, G H]
   Scratch scratch{};
@@ -45,16 +44,20 @@ __global__ __launch_bounds__(Block::kMostThreads, 1) void run_backward(const Bac
   const Form& form = rows.form;
   const int hidden = rows.hidden, units = job.units(), width = job.step_width();
   const int64_t row = blockIdx.x, user = blockIdx.x / rows.candidates;
-  const int length = rows.histories.length(user);
+  const int length = rows.turns.length(user);
 
   Block block(form, hidden, job.weights, job.scratch.of_this_block());
   const int pitch = block.pitch();
   float* const vectors = block.vectors(2 * kGates);
-  const auto tape = rows.feed<float4>(block, rows.tape, row, rows.record_width());
-  const auto attention = rows.feed<float>(block, rows.attention, row, form.attends);
-  const auto projection = rows.feed<float4>(block, rows.projection, user, job.projection_width());
-  const auto d_output = rows.feed<float>(block, job.d_output, row, job.d_output_width());
-  float* const d_steps = rows.steps_of(job.d_steps, row, width);
+  const auto feed = [&]<class Piece>(Piece, const float* array, int64_t index, int width) {
+    return block.template feed<Piece>(rows.turns_of(array, index, width), width);
+  };
+  const auto tape = feed(float4{}, rows.tape, row, rows.record_width());
+  const auto attention = feed(float{}, rows.attention, row, form.attends);
+  // No cell that needs it can search, so its steps are the turns.
+  const auto projection = feed(float4{}, rows.projection, user, job.projection_width());
+  const auto d_output = feed(float{}, job.d_output, row, job.d_output_width());
+  float* const d_steps = rows.turns_of(job.d_steps, row, width);
   block.each_unit([&](int unit, BackwardUnit& mine) {
     mine.d_state = form.attends ? job.d_output[row * hidden + unit] : 0;
   });
@@ -122,11 +125,35 @@ __global__ __launch_bounds__(Block::kMostThreads, 1) void run_backward(const Bac
     }
   });
   if (!form.attends) return;
-  float* const d_scores = rows.steps_of(job.d_scores, row, 1);
-  sum_rows(length, hidden, d_scores,
+  sum_rows(length, hidden, rows.turns_of(job.d_attention, row, 1),
            [&](int64_t t, int unit) { return d_steps[t * width + 2 * units + unit]; });
-  __syncthreads();
-  through_softmax(rows.steps_of(rows.attention, row, 1), length, rows.histories.steps, d_scores);
+}
+
+struct ProjectionGradientJob {
+  BackwardJob backward;
+  const int* turn_of;  // [rows, T], with a search
+  int64_t user_steps;
+  float* d_projection;  // [U, T, G H], at real steps
+};
+
+// Adds up the turns that a user's candidates took at each step, in a fixed order.
+__global__ void sum_turns(const ProjectionGradientJob job) {
+  const Rows& rows = job.backward.rows;
+  const int units = job.backward.units(), width = job.backward.step_width();
+  for (int64_t place = blockIdx.x; place < job.user_steps; place += gridDim.x) {
+    const int64_t user = place / rows.histories.steps, t = place % rows.histories.steps;
+    if (t >= rows.histories.length(user)) continue;
+    for (int unit = thread_index(); unit < units; unit += thread_count()) {
+      float sum = 0;
+      CTR_UNROLLED(4) for (int n = 0; n < rows.candidates; ++n) {
+        const int64_t row = user * rows.candidates + n;
+        const int64_t turn = rows.searches() ? rows.steps_of(job.turn_of, row, 1)[t] : t;
+        if (turn != kNoTurn)
+          sum += rows.turns_of(job.backward.d_steps, row, width)[turn * width + unit];
+      }
+      job.d_projection[place * units + unit] = sum;
+    }
+  }
 }
 
 }  // namespace

@@ -58,6 +58,8 @@ class ResidentBlock {
   static constexpr int kTogether = kWidth <= 40 ? 4 : 1;
   // So that the backward pass's feeds fit the 48 KB that a block gets without asking.
   static constexpr int kChunk = kWidth <= 40 ? 16 : kWidth <= 72 ? 8 : 4;
+  // Lets the compiler work out the next step's addresses while this one waits for its gates.
+  static constexpr int kUnrolled = kWidth <= 72 ? 4 : 1;
 
   static int threads(int hidden) { return padded(2 * hidden, kWarp); }
   static int64_t shared_floats(Needs needs) {
@@ -103,23 +105,24 @@ class ResidentBlock {
     return first;
   }
   template <class Piece>
-  CTR_DEVICE RingFeed<Piece, kChunk> feed(const float* rows, int width) {
-    return {rows, width, take(2 * kChunk * in_quads(width))};
+  CTR_DEVICE RingFeed<Piece, kChunk> feed(const float* rows, int width,
+                                          const int* picked = nullptr) {
+    return {rows, width, picked, take(2 * kChunk * in_quads(width))};
   }
 
   // Gate g multiplies the vector at `vectors + g * spacing`.
   template <int kFirst, int kLast>
   CTR_DEVICE ByGate multiply(int, const float* vectors, int spacing) const {
-    ByGate sums{};
+    ByGate sums{}, others{};  // two chains of multiply-adds take half as long as one
     CTR_UNROLLED() for (int q = 0; q < kQuads; ++q) {
       CTR_UNROLLED() for (int gate = kFirst; gate <= kLast; ++gate) {
         const float4 x = quad_at(vectors + gate * spacing + entry(q)), w = weights_[gate][q];
-        float& sum = sums.of[gate];
-        sum = fmaf(w.w, x.w, fmaf(w.z, x.z, fmaf(w.y, x.y, fmaf(w.x, x.x, sum))));
+        sums.of[gate] = fmaf(w.y, x.y, fmaf(w.x, x.x, sums.of[gate]));
+        others.of[gate] = fmaf(w.w, x.w, fmaf(w.z, x.z, others.of[gate]));
       }
     }
     CTR_UNROLLED() for (int gate = kFirst; gate <= kLast; ++gate) {
-      sums.of[gate] = sum_of_lanes<2>(sums.of[gate]);
+      sums.of[gate] = sum_of_lanes<2>(sums.of[gate] + others.of[gate]);
     }
     return sums;
   }
@@ -146,7 +149,7 @@ class ResidentBlock {
 template <class Unit>
 class StreamingBlock {
  public:
-  static constexpr int kMostThreads = 512, kTogether = 1, kChunk = 64;
+  static constexpr int kMostThreads = 512, kTogether = 1, kChunk = 64, kUnrolled = 1;
 
   static int threads(int hidden) { return smaller(padded(hidden, kWarp), kMostThreads); }
   static int64_t shared_floats(Needs) { return 0; }
@@ -176,8 +179,8 @@ class StreamingBlock {
   CTR_DEVICE int pitch() const { return hidden_; }
   CTR_DEVICE float* vectors(int count) { return (free_ += count * hidden_) - count * hidden_; }
   template <class Piece>
-  CTR_DEVICE DirectFeed feed(const float* rows, int width) {
-    return {rows, width};
+  CTR_DEVICE DirectFeed feed(const float* rows, int width, const int* picked = nullptr) {
+    return {rows, width, picked};
   }
 
   template <int kFirst, int kLast>

@@ -36,6 +36,7 @@ CTR_BOTH constexpr int in_quads(int count) { return (count + 3) / 4 * 4; }
 CTR_DEVICE float4 quad_at(const float* first) { return *reinterpret_cast<const float4*>(first); }
 
 CTR_DEVICE int thread_index() { return threadIdx.x; }
+CTR_DEVICE int lane_index() { return threadIdx.x % kWarp; }
 CTR_DEVICE int thread_count() { return blockDim.x; }
 
 struct Histories {
@@ -48,13 +49,22 @@ struct Histories {
   }
 };
 
-CTR_DEVICE float sigmoid(float x) { return quick_reciprocal(1 + quick_exp2(kSigmoidScale * x)); }
-CTR_DEVICE float tanh(float x) { return 2 * quick_reciprocal(1 + quick_exp2(kTanhScale * x)) - 1; }
+// sigmoid(x) is squash(kSigmoidScale x), and tanh(x) is 2 squash(kTanhScale x) - 1.
+CTR_DEVICE float squash(float exponent) { return quick_reciprocal(1 + quick_exp2(exponent)); }
+CTR_DEVICE float sigmoid(float x) { return squash(kSigmoidScale * x); }
 
 // Over each run of kLanes lanes, all of which get the result.
 template <int kLanes = kWarp>
 CTR_DEVICE float sum_of_lanes(float value) {
   CTR_UNROLLED() for (int bits = 1; bits < kLanes; bits *= 2) value += exchange(value, bits);
+  return value;
+}
+
+// Over the warp. A NaN is passed by.
+CTR_DEVICE float largest_of_lanes(float value) {
+  CTR_UNROLLED() for (int bits = 1; bits < kWarp; bits *= 2) {
+    value = fmaxf(value, exchange(value, bits));
+  }
   return value;
 }
 

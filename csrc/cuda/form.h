@@ -24,6 +24,16 @@ struct Form {
   CTR_BOTH int place(int gate) const { return gate == kProposal ? gates - 1 : gate; }
 };
 
+// What a gate's sum is multiplied by on its way to `squash`.
+CTR_DEVICE constexpr float exponent_scale(int gate) {
+  return gate == kProposal ? kTanhScale : kSigmoidScale;
+}
+
+// h + share (c - h) for the proposal c = 2 squashed - 1, which only the last instruction waits for.
+CTR_DEVICE float moved(float h, float share, float squashed) {
+  return fmaf(2 * share, squashed, fmaf(-share, 1 + h, h));
+}
+
 inline Form form_of(Cell cell) {
   Form form{};
   with_cell(cell, [&]<class C>() {

@@ -1,4 +1,4 @@
-// Attention, its softmax and the whole time loop of each row, in one launch.
+// The whole time loop of each row, with a block to a row: the shortest wait for a few rows.
 //
 //   the block's vectors    | state, even steps | state, odd steps | r h |
 //   its feeds              projection [G H], shared by a user's rows; attention [1]
@@ -9,18 +9,14 @@
 
 #include <type_traits>
 
-#include "cuda/rows.h"
-#include "cuda/softmax.h"
+#include "cuda/attention.h"
 
 namespace ctr::cuda {
 namespace {
 
 struct ForwardJob {
   Rows rows;
-  Attention attention;
-  int inputs;
-  const float* sequence;
-  const float* attend;
+  const float* scores;  // [rows, T], if their softmax has yet to be taken
   Weights weights;
   const float* input_bias;
   const float* recurrent_bias;
@@ -30,25 +26,28 @@ struct ForwardJob {
   Needs needs() const { return {3, rows.projection_width() + in_quads(rows.form.attends)}; }
 };
 
-struct ForwardUnit {
-  float bias[kGates], memory_bias;
-  float state, reset, update;
+// One unit's. The reset gate multiplies `memory`, and the others are scaled for `squash`.
+struct Biases {
+  float of[kGates], memory;
 };
 
-// Needs no barrier after it: lane t of the first warp writes step t, and is also the thread that
-// requests it for the feed's first chunk.
-CTR_DEVICE void attend(const ForwardJob& job, int64_t row, int64_t user, int length) {
-  float* attention = job.rows.steps_of(job.rows.attention, row, 1);
-  const bool is_dot = job.attention == Attention::kDot;
-  if (is_dot) {
-    const float* keys = job.rows.steps_of(job.sequence, user, job.inputs);
-    const float* query = job.attend + row * job.inputs;
-    sum_rows(length, job.inputs, attention,
-             [&](int64_t t, int k) { return keys[t * job.inputs + k] * query[k]; });
-    __syncthreads();
+CTR_DEVICE Biases biases_of(const ForwardJob& job, int unit) {
+  const Form& form = job.rows.form;
+  Biases biases;
+  CTR_UNROLLED() for (int gate = 0; gate < kGates; ++gate) {
+    const int i = form.place(gate) * job.rows.hidden + unit;
+    const float recurrent = job.recurrent_bias[i];
+    const bool is_reset = gate == kProposal && !form.resets_first;
+    biases.of[gate] = exponent_scale(gate) * (job.input_bias[i] + (is_reset ? 0 : recurrent));
+    biases.memory = recurrent;
   }
-  softmax(is_dot ? attention : job.rows.steps_of(job.attend, row, 1), length, attention);
+  return biases;
 }
+
+struct ForwardUnit {
+  Biases biases;
+  float state, reset, update;
+};
 
 template <class Block>
 __global__ __launch_bounds__(Block::kMostThreads,
@@ -60,46 +59,50 @@ __global__ __launch_bounds__(Block::kMostThreads,
   const int every_state_width = job.output && !form.attends ? hidden : 0;
   const int record_width = rows.tape ? rows.record_width() : 0;
   const int64_t row = blockIdx.x, user = blockIdx.x / rows.candidates;
-  const int length = rows.histories.length(user);
-
-  if (form.attends) attend(job, row, user, length);  // before the weights fill the registers
+  const int length = rows.turns.length(user);
 
   Block block(form, hidden, job.weights, job.scratch.of_this_block());
   float* const states = block.vectors(3);
   float* const gated = states + 2 * block.pitch();
-  const auto projection = rows.feed<float4>(block, rows.projection, user, rows.projection_width());
-  const auto attention = rows.feed<float>(block, rows.attention, row, form.attends);
+  const auto projection =
+      block.template feed<float4>(rows.steps_of(rows.projection, user, rows.projection_width()),
+                                  rows.projection_width(), rows.picked_by(row));
+  float* const shares = rows.turns_of(rows.attention, row, form.attends);
+  const auto attention = block.template feed<float>(shares, form.attends);
   block.each_unit([&](int unit, ForwardUnit& mine) {
     block.put(states + unit, 0);
-    CTR_UNROLLED() for (int gate = 0; gate < kGates; ++gate) {
-      const int i = form.place(gate) * hidden + unit;
-      const bool is_reset = gate == kProposal && !form.resets_first;
-      mine.bias[gate] = job.input_bias[i] + (is_reset ? 0 : job.recurrent_bias[i]);
-      if (is_reset) mine.memory_bias = job.recurrent_bias[i];
-    }
+    mine.biases = biases_of(job, unit);
   });
+  // No barrier need follow: lane t writes step t, and is also the thread that requests it for the
+  // feed's first chunk.
+  if (job.scores && thread_index() < kWarp) {
+    softmax(rows.steps_of(job.scores, row, 1), length, false, shares);
+  }
 
   float* every_state = rows.steps_of(job.output, row, every_state_width);
-  float* record = rows.steps_of(rows.tape, row, record_width);
+  float* record = rows.turns_of(rows.tape, row, record_width);
   int turn = 0;
-  const auto step = [&](int t, auto resets_first) {
+  const auto step = [&](int t, auto resets_first, auto may_tape) {
     const float* const state = states + turn;
     float* const next = states + (turn ^= block.pitch());
     const float a = form.attends ? *attention[t] : 1, scale = form.scales_input ? a : 1;
 
     const auto input = [&](int gate, int unit, const ForwardUnit& mine) {
-      return scale * projection[t][form.place(gate) * hidden + unit] + mine.bias[gate];
+      const float x = projection[t][form.place(gate) * hidden + unit];
+      return fmaf(scale * exponent_scale(gate), x, mine.biases.of[gate]);
     };
     const auto open_gates = [&](int unit, ForwardUnit& mine, const ByGate& sums) {
-      mine.reset = sigmoid(input(kReset, unit, mine) + sums.of[kReset]);
-      mine.update = sigmoid(input(kUpdate, unit, mine) + sums.of[kUpdate]);
+      mine.reset = squash(fmaf(kSigmoidScale, sums.of[kReset], input(kReset, unit, mine)));
+      mine.update = squash(fmaf(kSigmoidScale, sums.of[kUpdate], input(kUpdate, unit, mine)));
     };
-    const auto advance = [&](int unit, ForwardUnit& mine, float recurrent, float memory) {
-      const float h = mine.state, c = tanh(input(kProposal, unit, mine) + recurrent);
-      block.put(next + unit, mine.state = h + form.share(a, mine.update) * (c - h));
+    // The proposal's recurrent part is `gain` times `product`.
+    const auto advance = [&](int unit, ForwardUnit& mine, float gain, float product, float memory) {
+      const float h = mine.state;
+      const float squashed = squash(fmaf(gain, kTanhScale * product, input(kProposal, unit, mine)));
+      block.put(next + unit, mine.state = moved(h, form.share(a, mine.update), squashed));
       block.put(every_state + unit, mine.state, every_state_width);
-      if (!record_width) return;
-      const float kept[kSections] = {mine.reset, mine.update, c, memory, h};
+      if (!decltype(may_tape)::value || !record_width) return;
+      const float kept[kSections] = {mine.reset, mine.update, 2 * squashed - 1, memory, h};
       CTR_UNROLLED() for (int section = 0; section < kSections; ++section) {
         block.put(record + (section * hidden + unit), kept[section]);
       }
@@ -113,26 +116,29 @@ __global__ __launch_bounds__(Block::kMostThreads,
       __syncthreads();
       block.each_unit([&](int unit, ForwardUnit& mine) {
         const ByGate sums = block.template multiply<kProposal, kProposal>(unit, gated, 0);
-        advance(unit, mine, sums.of[kProposal], mine.reset * mine.state);
+        advance(unit, mine, 1, sums.of[kProposal], mine.reset * mine.state);
       });
     } else {
       block.each_unit([&](int unit, ForwardUnit& mine) {
         const ByGate sums = block.template multiply<kReset, kProposal>(unit, state, 0);
         open_gates(unit, mine, sums);
-        const float memory = sums.of[kProposal] + mine.memory_bias;
-        advance(unit, mine, mine.reset * memory, memory);
+        const float memory = sums.of[kProposal] + mine.biases.memory;
+        advance(unit, mine, mine.reset, memory, memory);
       });
     }
     __syncthreads();
     every_state += every_state_width;
-    record += record_width;
+    if (decltype(may_tape)::value) record += record_width;
   };
   // Each kind of step has its own loop: a branch inside one would stall its chain of latencies.
-  const auto run = [&](auto resets_first) {
-    each_step<Block::kChunk, 1>(
-        length, [&](int t) { step(t, resets_first); }, projection, attention);
+  const auto run = [&](auto resets_first, auto may_tape) {
+    constexpr int kUnrolled = decltype(may_tape)::value ? 1 : Block::kUnrolled;
+    each_step<Block::kChunk, 1, kUnrolled>(
+        length, [&](int t) { step(t, resets_first, may_tape); }, projection, attention);
   };
-  form.resets_first ? run(std::true_type{}) : run(std::false_type{});
+  constexpr std::true_type kYes;
+  constexpr std::false_type kNo;
+  form.resets_first ? run(kYes, kYes) : record_width ? run(kNo, kYes) : run(kNo, kNo);
 
   if (every_state_width) {
     const int64_t padding = int64_t{rows.histories.steps - length} * hidden;

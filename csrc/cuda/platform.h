@@ -2,9 +2,11 @@
 // tests/cuda/emulator has a header of the same name, with which they run on a CPU.
 #pragma once
 
+#include <cuda_fp16.h>
 #include <cuda_pipeline_primitives.h>
 #include <cuda_runtime.h>
 
+#include <cstdint>
 #include <stdexcept>
 #include <string>
 
@@ -18,6 +20,8 @@ namespace ctr::cuda {
 // Several times what a large GPU holds at once. Beyond it a block takes more than one tile, which
 // bounds whatever is allocated for each block.
 constexpr int kMostBlocks = 2048;
+// About as many as a large GPU has.
+constexpr int kMultiprocessors = 128;
 
 template <class Job>
 void start(void (*kernel)(Job), int blocks, int threads, size_t shared_bytes, void* stream,
@@ -39,6 +43,39 @@ CTR_DEVICE float* shared_memory() {
 // The value of the lane whose index differs from this one's by `bits`. The whole warp must call.
 CTR_DEVICE float exchange(float value, int bits) {
   return __shfl_xor_sync(0xffffffff, value, bits);
+}
+
+// A bit for each lane, set where it passed true. The whole warp must call.
+CTR_DEVICE uint32_t ballot(bool holds) { return __ballot_sync(0xffffffff, holds); }
+
+// Two float16 values in a word, the first in its low bits.
+CTR_DEVICE uint32_t to_halves(float first, float second) {
+  const __half2 pair = __floats2half2_rn(first, second);
+  return reinterpret_cast<const uint32_t&>(pair);
+}
+CTR_DEVICE float2 from_halves(uint32_t word) {
+  return __half22float2(reinterpret_cast<const __half2&>(word));
+}
+
+// On tensor cores, sums [16, 8] += left [16, 8] x right [8, 8]', by the whole warp. Lane 4 i + j
+// has columns 2 j and 2 j + 1: of rows i and i + 8 in `sums` and `left`, and of row i in `right`.
+CTR_DEVICE void multiply_halves(float (&sums)[4], uint2 left, uint32_t right) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, "
+      "{%0,%1,%2,%3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(left.x), "r"(left.y), "r"(right));
+}
+// Two such products, which from sm_80 on are one instruction.
+CTR_DEVICE void multiply_halves(float (&sums)[4], uint4 left, uint2 right) {
+#if __CUDA_ARCH__ >= 800
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+      "{%0,%1,%2,%3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(left.x), "r"(left.y), "r"(left.z), "r"(left.w), "r"(right.x), "r"(right.y));
+#else
+  multiply_halves(sums, uint2{left.x, left.y}, right.x);
+  multiply_halves(sums, uint2{left.z, left.w}, right.y);
+#endif
 }
 
 // From global to shared memory, in the background on sm_80 and newer.

@@ -9,7 +9,6 @@
 #pragma once
 
 #include <cmath>
-#include <cstring>
 
 #include "cuda/common.h"
 
@@ -106,17 +105,12 @@ void launch_teams(void (*kernel)(Job), const Job& job, Device& device) {
 // The sum of the sizes before this column's, modulo 2^32. The whole warp must call.
 CTR_DEVICE uint32_t start_of(const int64_t* sizes, int column) {
   uint32_t start = 0;
-  const Team<4> warp{thread_index() % kWarp, kWarp, false};
+  const Team<4> warp{lane_index(), kWarp, false};
   warp.each(
       column, [&](int c) { return static_cast<uint32_t>(sizes[c]); },
       [&](int, uint32_t size) { start += size; });
   CTR_UNROLLED() for (int bits = 1; bits < kWarp; bits *= 2) {
-    float carrier;  // of the bits, which a shuffle leaves as they are
-    uint32_t other;
-    memcpy(&carrier, &start, sizeof start);
-    carrier = exchange(carrier, bits);
-    memcpy(&other, &carrier, sizeof other);
-    start += other;
+    start += __float_as_uint(exchange(__uint_as_float(start), bits));  // which moves only bits
   }
   return start;
 }

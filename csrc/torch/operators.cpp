@@ -83,15 +83,13 @@ void implement(Library& library) {
   library.impl("recurrence", TORCH_BOX(&recurrence<Call>));
   library.impl("recurrence_backward", TORCH_BOX(&recurrence_backward<Call>));
   library.impl("attention_mlp", TORCH_BOX(&attention_mlp<Call>));
+  library.impl("search", TORCH_BOX((&recurrence<Call, int64_t>)));
+  library.impl("search_backward", TORCH_BOX((&recurrence_backward<Call, int64_t>)));
 }
 
 }  // namespace
 
-STABLE_TORCH_LIBRARY_IMPL(ctr_infer, CPU, library) {
-  implement<CpuCall>(library);
-  library.impl("search", TORCH_BOX((&recurrence<CpuCall, int64_t>)));
-  library.impl("search_backward", TORCH_BOX((&recurrence_backward<CpuCall, int64_t>)));
-}
+STABLE_TORCH_LIBRARY_IMPL(ctr_infer, CPU, library) { implement<CpuCall>(library); }
 
 #ifdef USE_CUDA
 STABLE_TORCH_LIBRARY_IMPL(ctr_infer, CUDA, library) { implement<GpuCall>(library); }

@@ -37,13 +37,12 @@ def searched_recurrence(
     attention: Attention,
     search: int,
 ) -> Tensor:
-    """`recurrence` over each candidate's `search` most attended steps. Only a CPU has a kernel."""
+    """`recurrence` over each candidate's `search` most attended steps."""
     if torch.onnx.is_in_onnx_export():
         shape = recurrence.output_shape(sequence, attend, weights)
         tensors = [sequence, lengths, attend, *weights]
         return onnx_node(OPERATORS[cell, attention], tensors, shape, search=search)
-    fused = weights[0].is_cpu and can_fuse(weights[0])
-    run = torch.ops.ctr_infer.search if fused else search_reference
+    run = torch.ops.ctr_infer.search if can_fuse(weights[0]) else search_reference
     return run(sequence, lengths, attend, list(weights), cell, attention, search)
 
 

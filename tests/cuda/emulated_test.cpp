@@ -6,7 +6,7 @@
 #include <cstring>
 #include <stdexcept>
 
-#include "check.h"
+#include "field_checks.h"
 
 namespace ctr::test {
 namespace {
@@ -21,17 +21,29 @@ const std::vector<Sizes> kBlockSizes = {
     {2, 2, 35, 41, 40}, {2, 1, 18, 3, 41}, {1, 2, 3, 2, 72},  {1, 1, 2, 2, 73},  {1, 1, 2, 2, 112},
     {2, 1, 10, 5, 113}, {1, 1, 9, 4, 128}, {2, 2, 3, 3, 129}, {1, 66, 2, 34, 2},
 };
+// Rows enough for tensor cores, at the edges of each width, and with users of every length in a
+// band.
+const std::vector<Sizes> kBandSizes = {{7, 3, 4, 5, 40}, {23, 1, 3, 2, 41}, {1, 21, 2, 3, 72}};
+
+// With how many steps to keep: by rows of each kind and by bands, more turns than a feed's ring or
+// a warp's lanes, more than there are steps, and each empty axis.
+const std::pair<Sizes, int> kSearches[] = {
+    {{2, 3, 9, 5, 7}, 1},  {{3, 2, 70, 6, 17}, 33}, {{2, 2, 6, 3, 129}, 2},
+    {{7, 3, 9, 5, 36}, 4}, {{1, 21, 4, 3, 72}, 2},  {{4, 2, 5, 3, 4}, 9},
+    {{0, 2, 3, 4, 5}, 2},  {{2, 0, 3, 4, 5}, 2},    {{2, 20, 0, 4, 5}, 2},
+};
 
 Recurrence call_for(const RecurrenceCase& c) {
   return describe(measure(c.cell, c.weights()), c.attention, c.arguments[c.kSequence].view(),
-                  c.lengths(), c.arguments[c.kAttend].view());
+                  c.lengths(), c.arguments[c.kAttend].view(), c.search);
 }
 
 std::vector<float> run(const RecurrenceCase& c) { return output_of(call_for(c), c.weights()); }
 
 std::function<bool()> forward_agrees(const RecurrenceCase& c) {
   return [c, expected = c.expected(c.exact_arguments())] {
-    return largest_error(run(c), expected) < 2e-6;
+    // As on a CPU: a search subtracts nearly equal weights, and divides by what is left.
+    return largest_error(run(c), expected) < (c.search ? 1e-5 : 2e-6);
   };
 }
 
@@ -89,6 +101,19 @@ bool takes_any_alignment(const RecurrenceCase& c) {
   return output_of(call_for(c), weights) == run(c);
 }
 
+// Recurrent weights beyond float16's range, beside others that must lose no bits to them.
+std::function<bool()> takes_any_weights(RecurrenceCase c) {
+  c.arguments[c.kRecurrent].values[1] = 1e6f;
+  return forward_agrees(c);
+}
+
+// Steps whose attention rounds to zero tie, and a tie with the floor leaves turns to spare.
+std::function<bool()> takes_ties(RecurrenceCase c) {
+  std::vector<float>& scores = c.arguments[c.kAttend].values;
+  for (size_t i = 0; i < scores.size(); ++i) scores[i] = i % c.sizes.steps == 1 ? 0 : -200;
+  return forward_agrees(c);
+}
+
 std::function<bool()> mlp_agrees(const MlpCase& c) {
   return [c, expected = c.expected()] {
     std::vector<Floats> weights;
@@ -113,6 +138,7 @@ std::vector<Check> checks_at(const std::vector<Sizes>& all_sizes) {
       const MlpCase c(activation_named(name), 1 + rng() % 2, sizes, rng);
       checks.push_back({name + (" " + sizes.text()), mlp_agrees(c)});
     }
+    std::ranges::move(field_checks(sizes, rng), std::back_inserter(checks));
   }
   return checks;
 }
@@ -120,14 +146,32 @@ std::vector<Check> checks_at(const std::vector<Sizes>& all_sizes) {
 std::vector<Check> every_check() {
   std::vector<Sizes> sizes = kAwkwardSizes;
   sizes.insert(sizes.end(), kBlockSizes.begin(), kBlockSizes.end());
+  sizes.insert(sizes.end(), kBandSizes.begin(), kBandSizes.end());
   std::vector<Check> checks = checks_at(sizes);
   std::mt19937 rng(1);
-  for (const auto& [cell, attention] : kForms) {
-    const RecurrenceCase c(cell_named(cell), attention_named(attention), {1, 2, 4, 5, 12}, rng);
-    const std::string form = std::string(cell) + " " + attention;
-    checks.push_back({"saturates: " + form, [c] { return saturates(c); }});
-    checks.push_back({"keeps NaN: " + form, [c] { return keeps_nan(c); }});
-    checks.push_back({"any alignment: " + form, [c] { return takes_any_alignment(c); }});
+  for (const auto& [size, search] : kSearches) {
+    for (const auto& [cell, attention] :
+         {std::pair{Cell::kAugru, Attention::kDot}, {Cell::kAgru, Attention::kScores}}) {
+      const RecurrenceCase c(cell, attention, size, rng, search);
+      const std::string name = "search of " + std::to_string(search) + " " + size.text();
+      checks.push_back({"forward " + name, forward_agrees(c)});
+      checks.push_back({"backward " + name, backward_agrees(c, rng)});
+    }
+  }
+  for (const Sizes few_or_many : {Sizes{1, 2, 4, 5, 12}, Sizes{1, 21, 4, 5, 12}}) {
+    const auto add_edges = [&](const RecurrenceCase& c, std::string form) {
+      form += " " + few_or_many.text();
+      checks.push_back({"saturates: " + form, [c] { return saturates(c); }});
+      checks.push_back({"keeps NaN: " + form, [c] { return keeps_nan(c); }});
+      checks.push_back({"any alignment: " + form, [c] { return takes_any_alignment(c); }});
+      checks.push_back({"any weights: " + form, takes_any_weights(c)});
+    };
+    for (const auto& [cell, attention] : kForms) {
+      add_edges({cell_named(cell), attention_named(attention), few_or_many, rng},
+                std::string(cell) + " " + attention);
+    }
+    add_edges({Cell::kAugru, Attention::kDot, few_or_many, rng, 4}, "search");
+    checks.push_back({"ties", takes_ties({Cell::kAugru, Attention::kScores, few_or_many, rng, 3})});
   }
   // So wide that a thread takes two units. One form, because the reference is slow.
   const RecurrenceCase wide(Cell::kAugruAuthors, Attention::kDot, {1, 1, 2, 2, 515}, rng);
@@ -162,7 +206,7 @@ int count_failures(const std::vector<Check>& checks) {
 }
 
 int count_unnoticed_barriers() {
-  const std::vector<Check> checks = checks_at({kBlockSizes[0]});
+  const std::vector<Check> checks = checks_at({kBlockSizes[0], kBandSizes[0]});
   if (count_failures(checks) || emulator::barriers_met.empty()) return 1;
   int unnoticed = 0;
   for (const emulator::Site& site : std::set(emulator::barriers_met)) {

@@ -32,13 +32,13 @@ struct Thread {
   Fiber fiber{run_kernels};
   Stop stop;
   Site site;
-  float offered, received;
-  int bits;
+  Offer offer;
   std::vector<Copy> copies;
 };
 
 std::deque<Thread> pool;  // kept from launch to launch
 Thread* current;
+Offer offers[kWarp];
 const std::function<void()>* current_kernel;
 std::vector<unsigned char> shared;
 const char* fault;  // an exception cannot leave a fiber
@@ -88,8 +88,7 @@ void run_warp(int first, const std::vector<int>& lanes) {
     require(!fault, fault);
     if (shuffling == 0) return;
     require(shuffling == kWarp, "only part of a warp reached a shuffle");
-    for (int lane = 0; lane < kWarp; ++lane)
-      warp[lane]->received = warp[lane ^ warp[lane]->bits]->offered;
+    for (int lane = 0; lane < kWarp; ++lane) offers[lane] = warp[lane]->offer;
   }
 }
 
@@ -133,11 +132,10 @@ void barrier(Site site) {
   if (site != removed_barrier) stop_at(Stop::kBarrier, site);
 }
 
-float exchange(float value, int bits) {
-  current->offered = value;
-  current->bits = bits;
+const Offer* offer_to_warp(Offer offer) {
+  current->offer = offer;
   stop_at(Stop::kShuffle);
-  return current->received;
+  return offers;
 }
 
 // The source is read as early as it may be, and the target is wrong for as long as it may be.

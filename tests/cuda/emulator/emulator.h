@@ -6,8 +6,10 @@
 // Whatever would hang or fault on a GPU throws std::logic_error.
 #pragma once
 
+#include <array>
 #include <compare>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <set>
@@ -39,7 +41,11 @@ void launch(int blocks, int threads, size_t shared_bytes, void* stream,
 
 float* shared_memory();
 void barrier(Site site);
-float exchange(float value, int bits);
+
+// What every lane of the warp has offered, until the next call. The whole warp must call.
+using Offer = std::array<uint32_t, 3>;
+const Offer* offer_to_warp(Offer offer);
+
 void copy_async(void* to, const void* from, size_t bytes);
 void await_copies();
 

@@ -53,8 +53,6 @@ struct Search {
   }
 
  private:
-  static constexpr float kSmoothing = 1e-4f;
-
   // Each value sinks through a sorted list of the largest so far, so nothing branches on the data.
   Vec first_left_out(int64_t lane, float* largest) const {
     clear(largest, (turns + 1) * kLanes);
@@ -99,7 +97,7 @@ struct Search {
       for (int64_t turn = taken[lane]; turn < turns; ++turn) steps[turn * width + first + lane] = 0;
     }
     // A NaN is never picked, and reaches the state through this.
-    const Vec factor = 1 / (total + kSmoothing);
+    const Vec factor = 1 / (total + kSearchSmoothing);
     store(scale + first, factor);
     for (int64_t i = first; i < turns * width; i += width) {
       store(shares + i, load(shares + i) * factor);
