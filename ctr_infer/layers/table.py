@@ -44,7 +44,9 @@ class Table(nn.Module):
         return vectors
 
     def _gather(self, rows: Tensor) -> Tensor:
-        if self.training:  # its backward pass takes a third of the time
+        # Its backward pass takes a third of the time on a CPU. On a GPU, to be deterministic, it
+        # would add up a row's repeats one by one.
+        if self.training and rows.is_cpu:
             return self.table.index_select(0, rows.flatten()).view(*rows.shape, self.table.shape[1])
         return functional.embedding(rows, self.table)
 

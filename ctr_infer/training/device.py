@@ -74,6 +74,17 @@ def repeatable(seed: int, threads: int | None, device: torch.device) -> Iterator
             deterministic.fill_uninitialized_memory = previous_fill
 
 
+@contextmanager
+def in_any_order() -> Iterator[None]:
+    """For scatters whose result no order changes. To fix one, a GPU takes repeats one by one."""
+    mode = torch.get_deterministic_debug_mode()
+    torch.set_deterministic_debug_mode("default")
+    try:
+        yield
+    finally:
+        torch.set_deterministic_debug_mode(mode)
+
+
 @functools.cache
 def keep_freed_memory() -> None:
     """Or glibc would return a step's tensors to Linux, and the next step would fault them back in.

@@ -9,12 +9,12 @@ import torch
 from torch.utils._pytree import tree_map_only
 from variety import VARIANTS, make
 
-import ctr_infer
 from ctr_infer import _native
 from ctr_infer.layers.batch import Batch
 from ctr_infer.ops.attention_mlp import attention_mlp, attention_mlp_reference
 from ctr_infer.ops.masking import real_steps
 from ctr_infer.ops.recurrence import Cell, gate_count, recurrence, recurrence_reference
+from ctr_infer.ops.search import CELLS, search_reference, searched_recurrence
 from ctr_infer.runtime.random_inputs import random_inputs
 
 OBSTACLE = _native.cuda_obstacle() or ("" if torch.cuda.is_available() else "torch has no CUDA")
@@ -33,6 +33,9 @@ SIZES = [
     (2, 3, 9, 5, 128),
     (1, 33, 3, 5, 130),
     (1, 257, 3, 4, 7),
+    (3, 175, 30, 9, 36),  # these three have rows enough for tensor cores
+    (515, 1, 7, 5, 41),
+    (1, 520, 4, 3, 72),
     (0, 2, 3, 4, 5),
     (2, 0, 3, 4, 5),
     (2, 3, 0, 4, 5),
@@ -74,18 +77,22 @@ def with_gradients(run, arguments):
     return [output.detach(), *torch.autograd.grad(total, leaves, materialize_grads=True)]
 
 
-def assert_agrees(results, arguments):
-    exact = with_gradients(recurrence_reference, moved(arguments, "cpu", torch.float64))
+def assert_agrees(results, arguments, reference=recurrence_reference):
+    exact = with_gradients(reference, moved(arguments, "cpu", torch.float64))
     for actual, expected in zip(results, exact, strict=True):
         assert actual.shape == expected.shape
         assert (actual.cpu() - expected).norm() <= 2e-5 * (1 + expected.norm())
+    torch.testing.assert_close(results[0].cpu().double(), exact[0], atol=1e-5, rtol=0)
 
 
 def test_the_kernel_is_what_runs():
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         with_gradients(recurrence, moved(problem()))
+        with_gradients(searched_recurrence, moved([*problem(), 3]))
     names = {event.name for event in profile.events()}
-    assert {"ctr_infer::recurrence", "ctr_infer::recurrence_backward"} <= names
+    assert {
+        f"ctr_infer::{x}{y}" for x in ("recurrence", "search") for y in ("", "_backward")
+    } <= names
 
 
 @every_form
@@ -93,6 +100,22 @@ def test_the_kernel_is_what_runs():
 def test_states_and_gradients_agree(cell, attention, sizes):
     arguments = problem(cell, attention, sizes)
     assert_agrees(with_gradients(recurrence, moved(arguments)), arguments)
+
+
+@pytest.mark.parametrize(("cell", "attention"), list(zip(CELLS, ["dot", "scores"], strict=True)))
+@pytest.mark.parametrize("search", [2, 16])
+@pytest.mark.parametrize("sizes", SIZES, ids=str)
+def test_searched_states_and_gradients_agree(cell, attention, search, sizes):
+    arguments = [*problem(cell, attention, sizes), search]
+    results = with_gradients(searched_recurrence, moved(arguments))
+    assert_agrees(results, arguments, search_reference)
+
+
+@pytest.mark.parametrize("candidates", [2, 600])
+def test_rounding_does_not_build_up_over_a_long_history(candidates):
+    arguments = problem("aigru", "dot", (1, candidates, 1000, 36, 36))
+    expected = recurrence_reference(*moved(arguments, GPU, torch.float64))
+    torch.testing.assert_close(recurrence(*moved(arguments)).double(), expected, atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize("form", ["sigmoid", "prelu"])
@@ -187,7 +210,7 @@ def test_work_goes_to_the_tensors_device_not_the_current_one():
     assert_agrees(results, problem())
 
 
-@pytest.mark.parametrize("variant", [name for name in VARIANTS if name.startswith("di")])
+@pytest.mark.parametrize("variant", VARIANTS)
 def test_a_whole_model_scores_as_on_the_cpu_and_learns_without_a_wait(variant):
     model = make(variant).eval()
     inputs = random_inputs(model.inputs, 9, 5, 20, np.random.default_rng(0), ragged=True)
@@ -212,17 +235,3 @@ def test_a_whole_model_scores_as_on_the_cpu_and_learns_without_a_wait(variant):
         step()
     finally:
         torch.cuda.set_sync_debug_mode("default")
-
-
-def test_training_takes_the_gpu_unasked_and_learns_as_on_the_cpu(small_log, tmp_path):
-    def auc(folder, **options):
-        options = ctr_infer.TrainingOptions(epochs=4, **options)
-        data = ctr_infer.DataOptions(data=small_log, max_history=20)
-        return ctr_infer.train("dien", folder, data, options=options).metrics["valid"]["auc"]
-
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-        before = torch.cuda.memory_stats().get("allocation.all.allocated", 0)
-        on_gpu = auc(tmp_path / "gpu")
-    assert torch.cuda.memory_stats()["allocation.all.allocated"] > before + 100
-    assert "ctr_infer::recurrence_backward" in {event.name for event in profile.events()}
-    assert on_gpu == pytest.approx(auc(tmp_path / "cpu", device="cpu"), abs=0.05)

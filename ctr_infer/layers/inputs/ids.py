@@ -49,7 +49,7 @@ class CategoryEmbedding(Table):
         return pool_by_age(ids, lengths, [self.rows.sizes, self.table, factors])
 
     def _gather(self, rows: Tensor) -> Tensor:
-        if self.table.shape[1] == 1:  # onnxruntime copies single numbers far faster this way
+        if self.table.shape[1] == 1 and rows.is_cpu:  # onnxruntime copies these far faster this way
             return self.table.flatten().gather(0, rows.flatten()).view(*rows.shape, 1)
         return super()._gather(rows)
 

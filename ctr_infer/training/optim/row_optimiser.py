@@ -6,6 +6,7 @@ from torch import Tensor
 
 from ctr_infer.layers.table import Table
 from ctr_infer.training import process_group
+from ctr_infer.training.device import in_any_order
 from ctr_infer.training.weights import Tensors
 
 # Up to either size, updating the whole table costs little beside the rest of a step.
@@ -67,8 +68,9 @@ class RowOptimiser:
             self._squares.mul_(BETA**RESCALE_STEPS)
         weight = (1 - BETA) / BETA ** (step % RESCALE_STEPS) / gradient.shape[1]
         lengths = torch.linalg.vector_norm(gradient, dim=1).square_().mul_(weight)
-        squares = self._squares.scatter_add_(0, rows, lengths).index_select(0, rows)
-        self._weights.index_add_(0, rows, gradient.mul_(self._rates(squares, step).neg_()))
+        with in_any_order():  # all but one of a row's repeats add zero
+            squares = self._squares.scatter_add_(0, rows, lengths).index_select(0, rows)
+            self._weights.index_add_(0, rows, gradient.mul_(self._rates(squares, step).neg_()))
         self._remaining.mul_(1 - share)
         self._settle(step % len(self._settled), step)
 
@@ -106,17 +108,28 @@ class RowOptimiser:
         if len(self._places) < len(rows):
             self._places = torch.arange(2 * len(rows), dtype=torch.int32, device=rows.device)
         places, borrowed = self._places[: len(rows)], slots.index_select(0, rows)
-        numbers = slots.scatter_(0, rows, places).index_select(0, rows)
-        slots.scatter_(0, rows, borrowed)
-        # Otherwise zeros cost less than leaving them out, for which a GPU would be waited for.
-        if self._weights.shape[1] > 1 and rows.is_cpu:
+        with in_any_order():
+            if rows.is_cpu:
+                slots.scatter_(0, rows, places)
+            else:  # where a race would not repeat itself
+                slots.scatter_reduce_(0, rows, places, "amax", include_self=False)
+            numbers = slots.index_select(0, rows)
+            slots.scatter_(0, rows, borrowed)
+        width = self._weights.shape[1]
+        if not rows.is_cpu:
+            # To leave the zeros out, the GPU would be waited for. This sum takes a row's repeats
+            # side by side, where a deterministic `index_add_` would take them one by one.
+            terms = torch.cat([each.reshape(-1, width) for _, each in parts])
+            add_up = torch.ops.aten.embedding_dense_backward
+            return rows, add_up(terms, numbers.long(), len(rows), -1, False)
+        if width > 1:  # otherwise zeros cost less than leaving them out
             has_won = numbers == places
             rows = rows.masked_select(has_won)
             numbers = has_won.cumsum(0).sub_(1).index_select(0, numbers)
-        sums = self._weights.new_zeros(len(rows), self._weights.shape[1])
+        sums = self._weights.new_zeros(len(rows), width)
         numbers = numbers.long()
         for own, (_, each) in zip(numbers.split([len(r) for r, _ in parts]), parts, strict=True):
-            sums.index_add_(0, own, each.reshape(len(own), sums.shape[1]))
+            sums.index_add_(0, own, each.reshape(len(own), width))
         return rows, sums
 
 
