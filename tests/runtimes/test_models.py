@@ -65,8 +65,6 @@ UNKNOWN["weighted"] = ({"new": 2}, [[1.0, 2.0]])
 
 # What the CUDA provider prefers to work out on the CPU.
 OF_SHAPES = {"Add", "Concat", "Div", "Max", "Min", "Mul", "Reshape", "Squeeze", "Sub", "Unsqueeze"}
-# These pad the times of events to find the pauses, and the provider has no Pad for int64.
-PADS_ON_THE_CPU = {"dsin", "sdm"}
 # The stand-in has no convolution to offer, so these two stop at their first.
 CONVOLVING = {"ccpm", "fgcnn"}
 
@@ -230,12 +228,9 @@ def test_the_cuda_provider_keeps_every_model_on_the_gpu_takes_every_shape_and_ca
         on_gpu = OPERATORS.keys() & report["gpu"] | unreached
         assert on_gpu == {*bundles[name].manifest["operators"]}, name
         assert report["nodes"] <= 2 * report["nodes_without_gpu"], name
-        if name in PADS_ON_THE_CPU:
-            assert {*report["cpu"]} - OF_SHAPES == {"Pad"}, name
-        else:
-            assert {*report["cpu"]} <= OF_SHAPES, name
-            assert "MemcpyFromHost" not in report["gpu"], name
-            assert unexpected(name, [report["not_captured"]]) == [], name
+        assert {*report["cpu"]} <= OF_SHAPES, name
+        assert "MemcpyFromHost" not in report["gpu"], name
+        assert unexpected(name, [report["not_captured"]]) == [], name
 
 
 def test_the_cuda_provider_runs_every_released_bundle_and_its_empty_history_from_ranker(
