@@ -6,30 +6,17 @@ import numpy as np
 import onnx_ir as ir
 import openvino
 import torch
-from torch import Tensor, nn
 
 from benchmarks import deepctr, rechub
+from benchmarks.torch_gru import TorchGRU
 from ctr_infer import Bundle, Run
 from ctr_infer.bench.latency import serving
 from ctr_infer.bench.timing import Contender
 from ctr_infer.export.graph import optimise
-from ctr_infer.layers import GRU
 from ctr_infer.layers.batch import Batch
 from ctr_infer.ops import reference_ops
 from ctr_infer.schema import Schema
 from ctr_infer.storage.arrays import Arrays
-
-
-class TorchGRU(nn.Module):
-    """`torch.nn.GRU`, whose loop is in C++, in the place of our extractor."""
-
-    def __init__(self, ours: GRU) -> None:
-        super().__init__()
-        self.gru = nn.GRU(ours.weight_ih.shape[1], ours.weight_hh.shape[1], batch_first=True)
-        self.gru.load_state_dict({f"{key}_l0": value for key, value in ours.state_dict().items()})
-
-    def forward(self, sequence: Tensor, lengths: Tensor) -> Tensor:
-        return self.gru(sequence)[0]
 
 
 def pytorch(run: Run, requests: Sequence[Arrays]) -> Contender:

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks import rechub
-from benchmarks.contenders import TorchGRU
 from benchmarks.report import beauty_samples, print_markdown
+from benchmarks.torch_gru import TorchGRU
 from ctr_infer import TrainingOptions
 from ctr_infer.bench.timing import Contender, alternate
 from ctr_infer.bench.workloads import WORKLOADS

@@ -136,8 +136,9 @@ def test_what_gpu_check_runs_loads_without_the_packages_that_read_and_index_data
     program = (
         "import runpy, sys, pytest\n"
         "sys.modules.update(dict.fromkeys(['duckdb', 'faiss', 'charset_normalizer']))\n"
-        "runpy.run_path('benchmarks/gpu.py')\n"
-        "files = [f'tests/cuda/test_{x}.py' for x in ('torch', 'operators', 'onnxruntime')]\n"
+        "sys.path.append('tests')\n"
+        "import benchmarks.gpu.__main__\n"
+        "files = [each[0] for each in runpy.run_path('tools/gpu-check')['TESTS'].values()]\n"
         "sys.exit(pytest.main(['-q', '--collect-only', *files]))"
     )
     result = run_without_gpu("-c", program)
