@@ -11,7 +11,7 @@ from ctr_infer.bench.timing import Contender, alternate
 
 GPU = torch.device("cuda")
 REQUESTS = 3
-TOLERANCE = 1e-5
+TOLERANCE = 1e-4  # only to refuse a contender that computes something else
 
 Work = Callable[[], Tensor]
 Works = dict[str, list[Work]]  # for each contender, one for each request

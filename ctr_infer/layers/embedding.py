@@ -24,6 +24,8 @@ class FieldEmbedding(nn.Module):
     Further histories read the item's table in `items`, an embedding of the same width.
     """
 
+    order: Tensor | None
+
     def __init__(
         self,
         columns: Sequence[Column],
@@ -49,7 +51,10 @@ class FieldEmbedding(nn.Module):
             if own := [each for each in columns if each.kind == kind]:
                 self.kinds[kind] = layer(own, field_width)
                 by_kind += own
-        self._order = [by_kind.index(each) for each in columns]
+        # A buffer, since to index by a list would wait for a GPU while the list was copied there.
+        order = [by_kind.index(each) for each in columns]
+        places = None if order == sorted(order) else torch.tensor(order)
+        self.register_buffer("order", places, persistent=False)
 
     def matches(self, user: Columns, candidates: Tensor) -> list[Tensor]:
         """Of any further histories with candidates, whose fields `[U, N, *]` are added up."""
@@ -60,7 +65,7 @@ class FieldEmbedding(nn.Module):
         """`[..., F, field_width]`."""
         parts = [layer(values) for layer in self.kinds.values()]
         fields = torch.cat(parts, parts[0].dim() - 2) if parts[1:] else parts[0]
-        return fields if self._order == sorted(self._order) else fields[..., self._order, :]
+        return fields if self.order is None else fields[..., self.order, :]
 
     def forward(self, values: Columns) -> Tensor:
         return self.fields(values).flatten(-2)

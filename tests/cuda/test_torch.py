@@ -214,7 +214,8 @@ def test_work_goes_to_the_tensors_device_not_the_current_one():
 def test_a_whole_model_scores_as_on_the_cpu_and_learns_without_a_wait(variant):
     model = make(variant).eval()
     inputs = random_inputs(model.inputs, 9, 5, 20, np.random.default_rng(0), ragged=True)
-    with torch.no_grad():
+    # Convolutions would otherwise round their factors to three digits.
+    with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         expected = model.score(Batch.from_inputs(inputs))
         actual = model.to(GPU).score(Batch.from_inputs(inputs, torch.device(GPU)))
     torch.testing.assert_close(actual.cpu(), expected, atol=1e-5, rtol=0)

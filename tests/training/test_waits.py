@@ -7,17 +7,21 @@ code, but not those inside torch's CUDA kernels.
 import math
 import weakref
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
 from torch.utils._python_dispatch import TorchDispatchMode
+from variety import make
 
 from ctr_infer import InputError, TrainingOptions
 from ctr_infer.data import load_dataset
+from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.sequence.next_item import drawn_steps
 from ctr_infer.models import MODELS
 from ctr_infer.ops.masking import real_steps
 from ctr_infer.reporter import SILENT
+from ctr_infer.runtime.random_inputs import random_inputs
 from ctr_infer.training import loop
 from ctr_infer.training.checkpoints.checkpointer import Checkpointer
 from ctr_infer.training.optim.optimiser import Optimiser
@@ -35,6 +39,8 @@ class Waits(TorchDispatchMode):
 
     def __torch_dispatch__(self, operator, types, arguments=(), keywords=None):
         keywords = keywords or {}
+        if operator is torch.ops.aten.lift_fresh.default and arguments[0].is_meta:
+            self.copies.append("from a list")
         if operator is torch.ops.aten._to_copy.default:
             (source,) = arguments
             target = keywords.get("device", source.device)
@@ -69,6 +75,16 @@ def test_a_step_reads_nothing_back(dataset, name, settings):
     rows = trainer.objective.train.batches(32, seed=0)[0]
     with trainer.optimiser.epoch(), Waits() as waits:
         assert trainer.step(rows).is_meta
+    assert waits.copies == []
+
+
+@pytest.mark.parametrize("variant", ["dien", "deepfm"])
+def test_a_model_with_every_kind_of_column_copies_nothing_as_it_runs(variant):
+    model = make(variant)
+    inputs = random_inputs(model.inputs, 3, 2, 5, np.random.default_rng(0))
+    model, batch = model.to(META), Batch.from_inputs(inputs, META)
+    with Waits() as waits:
+        model(batch).sum().backward()
     assert waits.copies == []
 
 
