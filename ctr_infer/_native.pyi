@@ -1,5 +1,5 @@
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 HAS_CUDA: bool
 
 # An `Ids`' text, starts and keys, and whether any id is a whole number with a fraction, as 7.0 is.
-_Table: TypeAlias = tuple[bytes, NDArray[Any], NDArray[np.uint64], bool]
+type _Table = tuple[bytes, NDArray[Any], NDArray[np.uint64], bool]
 # Each value's position or -1, and the places of the values that may have other spellings.
-_Found: TypeAlias = tuple[NDArray[np.int64], list[int]]
+type _Found = tuple[NDArray[np.int64], list[int]]
 
 def find_objects(table: _Table, values: Iterable[Any], /) -> _Found: ...
 def find_characters(table: _Table, characters: NDArray[np.uint32], /) -> _Found: ...

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -16,8 +16,6 @@ from ctr_infer.errors import InputError
 from ctr_infer.schema import Schema
 from ctr_infer.storage.manifest import RUN
 from ctr_infer.training.options import DEMO_EPOCHS, TrainingOptions
-
-Options = TypeVar("Options", DataOptions, TrainingOptions)
 
 _REFIT = (
     "After validating, train afresh on all rows, or ship the model that was validated. "
@@ -109,7 +107,9 @@ class TrainingFlags:
             "settings": self._settings(),
         }
 
-    def _as(self, options: type[Options], **parsed: Any) -> Options:
+    def _as[Options: (DataOptions, TrainingOptions)](
+        self, options: type[Options], **parsed: Any
+    ) -> Options:
         return options(**{each.name: getattr(self, each.name) for each in fields(options)} | parsed)
 
     def _settings(self) -> dict[str, str]:

@@ -153,7 +153,7 @@ def load_ids(text: bytes, index: Mapping[str, np.ndarray]) -> dict[str, Ids]:
     lists = {}
     for i, name in enumerate(index["names"].tolist()):
         sizes = index[f"sizes{i}"]
-        starts = np.empty(len(sizes) + 1, np.uint32 if len(text) < 2**32 else np.uint64)
+        starts: np.ndarray = np.empty(len(sizes) + 1, np.uint32 if len(text) < 2**32 else np.uint64)
         starts[0], starts[1:] = index[f"first{i}"], sizes
         lists[name] = Ids(text, starts.cumsum(out=starts), index[f"keys{i}"])
     return lists

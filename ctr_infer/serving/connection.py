@@ -44,7 +44,7 @@ class Connection(HttpToolsProtocol):
             abandon()  # type: ignore[operator]
         super().connection_lost(error)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._gathered += len(data)
         super().data_received(data)
         if self.transport.is_closing():

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from ctr_infer.storage.held import HeldFolder
 from ctr_infer.storage.manifest import BUNDLE
 
 MARGIN = 10  # times the tolerance of the export, since this machine may round differently
-
-Model = TypeVar("Model", bound=Served)
 
 
 class Models:
@@ -57,7 +55,7 @@ class Loader:
         retriever, ranker = self._tried(Retriever, folders[0]), self._tried(Ranker, folders[1])
         return Models(self.name, retriever, Recommender(retriever, ranker, self.candidates))
 
-    def _tried(self, kind: type[Model], folder: Path) -> Model:
+    def _tried[Model: Served](self, kind: type[Model], folder: Path) -> Model:
         def load(held: HeldFolder) -> Model:
             if (task := held.manifest["task"]) != kind.task:
                 raise InputError(

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ctr_infer.errors import InputError
 from ctr_infer.storage.held import HeldFile, HeldFolder, sha256, stamps
@@ -16,8 +16,6 @@ from ctr_infer.storage.upgrades import BUNDLE_STEPS, RUN_STEPS, Manifest, Step
 MANIFEST = "manifest.json"
 ATTEMPTS = 20  # to open a folder that keeps changing
 PAUSE_SECONDS = 0.05
-
-Loaded = TypeVar("Loaded")
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,9 @@ class Format:
         """The folder's manifest, once every file has been checked against it."""
         return self.load(folder, lambda held: held.manifest)
 
-    def load(self, folder: str | Path | HeldFolder, use: Callable[[HeldFolder], Loaded]) -> Loaded:
+    def load[Loaded](
+        self, folder: str | Path | HeldFolder, use: Callable[[HeldFolder], Loaded]
+    ) -> Loaded:
         """What `use` makes of the very files that were checked, though the folder be replaced.
 
         A failure while someone is writing to the folder is followed by another attempt.

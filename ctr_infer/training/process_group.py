@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, distributed, nn
@@ -15,7 +15,6 @@ from ctr_infer.errors import InputError
 # One process may prepare a log for hours while the others wait. A dead one is noticed at once.
 PATIENCE = timedelta(days=1)
 
-T = TypeVar("T")
 _rank, _size = 0, 1
 
 
@@ -67,7 +66,7 @@ def is_rank_zero() -> bool:
     return _rank == 0
 
 
-def local_rank_zero_first(work: Callable[[], T]) -> T:
+def local_rank_zero_first[T](work: Callable[[], T]) -> T:
     """One process on each machine does the work first, so that the rest find it in the cache."""
     leads = _size == 1 or local_rank() == 0
     if not leads:
@@ -78,16 +77,16 @@ def local_rank_zero_first(work: Callable[[], T]) -> T:
     return result
 
 
-def of_local_rank_zero(value: T) -> T:
+def of_local_rank_zero[T](value: T) -> T:
     """The value of the first member on this machine."""
     return gather(value)[_rank - local_rank()] if _size > 1 else value
 
 
-def share(items: Sequence[T]) -> Sequence[T]:
+def share[T](items: Sequence[T]) -> Sequence[T]:
     return items[_rank::_size]
 
 
-def gather(value: T) -> list[T]:
+def gather[T](value: T) -> list[T]:
     """Every process's value, rank zero's first."""
     values = [value] * _size
     if _size > 1:
@@ -95,7 +94,7 @@ def gather(value: T) -> list[T]:
     return values
 
 
-def from_rank_zero(value: T) -> T:
+def from_rank_zero[T](value: T) -> T:
     return gather(value)[0]
 
 
@@ -114,7 +113,9 @@ def broadcast_from_rank_zero(tensors: Iterable[Tensor]) -> None:
             distributed.broadcast(each.detach().view(-1).view(torch.uint8), 0)  # gloo lacks int16
 
 
-def averaging_gradients(loss: Callable[..., T], parameters: Sequence[Tensor]) -> Callable[..., T]:
+def averaging_gradients[T](
+    loss: Callable[..., T], parameters: Sequence[Tensor]
+) -> Callable[..., T]:
     """`loss`, whose backward pass leaves in `parameters` the mean of the processes' gradients."""
     if _size == 1:
         return loss

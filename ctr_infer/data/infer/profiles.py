@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from ctr_infer.data.read.numbers import looks_numeric
 from ctr_infer.data.read.relation import Relation
@@ -10,8 +10,6 @@ from ctr_infer.data.read.source_types import SourceType
 from ctr_infer.data.read.sql import literal, matches, stacked
 from ctr_infer.data.read.times import looks_like_date
 from ctr_infer.encoding.values import JOINER, USUAL_MARKERS, numeric_markers
-
-T = TypeVar("T")
 
 COLUMNS_AT_ONCE = 64
 EXAMPLES, EXAMPLE_LENGTH = 500, 1000
@@ -111,6 +109,6 @@ def sampled(table: Relation, rows: int) -> Relation:
     return replace(table, name=f"(FROM {table.name} WHERE hash(row) % {stride} = 0)")
 
 
-def in_batches(columns: Sequence[T]) -> Iterator[Sequence[T]]:
+def in_batches[T](columns: Sequence[T]) -> Iterator[Sequence[T]]:
     for start in range(0, len(columns), COLUMNS_AT_ONCE):
         yield columns[start : start + COLUMNS_AT_ONCE]

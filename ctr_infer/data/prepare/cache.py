@@ -16,15 +16,12 @@ from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import TypeVar
 
 from filelock import FileLock
 
 from ctr_infer.data.read.sources import Origin, digest
 from ctr_infer.errors import InputError
 from ctr_infer.storage.manifest import sha256
-
-T = TypeVar("T")
 
 # The entry that is in use stays in any case.
 MOST_ENTRIES = 16
@@ -37,7 +34,7 @@ _ENTRY = re.compile(r"[0-9a-f]{32}(\.partial)?")
 _READERS = ("data/**/*.py", "encoding/*.py", "schema.py", "limits.py")
 
 
-def reuse_or_write(
+def reuse_or_write[T](
     cache: str | Path,
     list_files: Callable[[], Sequence[Origin]],
     settings: Iterable[bytes | memoryview],
@@ -72,7 +69,7 @@ def reuse_or_write(
     return result, note
 
 
-def _reused(entry: Path, read: Callable[[Path], T]) -> T | None:
+def _reused[T](entry: Path, read: Callable[[Path], T]) -> T | None:
     try:
         os.utime(entry)
         return read(entry) if (entry / CHECKSUM).read_text() == _checksum(entry) else None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -29,9 +29,6 @@ CONTENTS = "contents.json"
 
 class _Noted(Protocol):
     notes: list[str]
-
-
-T = TypeVar("T", bound=_Noted)
 
 
 def without_pipes(options: DataOptions, scratch: Path) -> DataOptions:
@@ -75,7 +72,7 @@ class PreparationJob:
     def with_carved_rows(self, encoding: Encoding) -> Self:
         return replace(self, earlier=encoding, holds_out=HeldOut.GIVEN)
 
-    def run(self, folder: Path, make: Callable[[Self, Prepared], T]) -> T:
+    def run[T: _Noted](self, folder: Path, make: Callable[[Self, Prepared], T]) -> T:
         """`make` may add to the arrays when they are new, and then finds its additions there."""
 
         def write() -> Path:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from itertools import pairwise
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from ctr_infer.data.read.formats.files import File
 from ctr_infer.data.read.names import fold
@@ -14,8 +14,6 @@ from ctr_infer.data.read.sql import Database, matches
 from ctr_infer.errors import InputError
 from ctr_infer.limits import MAX_COLUMNS
 from ctr_infer.schema import Schema
-
-T = TypeVar("T")
 
 
 class Part(IntEnum):
@@ -122,7 +120,7 @@ class Relation:
     def only(self, part: Part) -> Self:
         return replace(self, name=f"(FROM {self.name} WHERE part = {part:d})", parts=(part,))
 
-    def read_alike(self, parse: Callable[[Self], T]) -> dict[Part, T]:
+    def read_alike[T](self, parse: Callable[[Self], T]) -> dict[Part, T]:
         """Parses all parts one way, so that each settles the others' doubts, or else each apart.
 
         One of the files may have been through a spreadsheet.
