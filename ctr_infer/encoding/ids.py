@@ -14,7 +14,7 @@ from functools import cached_property
 from itertools import islice, repeat
 from json.encoder import encode_basestring_ascii as quote
 from pathlib import Path
-from typing import Any, Self, overload
+from typing import Any, Self, SupportsIndex, overload
 from zlib import crc32
 
 import numpy as np
@@ -66,10 +66,10 @@ class Ids(Sequence[str]):
         return len(self.starts) - 1
 
     @overload
-    def __getitem__(self, index: int) -> str: ...
+    def __getitem__(self, index: SupportsIndex) -> str: ...
     @overload
     def __getitem__(self, index: slice) -> list[str]: ...
-    def __getitem__(self, index: int | slice) -> str | list[str]:
+    def __getitem__(self, index: SupportsIndex | slice) -> str | list[str]:
         chosen = range(len(self))[index]
         if isinstance(chosen, int):
             return self[chosen : chosen + 1][0]

@@ -47,7 +47,7 @@ def spellings(value: Any, fractions: Sequence[str]) -> tuple[str, ...]:
     if isinstance(value, float | np.floating) and value == value:
         if math.fabs(value) >= 2 ** (24 if isinstance(value, np.float32) else 53):
             raise ValueError(f"{value} has lost digits as a float; pass large ids as text")
-        return spellings(int(value), fractions) if value.is_integer() else (str(value),)
+        return spellings(int(value), fractions) if value % 1 == 0 else (str(value),)
     if is_null(value) or isinstance(value, float | np.floating):
         return ()
     raise ValueError(f"{value!r} is not an id; pass text or a whole number")

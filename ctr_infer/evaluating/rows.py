@@ -63,7 +63,8 @@ class LabelledRows:
         if not schema.labels:
             pool = np.unique(samples.store.item_rows[evenly(len(samples.store), 1 << 20)])
             others = rng.choice(pool[pool >= FIRST_ID], len(chosen))
-            items = np.column_stack([samples.store.item_rows[samples.rows[chosen]], others])
+            own = samples.store.item_rows[samples.rows[chosen]]
+            items = np.column_stack([own, others])
             users, labels = users.repeat(2), np.tile([True, False], len(chosen))
             truths = {"label": (labels, np.ones(len(labels)))}
         parts: dict[str | None, list[Arrays]] = {}

@@ -105,4 +105,4 @@ def _drop_skips(inputs: dict[str, np.ndarray], schema: Schema, chosen: np.ndarra
 def _blank(inputs: dict[str, np.ndarray], column: Column, chosen: np.ndarray) -> None:
     values = inputs[f"{Group.HISTORY}.{column.name}"]
     is_id = column.kind == Kind.CATEGORY
-    values[chosen] = np.minimum(values[chosen], UNKNOWN) if is_id else FILLER[column.kind]
+    values[chosen] = values[chosen].clip(max=UNKNOWN) if is_id else FILLER[column.kind]

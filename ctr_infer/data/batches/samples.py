@@ -111,9 +111,9 @@ class Samples:
         `candidates`, as catalogue rows, take the place of the samples' own. A history has
         its `longest` events at most, and by default the schema's `max_history`.
         """
-        rows, stop = self.rows[chosen], self.stop[chosen[:, 0]]
+        rows, start, stop = self.rows[chosen], self.start[chosen[:, 0]], self.stop[chosen[:, 0]]
         longest = longest or self.store.encoding.schema.max_history
-        start = np.maximum(self.start[chosen[:, 0]], stop - longest)
+        start = np.maximum(start, stop - longest)
         length = stop - start
         steps = np.arange(length.max(initial=1))
         events = self.past_rows(np.where(steps < length[:, None], start[:, None] + steps, PAD))

@@ -86,7 +86,8 @@ class Split:
         carved, rows = self.samples.store.facts["carved"], self.samples.rows
 
         def is_carved(chunk: slice) -> np.ndarray:
-            return carved[rows[self.requests.members(span(chunk))[0][:, 0]]]
+            firsts = self.requests.members(span(chunk))[0][:, 0]
+            return carved[rows[firsts]]
 
         return np.concatenate(list(places(len(self.requests), is_carved)))
 

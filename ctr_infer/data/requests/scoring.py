@@ -308,7 +308,7 @@ def _report_unknown_ids(
             counts = np.zeros(2, np.int64)
             for ids in map(each.column.indices, _all_ids(samples, each)):
                 counts += [np.count_nonzero(ids == UNKNOWN), np.count_nonzero(ids != PADDING)]
-            shares.append(f"{each.name} {counts[0] / max(1, counts[1]):.1%}")
+            shares.append(f"{each.name} {counts[0] / (counts[1] or 1):.1%}")
     notes.append(f"Unknown ids: {', '.join(shares) or 'none'}.")
 
 
