@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from ctr_infer.export.passes.simplify import simplify
 from ctr_infer.export.passes.views import merge_concatenations, merge_views
+from ctr_infer.export.torch_precision import exportable_precision
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models.model import Model
 from ctr_infer.models.probe import evaluating
@@ -62,7 +63,7 @@ def _trace(
     arguments = tuple(example.values())
     # With sizes that are symbols, torch's cache of traced calls costs more than it saves.
     uncached = torch._dynamo.config.patch(fake_tensor_cache_enabled=False)
-    with evaluating(module), _quiet_exporter(), uncached:
+    with evaluating(module), _quiet_exporter(), exportable_precision(), uncached:
         program = torch.onnx.export(
             module,
             arguments,

@@ -16,6 +16,7 @@ from ctr_infer.export.bundle import publish, write_bundle
 from ctr_infer.export.options import ExportOptions
 from ctr_infer.export.passes.precision import TOLERANCES
 from ctr_infer.export.source import Source
+from ctr_infer.export.torch_precision import full_precision
 from ctr_infer.export.verify.compare import VerificationError, first_outputs
 from ctr_infer.importers import deepctr, rechub
 from ctr_infer.importers.columns import Columns
@@ -93,7 +94,8 @@ def import_model(
         }
         write_bundle(Source(ours, encoding, description, rows, proofs=cases), stage, how, reporter)
 
-    return publish(Path(out), write, how, overwrite=overwrite, synthetic=False)
+    with full_precision():
+        return publish(Path(out), write, how, overwrite=overwrite, synthetic=False)
 
 
 def _unwrapped(model: Any) -> nn.Module:
