@@ -61,7 +61,8 @@ def test_more_silent_connections_than_files_do_not_keep_out_a_health_check(servi
         silent = [stack.enter_context(server.socket()) for _ in range(300)]
         assert server.ask("/v2/health/ready").status == 200
         assert is_closed(silent[0])
-        silent[-100].sendall(b"GET /v2 HTTP/1.1\r\n\r\n")  # more are held than the soft limit
+        # More are held than the soft limit.
+        silent[-100].sendall(b"GET /v2 HTTP/1.1\r\nHost: localhost\r\n\r\n")
         assert silent[-100].recv(12) == b"HTTP/1.1 200"
         between_requests.request("GET", "/v2")
         assert server.answer(between_requests).status == 200
