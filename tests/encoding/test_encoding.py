@@ -99,7 +99,7 @@ def test_a_time_is_the_same_in_every_spelling(encoding):
         "2024-02-01T01:00:00+01:00",
     ]
     assert encoding.encode("when", spellings).tolist() == [seconds] * len(spellings)
-    assert set(encoding.encode("when", [None, np.nan, np.datetime64("NaT")])) == {NO_TIME}
+    assert set(encoding.encode("when", [None, np.nan, np.datetime64("NaT", "s")])) == {NO_TIME}
 
 
 def test_lists_are_padded_whichever_way_they_are_given(encoding):
