@@ -14,7 +14,7 @@ from functools import cached_property
 from itertools import islice, repeat
 from json.encoder import encode_basestring_ascii as quote
 from pathlib import Path
-from typing import Any, Self, overload
+from typing import Any, Self, SupportsIndex, overload
 from zlib import crc32
 
 import numpy as np
@@ -66,10 +66,10 @@ class Ids(Sequence[str]):
         return len(self.starts) - 1
 
     @overload
-    def __getitem__(self, index: int) -> str: ...
+    def __getitem__(self, index: SupportsIndex) -> str: ...
     @overload
     def __getitem__(self, index: slice) -> list[str]: ...
-    def __getitem__(self, index: int | slice) -> str | list[str]:
+    def __getitem__(self, index: SupportsIndex | slice) -> str | list[str]:
         chosen = range(len(self))[index]
         if isinstance(chosen, int):
             return self[chosen : chosen + 1][0]
@@ -153,7 +153,7 @@ def load_ids(text: bytes, index: Mapping[str, np.ndarray]) -> dict[str, Ids]:
     lists = {}
     for i, name in enumerate(index["names"].tolist()):
         sizes = index[f"sizes{i}"]
-        starts = np.empty(len(sizes) + 1, np.uint32 if len(text) < 2**32 else np.uint64)
+        starts: np.ndarray = np.empty(len(sizes) + 1, np.uint32 if len(text) < 2**32 else np.uint64)
         starts[0], starts[1:] = index[f"first{i}"], sizes
         lists[name] = Ids(text, starts.cumsum(out=starts), index[f"keys{i}"])
     return lists
