@@ -60,7 +60,8 @@ CTR_DEVICE float2 from_halves(uint32_t word) {
 // On tensor cores, sums [16, 8] += left [16, 8] x right [8, 8]', by the whole warp. Lane 4 i + j
 // has columns 2 j and 2 j + 1: of rows i and i + 8 in `sums` and `left`, and of row i in `right`.
 CTR_DEVICE void multiply_halves(float (&sums)[4], uint2 left, uint32_t right) {
-  asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, "
+  asm volatile(
+      "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, "
       "{%0,%1,%2,%3};"
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
       : "r"(left.x), "r"(left.y), "r"(right));
@@ -68,7 +69,8 @@ CTR_DEVICE void multiply_halves(float (&sums)[4], uint2 left, uint32_t right) {
 // Two such products, which from sm_80 on are one instruction.
 CTR_DEVICE void multiply_halves(float (&sums)[4], uint4 left, uint2 right) {
 #if __CUDA_ARCH__ >= 800
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+  asm volatile(
+      "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
       "{%0,%1,%2,%3};"
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
       : "r"(left.x), "r"(left.y), "r"(left.z), "r"(left.w), "r"(right.x), "r"(right.y));
