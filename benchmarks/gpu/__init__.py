@@ -1,1 +1,1 @@
-"""Timings on a GPU, which `tools/gpu-check` takes. docs/benchmarks.md gives the method."""
+"""Timings on a GPU, which `tools/gpu-check` takes. Each module lists its contenders."""

@@ -58,7 +58,7 @@ def time_training(seconds: float, scratch: Path) -> Report:
     for name, data in logs.items():
         (scratch / name).mkdir()
         times[name] = training.steps(data, scratch / name, seconds)
-    summary = {f"{x}_lead": lead(each, "fused", "reference") for x, each in times.items()}
+    summary = {f"{x}_lead": lead(each, "fused", "reference", "cudnn") for x, each in times.items()}
     return {"summary": summary, **times}
 
 

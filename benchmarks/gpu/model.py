@@ -5,8 +5,10 @@
 | `cpu`            | `model.onnx` in onnxruntime, on our CPU kernels and one thread             |
 | `graph`          | the nodes of `model.onnx` in PyTorch, with our operator library's kernels  |
 | `module`         | the PyTorch model, whose recurrent layers are on our kernels               |
-| `stock eager`    | that model with no kernel of ours, and the history repeated for each row   |
-| `stock compiled` | the same, with AUGRU's step under `torch.compile`                          |
+| `unfused ...`    | that model with no kernel of ours, which still computes the user once      |
+| `stock ...`      | the same, with the history repeated for each candidate                     |
+
+The last two are each `eager`, and `compiled`, which has AUGRU's step under `torch.compile`.
 """
 
 from collections.abc import Callable
@@ -76,6 +78,7 @@ def whole_requests(
         works: Works = {"module": works_of(partial(by_module, model))}
         for form in STEPS if stock else ():
             plain = without_kernels(model, form).eval()
+            works[f"unfused {form}"] = works_of(partial(by_module, plain))
             works[f"stock {form}"] = works_of(partial(by_rows, plain, workload.candidates))
         works = {
             "cpu": [lambda each=each: torch.from_numpy(on_cpu(each)) for each in requests],

@@ -24,7 +24,7 @@ def as_graph(work: Work) -> Work:
     with torch.cuda.graph(graph):
         result = work()
 
-    def replay() -> Tensor:
+    def replay(_: Work = work) -> Tensor:  # which keeps alive the memory that the graph reads
         graph.replay()
         return result
 

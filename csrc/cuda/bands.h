@@ -8,7 +8,8 @@
 // 16-byte word, and reads that lane's word of every group.
 //
 // Tensor cores multiply float16. Each factor is split into the nearest float16 and what that
-// leaves, which together have 22 bits. The product is high x low + low x high + high x high.
+// leaves, which together are within 2^-22 of a state. The product is high x low + low x high +
+// high x high.
 #pragma once
 
 #include "cuda/forward.h"

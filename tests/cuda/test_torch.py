@@ -33,7 +33,8 @@ SIZES = [
     (2, 3, 9, 5, 128),
     (1, 33, 3, 5, 130),
     (1, 257, 3, 4, 7),
-    (3, 175, 30, 9, 36),  # these three have rows enough for tensor cores
+    (3, 175, 30, 9, 36),  # these four have rows enough for tensor cores
+    (515, 1, 7, 5, 36),
     (515, 1, 7, 5, 41),
     (1, 520, 4, 3, 72),
     (0, 2, 3, 4, 5),

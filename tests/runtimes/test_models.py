@@ -233,7 +233,7 @@ def test_the_cuda_provider_keeps_every_model_on_the_gpu_takes_every_shape_and_ca
         assert unexpected(name, [report["not_captured"]]) == [], name
 
 
-def test_the_cuda_provider_runs_every_released_bundle_and_its_empty_history_from_ranker(
+def test_the_cuda_provider_runs_every_bundle_of_format_1_and_its_empty_history_from_ranker(
     placed, stored_bundle
 ):
     folders = stored_bundle("dien").parents[1].glob("*/plain")
