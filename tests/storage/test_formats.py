@@ -24,6 +24,7 @@ from ctr_infer import (
     score_file,
     train,
 )
+from ctr_infer.data.prepare.trained_rows import TrainedRows
 from ctr_infer.export.verify.compare import verify, with_scores
 from ctr_infer.models import MODELS
 from ctr_infer.storage.manifest import BUNDLE, RUN
@@ -113,6 +114,9 @@ def test_a_run_is_the_start_of_a_new_one(stored, tmp_path, monkeypatch):
     data = DataOptions(**json.loads((stored / "options.json").read_text()))
     model = RUN.read(stored / "run")["model"]
     options = TrainingOptions(epochs=0, init_from=stored / "run")
+    if not stored.parent.name.startswith("run-1-"):
+        # Later runs go on to train on their held-out rows, and these are the only rows there are.
+        monkeypatch.setattr(TrainedRows, "refuse_held_out", lambda *_: None)
     check_model(
         train(model, tmp_path / "run", data, options=options).model, Bundle(stored / "plain")
     )
