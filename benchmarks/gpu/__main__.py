@@ -14,10 +14,9 @@ from typing import Any
 import torch
 from operator_host import Host
 
-from benchmarks.gpu import core, model, training
+from benchmarks.gpu import core
 from benchmarks.gpu.race import lead
-from benchmarks.report import beauty_samples
-from ctr_infer import DataOptions, TrainingOptions, _native, ort_library, train
+from ctr_infer import _native, ort_library
 from ctr_infer.bench.timing import machine
 from ctr_infer.bench.workloads import WORKLOADS
 from ctr_infer.ops.extension import load_extension
@@ -37,6 +36,10 @@ def time_core(seconds: float, scratch: Path) -> Report:
 
 
 def time_model(seconds: float, scratch: Path) -> Report:
+    # Here and below, since these need DuckDB and the core does not.
+    from benchmarks.gpu import model
+    from ctr_infer import TrainingOptions, train
+
     host, report = Host(copy(ort_library(cuda=True), scratch)), {}
     for name, search in ("exact", 0), ("search", 16):
         options = TrainingOptions(epochs=1, refit=False)
@@ -51,6 +54,10 @@ def time_model(seconds: float, scratch: Path) -> Report:
 
 
 def time_training(seconds: float, scratch: Path) -> Report:
+    from benchmarks.gpu import training
+    from benchmarks.report import beauty_samples
+    from ctr_infer import DataOptions
+
     logs = {"synthetic": DataOptions()}
     if os.environ.get("CTR_TEST_DATA"):
         logs["amazon-beauty"] = beauty_samples()
