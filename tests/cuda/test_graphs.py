@@ -9,18 +9,16 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from gpu_marks import on_gpu
 from graph_in_torch import GraphInTorch
 from operator_host import Host
 from variety import make
 
-from ctr_infer import _native, ort_library
+from ctr_infer import ort_library
 from ctr_infer.export.graph import to_onnx
 from ctr_infer.layers.batch import Batch
 from ctr_infer.runtime.random_inputs import random_inputs
 from ctr_infer.schema import Column, Kind, Layout, Role, Schema
-
-OBSTACLE = _native.cuda_obstacle() or ("" if torch.cuda.is_available() else "torch has no CUDA")
-on_gpu = pytest.param("cuda", marks=pytest.mark.skipif(bool(OBSTACLE), reason=OBSTACLE))
 
 SCHEMA = Schema(
     Layout.EVENTS,

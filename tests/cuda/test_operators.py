@@ -8,21 +8,20 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from gpu_marks import needs_gpu, on_gpu
 from operator_host import Host
 from operator_problem import Operator
 
-from ctr_infer import _native, ort_library
+from ctr_infer import ort_library
 from ctr_infer.ops.registry import OPERATORS
 
-OBSTACLE = _native.cuda_obstacle() or ("" if torch.cuda.is_available() else "torch has no CUDA")
 SIZES = {"I": 9, "D": 9, "H": 36, "L": 11, "M": 200}
 SHAPES = [(4, 3, 6), (3, 70, 40), (33, 1, 3), (2, 3, 0), (2, 0, 3), (0, 2, 3)]
 OF_FIELDS = [name for name, each in OPERATORS.items() if not {"sequence", "keys"} & {*each.data}]
 WRONG_WEIGHTS = {"Lookup": "sizes", "PoolByAge": "sizes", "EmbedNumbers": "moduli"}
 WRONG_WEIGHTS |= {"PairProducts": "first", "PairDots": "second"}
 
-needs_gpu = pytest.mark.skipif(bool(OBSTACLE), reason=OBSTACLE)
-on_each = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+on_each = pytest.mark.parametrize("device", ["cpu", on_gpu])
 
 
 @pytest.fixture(scope="module")

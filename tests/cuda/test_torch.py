@@ -6,10 +6,10 @@ from typing import get_args
 import numpy as np
 import pytest
 import torch
+from gpu_marks import needs_gpu
 from torch.utils._pytree import tree_map_only
 from variety import VARIANTS, make
 
-from ctr_infer import _native
 from ctr_infer.layers.batch import Batch
 from ctr_infer.ops.attention_mlp import attention_mlp, attention_mlp_reference
 from ctr_infer.ops.masking import real_steps
@@ -17,8 +17,7 @@ from ctr_infer.ops.recurrence import Cell, gate_count, recurrence, recurrence_re
 from ctr_infer.ops.search import CELLS, search_reference, searched_recurrence
 from ctr_infer.runtime.random_inputs import random_inputs
 
-OBSTACLE = _native.cuda_obstacle() or ("" if torch.cuda.is_available() else "torch has no CUDA")
-pytestmark = pytest.mark.skipif(bool(OBSTACLE), reason=f"needs a GPU: {OBSTACLE}")
+pytestmark = needs_gpu
 
 GPU = "cuda"
 FORMS = [("gru", "none")] + [(c, a) for c in get_args(Cell)[1:] for a in ("dot", "scores")]

@@ -4,15 +4,14 @@ import copy
 
 import pytest
 import torch
+from gpu_marks import needs_gpu
 
 import ctr_infer
-from ctr_infer import _native
 from ctr_infer.layers.table import Table, random_vectors
 from ctr_infer.training.device import repeatable
 from ctr_infer.training.optim.row_optimiser import RowOptimiser
 
-OBSTACLE = _native.cuda_obstacle() or ("" if torch.cuda.is_available() else "torch has no CUDA")
-pytestmark = pytest.mark.skipif(bool(OBSTACLE), reason=f"needs a GPU: {OBSTACLE}")
+pytestmark = needs_gpu
 
 
 @pytest.mark.parametrize("width", [1, 18])
