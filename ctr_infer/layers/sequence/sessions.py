@@ -12,9 +12,8 @@ from ctr_infer.schema import NO_TIME
 def starts_after_pauses(times: Tensor, pause: int) -> Tensor:
     """`[U, T]`, true where `pause` seconds or more have passed since the step before."""
     # onnxruntime would pad integers on the CPU, and then could not capture the graph.
-    before = torch.cat([times.new_full((times.shape[0], 1), NO_TIME), times], 1)[
-        :, : times.shape[1]
-    ]
+    no_time = times.new_full((times.shape[0], 1), NO_TIME)
+    before = torch.cat([no_time, times], 1)[:, : times.shape[1]]
     known = (times != NO_TIME) & (before != NO_TIME)
     return times.where(known, 0) - before.where(known, 0) >= pause
 
