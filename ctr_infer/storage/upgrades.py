@@ -61,6 +61,14 @@ def _bundle_1(manifest: Manifest) -> Manifest:
     return _model_1(manifest) | {"outputs": [manifest["output"]], "int16_operators": in_int16}
 
 
+def _run_2(manifest: Manifest) -> Manifest:
+    return manifest
+
+
+def _bundle_2(manifest: Manifest) -> Manifest:
+    return manifest
+
+
 def upgrade_trained_rows(fields: dict[str, Any]) -> dict[str, Any]:
     """Format 1 kept the lowest of DuckDB's hashes. Were those to change, no row would be known."""
     rate = max(fields["hashes"], default=2**64) / 2**64
@@ -68,5 +76,5 @@ def upgrade_trained_rows(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 Step = Callable[[Manifest], Manifest]
-RUN_STEPS: tuple[Step, ...] = (_run_1,)
-BUNDLE_STEPS: tuple[Step, ...] = (_bundle_1,)
+RUN_STEPS: tuple[Step, ...] = (_run_1, _run_2)
+BUNDLE_STEPS: tuple[Step, ...] = (_bundle_1, _bundle_2)

@@ -21,7 +21,7 @@ from ctr_infer.reporter import SILENT, Reporter
 from ctr_infer.schema import Schema
 from ctr_infer.storage.manifest import MANIFEST, RUN
 from ctr_infer.storage.staging import Stage, check_replaceable, staged
-from ctr_infer.training import process_group, report, run
+from ctr_infer.training import process_group, report, run, saving
 from ctr_infer.training.checkpoints.checkpointer import Checkpointer, DiskCheckpointer
 from ctr_infer.training.checkpoints.identity import Identity, differences, identify, identify_data
 from ctr_infer.training.device import find_device, repeatable
@@ -160,7 +160,7 @@ class Job:
                 trainer = self._fit(dataset, stage.scratch, checkpoints)
             if process_group.is_rank_zero():
                 copyfile(folder / run.PLOT, stage.folder / run.PLOT)
-                report.save(stage.folder, trainer, self.model, checkpoints.notes, identity)
+                saving.save(stage.folder, trainer, self.model, checkpoints.notes, identity)
 
     def _is_done(self, identity: Identity) -> bool:
         if (self.out / MANIFEST).exists() and RUN.read(self.out).get("identity") == identity:
