@@ -1,5 +1,6 @@
 """The file given as --history in training: events from before the log, which are only history."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from ctr_infer.data.infer.kinds import column_of
 from ctr_infer.data.infer.padding import find_padding, strip_padding
 from ctr_infer.data.infer.patterns import EXCEPTIONS, MANY
 from ctr_infer.data.infer.profiles import Profiles
-from ctr_infer.data.options import Data
+from ctr_infer.data.options import DataOptions
 from ctr_infer.data.prepare.history_log import PAST, find_impressions
 from ctr_infer.data.read.ids import settle_ids
 from ctr_infer.data.read.lists import history_lists, refuse_foreign_ids, unnest_lists
@@ -24,14 +25,22 @@ EARLIER = Part.TRAIN - 1
 """The part of such events. Every row may have them as history, and none of them is a sample."""
 
 
-def add_earlier_events(rows: Relation, schema: Schema, data: Data, scratch: Path) -> None:
+def add_earlier_events(
+    rows: Relation,
+    schema: Schema,
+    options: DataOptions,
+    earlier_logs: Sequence[Path],
+    scratch: Path,
+) -> None:
     """Puts the file's events in front of the typed rows of the log's users."""
+    if options.history is None:
+        return
     if not (schema.layout.is_log and schema.user):
         raise InputError(
             f"--history goes before a log of users' events, and {rows.path} is read as "
             f"{schema.layout}. Give a user's lists of items with --users instead."
         )
-    table = load(rows.db, "earlier", {Part.TRAIN: data}, scratch, rows.notes, rows.known)
+    table = load(rows.db, "earlier", {Part.TRAIN: options.history}, scratch, rows.notes, rows.known)
     user = table.require(table.find(schema.user, *USUAL_NAMES["user"]) or schema.user)
     names = {schema.user if name == user else name: sql for name, sql in table.columns.items()}
     table = replace(table, columns=names)

@@ -1,5 +1,6 @@
 """The way from training files to stores: read, describe, type, partition, learn, encode."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +12,6 @@ from ctr_infer.data.infer.doubts import check_unlabelled, clock_suspects, refuse
 from ctr_infer.data.infer.earlier import check_same_meaning, in_locale_of
 from ctr_infer.data.infer.keys import (
     find_keys,
-    slate_column,
     stated,
     stated_labels,
     unused_columns,
@@ -24,24 +24,28 @@ from ctr_infer.data.prepare.earlier_events import add_earlier_events
 from ctr_infer.data.prepare.further_histories import refuse_answers, with_further_histories
 from ctr_infer.data.prepare.learn import Rarity, learn_encoding
 from ctr_infer.data.prepare.partition import HeldOut, partition, return_carved_rows
-from ctr_infer.data.prepare.store import LIST_FACTS, LOG_COUNTERS, LOG_ORDER, Store
+from ctr_infer.data.prepare.rows import (
+    outcome_cells,
+    read_time,
+    store_log,
+    store_samples,
+    typed_past,
+    typed_rows,
+)
+from ctr_infer.data.prepare.store import Store
 from ctr_infer.data.prepare.trained_rows import TrainedRows
 from ctr_infer.data.read.ids import settle_ids
 from ctr_infer.data.read.labels import check_values, parse_label
-from ctr_infer.data.read.lists import declared_lists, refuse_foreign_ids, unnest_lists
+from ctr_infer.data.read.lists import declared_lists
 from ctr_infer.data.read.load import load
-from ctr_infer.data.read.numbers import parse_weights
 from ctr_infer.data.read.relation import Part, Relation
 from ctr_infer.data.read.schema_file import SchemaFile
 from ctr_infer.data.read.sources import Frame
 from ctr_infer.data.read.sql import connect
-from ctr_infer.data.read.times import Times, parse_times
-from ctr_infer.data.read.typed import mark_runs, typed
+from ctr_infer.data.read.typed import typed
 from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
 from ctr_infer.schema import Column, Kind, Layout, Role, Schema
-
-ROWS, PAST = "rows", "past"  # the stores
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,7 @@ def ingest(
     seed: int,
     *,
     holds_out: HeldOut,
+    earlier_logs: Sequence[Path] = (),
 ) -> Prepared:
     notes: list[str] = []
     with connect(scratch, options.memory) as db:
@@ -126,8 +131,7 @@ def ingest(
         else:
             db.execute(f"UPDATE {rows.name} SET part = {Part.TRAIN:d} WHERE part > 0")
         trained = TrainedRows.of(rows, schema, is_clock, before)
-        if options.history is not None:
-            add_earlier_events(rows, schema, options.history, scratch)
+        add_earlier_events(rows, schema, options, earlier_logs, scratch)
         if items:
             items = typed(items, "typed_items", schema, schema.with_role(Role.ITEM), {})
         usual_count = 1 if schema.has_history else TABLE_MIN_COUNT
@@ -135,9 +139,9 @@ def ingest(
         if schema.layout == Layout.SAMPLES:
             past = typed_past(log, rows, schema, check_ids=not declared.columns)
             encoding = learn_encoding(schema, [rows, past], items, rarity, earlier)
-            return Prepared(*_store_samples(rows, past, encoding, arrays), trained, notes)
+            return Prepared(*store_samples(rows, past, encoding, arrays), trained, notes)
         encoding = learn_encoding(schema, [rows], items, rarity, earlier)
-        return Prepared(_store_log(rows, encoding, arrays), None, trained, notes)
+        return Prepared(store_log(rows, encoding, arrays), None, trained, notes)
 
 
 def _check_options(log: Relation, schema: Schema, options: DataOptions) -> None:
@@ -199,105 +203,3 @@ def _without_padding(log: Relation, schema: Schema) -> Schema:
         strip_padding(log, schema.item, lists, padding)
     refuse_own_item(log, schema.item, lists, parse_label(log, schema.labels[0], schema))
     return schema
-
-
-def read_time(log: Relation, schema: Schema) -> Times | None:
-    if schema.time is None:
-        if schema.layout.is_log:
-            _refuse_sorted_by_label(log, schema)
-            log.notes.append("No time column, so events are in file order. Name one with --time.")
-        return None
-    times = parse_times(log, schema.time, schema, is_clock=schema.clock is not None)
-    log.notes.append(times.describe(log, schema.time))
-    return times
-
-
-def _refuse_sorted_by_label(log: Relation, schema: Schema) -> None:
-    in_paths = {log.find(name) for source in log.sources for name in source.file.in_path}
-    if name := next((x.column for x in schema.labels if x.column in in_paths), None):
-        raise InputError(
-            f"The files are in folders by {name!r}, so their order is not that of the events. "
-            "Name a time column with --time."
-        )
-
-
-def outcome_cells(log: Relation, schema: Schema) -> dict[str, str]:
-    """SQL for each label and for the weight, by their names in the typed rows."""
-    positives = [parse_label(log, label, schema) for label in schema.labels]
-    weight = parse_weights(log, schema.weight, schema.decimal) if schema.weight else "1"
-    return dict(zip(_label_cells(schema), positives or ["true"], strict=True)) | {"weight": weight}
-
-
-def typed_rows(
-    log: Relation, schema: Schema, times: Times | None, cells: dict[str, str]
-) -> Relation:
-    """Has `user_key` and `t`, the user and the time by which rows are ordered and partitioned."""
-    extra = {
-        "user_key": log[schema.user] if schema.user else "row",  # or else each row is its own
-        "t": times.sql if times else "row",
-        "carved": "false",
-        **cells,
-    }
-    if schema.layout == Layout.TABLE and schema.markers(schema.user):  # nobody is no one user
-        extra["user_key"] = f"coalesce({extra['user_key']}, 'row ' || row)"
-    if slate := slate_column(log, schema):
-        together = f"PARTITION BY part, {extra['user_key']}, {log[slate]}"
-        extra["t"] = f"if({log[slate]} IS NULL, row, min(row) OVER ({together}))"
-        log.notes.append(f"Rows with one {slate!r} are one moment, and do not see each other.")
-    columns = [column for column in schema.columns if not column.only_in_lists]
-    if schema.layout != Layout.SAMPLES:
-        return typed(log, ROWS, schema, columns, extra)
-
-    lists = declared_lists(schema)
-    extra["user_key"] = log[schema.user] if schema.user else f"md5({log[lists[schema.item]]})"
-    keys = [log.get(schema.user), log.get(schema.time)]
-    extra["starts_run"] = mark_runs(log, lists.values(), keys)
-    rows = typed(log, ROWS, schema, columns, extra | {"length": "0"})
-    # Without a time, a run of rows is one moment. Without a user, a history stands for one, and
-    # each run with an empty history is a user of its own.
-    runs = f"(SELECT row, count_if(starts_run) OVER (ORDER BY row) AS run FROM {rows.name})"
-    moments = {"t": "t" if times else "run", "user_key": "coalesce(user_key, 'run ' || run)"}
-    rows.update(moments, f"JOIN {runs} USING (row)")
-    return rows
-
-
-def _label_cells(schema: Schema) -> list[str]:
-    """The SQL names of the labels in the typed rows."""
-    return [f"label{i or ''}" for i in range(len(schema.outputs))]
-
-
-def stored_facts(schema: Schema) -> dict[str, str]:
-    labels = dict(zip(schema.label_facts.values(), _label_cells(schema), strict=True))
-    return {"part": "part", "carved": "carved", **labels, "weight": "weight::FLOAT"}
-
-
-def _store_log(rows: Relation, encoding: Encoding, arrays: ArrayFile) -> Store:
-    schema = encoding.schema
-    if schema.layout == Layout.EVENTS:
-        # Negatives have only the catalogue's attributes. Were positives to have their own, any
-        # difference between the two would give the label away.
-        attributes = {column.name for column in schema.with_role(Role.ITEM)} - {schema.item}
-        rows = replace(rows, columns={k: v for k, v in rows.columns.items() if k not in attributes})
-    return Store.write(
-        rows, encoding, arrays, order=LOG_ORDER, facts=stored_facts(schema), counters=LOG_COUNTERS
-    )
-
-
-def typed_past(log: Relation, rows: Relation, schema: Schema, *, check_ids: bool) -> Relation:
-    text = unnest_lists(log, rows, schema.item, declared_lists(schema), schema.max_history)
-    past = typed(text, PAST, schema, schema.columns, {"step": "step"})
-    for column in schema.with_role(Role.ITEM) if check_ids else ():
-        if column.history and column.kind == Kind.CATEGORY and column.name in rows.columns:
-            refuse_foreign_ids(rows, past, column)
-    return past
-
-
-def _store_samples(
-    rows: Relation, past: Relation, encoding: Encoding, arrays: ArrayFile
-) -> tuple[Store, Store]:
-    return (
-        Store.write(
-            rows, encoding, arrays, order="row", facts=LIST_FACTS | stored_facts(encoding.schema)
-        ),
-        Store.write(past, encoding, arrays, order="row, step", facts={}),
-    )

@@ -13,8 +13,9 @@ from ctr_infer.data.arrays import ArrayFile
 from ctr_infer.data.infer.earlier import refuse_respelt_vocabularies
 from ctr_infer.data.options import FILES, MEMORY, DataOptions
 from ctr_infer.data.prepare.cache import reuse_or_write
-from ctr_infer.data.prepare.ingest import PAST, ROWS, Prepared, ingest
+from ctr_infer.data.prepare.ingest import Prepared, ingest
 from ctr_infer.data.prepare.partition import HeldOut
+from ctr_infer.data.prepare.rows import PAST, ROWS
 from ctr_infer.data.prepare.store import Store
 from ctr_infer.data.prepare.synthetic import write_synthetic_log
 from ctr_infer.data.prepare.trained_rows import TrainedRows

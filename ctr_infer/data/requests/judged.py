@@ -24,7 +24,7 @@ from ctr_infer.data.prepare.history_log import (
     refuse_own_events,
     refuse_strangers,
 )
-from ctr_infer.data.prepare.ingest import (
+from ctr_infer.data.prepare.rows import (
     outcome_cells,
     read_time,
     stored_facts,

@@ -1,0 +1,122 @@
+"""From a relation of text to typed rows, and from those to stores."""
+
+from dataclasses import replace
+
+from ctr_infer.data.arrays import ArrayFile
+from ctr_infer.data.infer.keys import (
+    slate_column,
+)
+from ctr_infer.data.prepare.store import LIST_FACTS, LOG_COUNTERS, LOG_ORDER, Store
+from ctr_infer.data.read.labels import parse_label
+from ctr_infer.data.read.lists import declared_lists, refuse_foreign_ids, unnest_lists
+from ctr_infer.data.read.numbers import parse_weights
+from ctr_infer.data.read.relation import Relation
+from ctr_infer.data.read.times import Times, parse_times
+from ctr_infer.data.read.typed import mark_runs, typed
+from ctr_infer.encoding import Encoding
+from ctr_infer.errors import InputError
+from ctr_infer.schema import Kind, Layout, Role, Schema
+
+ROWS, PAST = "rows", "past"  # the stores
+
+
+def read_time(log: Relation, schema: Schema) -> Times | None:
+    if schema.time is None:
+        if schema.layout.is_log:
+            _refuse_sorted_by_label(log, schema)
+            log.notes.append("No time column, so events are in file order. Name one with --time.")
+        return None
+    times = parse_times(log, schema.time, schema, is_clock=schema.clock is not None)
+    log.notes.append(times.describe(log, schema.time))
+    return times
+
+
+def _refuse_sorted_by_label(log: Relation, schema: Schema) -> None:
+    in_paths = {log.find(name) for source in log.sources for name in source.file.in_path}
+    if name := next((x.column for x in schema.labels if x.column in in_paths), None):
+        raise InputError(
+            f"The files are in folders by {name!r}, so their order is not that of the events. "
+            "Name a time column with --time."
+        )
+
+
+def outcome_cells(log: Relation, schema: Schema) -> dict[str, str]:
+    """SQL for each label and for the weight, by their names in the typed rows."""
+    positives = [parse_label(log, label, schema) for label in schema.labels]
+    weight = parse_weights(log, schema.weight, schema.decimal) if schema.weight else "1"
+    return dict(zip(_label_cells(schema), positives or ["true"], strict=True)) | {"weight": weight}
+
+
+def typed_rows(
+    log: Relation, schema: Schema, times: Times | None, cells: dict[str, str]
+) -> Relation:
+    """Has `user_key` and `t`, the user and the time by which rows are ordered and partitioned."""
+    extra = {
+        "user_key": log[schema.user] if schema.user else "row",  # or else each row is its own
+        "t": times.sql if times else "row",
+        "carved": "false",
+        **cells,
+    }
+    if schema.layout == Layout.TABLE and schema.markers(schema.user):  # nobody is no one user
+        extra["user_key"] = f"coalesce({extra['user_key']}, 'row ' || row)"
+    if slate := slate_column(log, schema):
+        together = f"PARTITION BY part, {extra['user_key']}, {log[slate]}"
+        extra["t"] = f"if({log[slate]} IS NULL, row, min(row) OVER ({together}))"
+        log.notes.append(f"Rows with one {slate!r} are one moment, and do not see each other.")
+    columns = [column for column in schema.columns if not column.only_in_lists]
+    if schema.layout != Layout.SAMPLES:
+        return typed(log, ROWS, schema, columns, extra)
+
+    lists = declared_lists(schema)
+    extra["user_key"] = log[schema.user] if schema.user else f"md5({log[lists[schema.item]]})"
+    keys = [log.get(schema.user), log.get(schema.time)]
+    extra["starts_run"] = mark_runs(log, lists.values(), keys)
+    rows = typed(log, ROWS, schema, columns, extra | {"length": "0"})
+    # Without a time, a run of rows is one moment. Without a user, a history stands for one, and
+    # each run with an empty history is a user of its own.
+    runs = f"(SELECT row, count_if(starts_run) OVER (ORDER BY row) AS run FROM {rows.name})"
+    moments = {"t": "t" if times else "run", "user_key": "coalesce(user_key, 'run ' || run)"}
+    rows.update(moments, f"JOIN {runs} USING (row)")
+    return rows
+
+
+def _label_cells(schema: Schema) -> list[str]:
+    """The SQL names of the labels in the typed rows."""
+    return [f"label{i or ''}" for i in range(len(schema.outputs))]
+
+
+def stored_facts(schema: Schema) -> dict[str, str]:
+    labels = dict(zip(schema.label_facts.values(), _label_cells(schema), strict=True))
+    return {"part": "part", "carved": "carved", **labels, "weight": "weight::FLOAT"}
+
+
+def store_log(rows: Relation, encoding: Encoding, arrays: ArrayFile) -> Store:
+    schema = encoding.schema
+    if schema.layout == Layout.EVENTS:
+        # Negatives have only the catalogue's attributes. Were positives to have their own, any
+        # difference between the two would give the label away.
+        attributes = {column.name for column in schema.with_role(Role.ITEM)} - {schema.item}
+        rows = replace(rows, columns={k: v for k, v in rows.columns.items() if k not in attributes})
+    return Store.write(
+        rows, encoding, arrays, order=LOG_ORDER, facts=stored_facts(schema), counters=LOG_COUNTERS
+    )
+
+
+def typed_past(log: Relation, rows: Relation, schema: Schema, *, check_ids: bool) -> Relation:
+    text = unnest_lists(log, rows, schema.item, declared_lists(schema), schema.max_history)
+    past = typed(text, PAST, schema, schema.columns, {"step": "step"})
+    for column in schema.with_role(Role.ITEM) if check_ids else ():
+        if column.history and column.kind == Kind.CATEGORY and column.name in rows.columns:
+            refuse_foreign_ids(rows, past, column)
+    return past
+
+
+def store_samples(
+    rows: Relation, past: Relation, encoding: Encoding, arrays: ArrayFile
+) -> tuple[Store, Store]:
+    return (
+        Store.write(
+            rows, encoding, arrays, order="row", facts=LIST_FACTS | stored_facts(encoding.schema)
+        ),
+        Store.write(past, encoding, arrays, order="row, step", facts={}),
+    )
