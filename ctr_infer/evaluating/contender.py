@@ -9,7 +9,8 @@ import numpy as np
 
 from ctr_infer.data.batches.samples import Samples
 from ctr_infer.data.prepare.fingerprints import Fingerprints
-from ctr_infer.data.requests.judged import Files, JudgedRows, read_for_judging
+from ctr_infer.data.requests.eval_data import EvalData, read_eval_data
+from ctr_infer.data.requests.reading import Files
 from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
 from ctr_infer.evaluation.ranks import NOTHING
@@ -25,7 +26,7 @@ class Contender:
 
     name: str
     model: Served
-    rows: JudgedRows
+    rows: EvalData
 
     @classmethod
     def read(cls, name: str, model: Served, files: Files, folder: Path) -> Self:
@@ -33,7 +34,7 @@ class Contender:
         bundle, trained = model.bundle, None
         if FINGERPRINTS in bundle.manifest["files"]:
             trained = Fingerprints(**json.loads((bundle.folder / FINGERPRINTS).read_bytes()))
-        rows = read_for_judging(files, bundle.encoding, bundle.inputs, trained, folder)
+        rows = read_eval_data(files, bundle.encoding, bundle.inputs, trained, folder)
         if share := rows.trained_share:
             raise InputError(
                 f"{name} was trained on about {max(share, 0.01):.0%} of the rows of {files.data}, "

@@ -9,7 +9,7 @@ import numpy as np
 
 from ctr_infer.data.options import MEMORY, Data, check_memory, check_negative_rate
 from ctr_infer.data.read.sources import rereadable
-from ctr_infer.data.requests.judged import Files
+from ctr_infer.data.requests.reading import Files
 from ctr_infer.errors import InputError
 from ctr_infer.evaluating.contender import Contender
 from ctr_infer.evaluating.lists import Lists

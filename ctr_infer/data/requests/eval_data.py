@@ -12,7 +12,6 @@ from ctr_infer.data.batches.samples import Samples
 from ctr_infer.data.batches.tallies import count
 from ctr_infer.data.infer.non_events import keep_events
 from ctr_infer.data.infer.padding import strip_any_padding
-from ctr_infer.data.options import Data
 from ctr_infer.data.prepare.earlier_events import EARLIER
 from ctr_infer.data.prepare.fingerprints import Fingerprints
 from ctr_infer.data.prepare.history_log import (
@@ -38,6 +37,7 @@ from ctr_infer.data.read.load import load
 from ctr_infer.data.read.relation import Relation, by_part
 from ctr_infer.data.read.schema_file import SchemaFile
 from ctr_infer.data.read.sql import connect, literal, stream_values
+from ctr_infer.data.requests.reading import Files
 from ctr_infer.data.requests.scoring import join_files
 from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
@@ -48,19 +48,7 @@ MOST_SLICES = 12  # of one column
 
 
 @dataclass(frozen=True)
-class Files:
-    """Each can be read more than once."""
-
-    data: Data
-    history: Data | None
-    items: Data | None
-    users: Data | None
-    by: Sequence[str]
-    memory: float
-
-
-@dataclass(frozen=True)
-class JudgedRows:
+class EvalData:
     """Every item of the files has a row of its own in the store's catalogue."""
 
     samples: Samples  # the file's rows. In a log, each user's are together and in order
@@ -101,13 +89,13 @@ class JudgedRows:
         return {name: mask for name, mask in masks.items() if mask.any()}
 
 
-def read_for_judging(
+def read_eval_data(
     files: Files,
     encoding: Encoding,
     wanted: Sequence[Input],
     trained: Fingerprints | None,
     folder: Path,
-) -> JudgedRows:
+) -> EvalData:
     notes: list[str] = []
     with connect(folder, files.memory) as db:
         parts = {PAST: files.history, SCORED: files.data}
@@ -144,7 +132,7 @@ def read_for_judging(
             "in training, leading zeros included?"
         )
     names = {fact: names for fact, (_, names) in slices.items()}
-    return JudgedRows(samples, names, share, notes, past if schema.item else None, is_labelled)
+    return EvalData(samples, names, share, notes, past if schema.item else None, is_labelled)
 
 
 def _require_columns(log: Relation, schema: Schema, wanted: Sequence[Input], files: Files) -> bool:
