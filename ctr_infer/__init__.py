@@ -15,6 +15,7 @@ if "OMP_WAIT_POLICY" not in os.environ:
     os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 if TYPE_CHECKING:
+    from ctr_infer.config import TrainingOptions as TrainingOptions
     from ctr_infer.data import DataOptions as DataOptions
     from ctr_infer.errors import InputError as InputError
     from ctr_infer.estimator import CTRClassifier as CTRClassifier
@@ -34,7 +35,6 @@ if TYPE_CHECKING:
     from ctr_infer.scoring import score_file as score_file
     from ctr_infer.training.comparison import compare as compare
     from ctr_infer.training.job import train as train
-    from ctr_infer.training.options import TrainingOptions as TrainingOptions
     from ctr_infer.training.run import Run as Run
     from ctr_infer.training.run import load_run as load_run
 
@@ -49,7 +49,7 @@ _HOMES = {
     "Reporter": "reporter",
     "Retriever": "runtime.retriever",
     "Run": "training.run",
-    "TrainingOptions": "training.options",
+    "TrainingOptions": "config",
     "compare": "training.comparison",
     "evaluate": "evaluating.evaluate",
     "export_run": "export.bundle",

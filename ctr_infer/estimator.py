@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import train_test_split
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
+from ctr_infer.config import TrainingOptions
 from ctr_infer.data import DataOptions, read_for_scoring
 from ctr_infer.data.read.sources import Frame
 from ctr_infer.data.requests.plain_rows import encode_plain_rows
@@ -25,7 +26,6 @@ from ctr_infer.runtime.bundle import Bundle
 from ctr_infer.schema import input_names
 from ctr_infer.training.job import train
 from ctr_infer.training.objectives.ranking import BATCH_ROWS
-from ctr_infer.training.options import TrainingOptions
 from ctr_infer.training.run import load_run
 
 LABEL, WEIGHT = "(y)", "(sample_weight)"  # names that a frame's own columns will not have

@@ -11,11 +11,11 @@ from typer import Option
 
 from ctr_infer.cli.command import comma_separated, require_files
 from ctr_infer.cli.model_list import model_list
+from ctr_infer.config import DEMO_EPOCHS, TrainingOptions
 from ctr_infer.data.options import TABLE_MIN_COUNT, DataOptions
 from ctr_infer.errors import InputError
 from ctr_infer.schema import Schema
 from ctr_infer.storage.manifest import RUN
-from ctr_infer.training.options import DEMO_EPOCHS, TrainingOptions
 
 _REFIT = (
     "After validating, train afresh on all rows, or ship the model that was validated. "

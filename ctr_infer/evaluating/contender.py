@@ -1,6 +1,5 @@
 """A bundle, with the later file as it reads it."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -8,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from ctr_infer.data.batches.samples import Samples
-from ctr_infer.data.prepare.fingerprints import Fingerprints
+from ctr_infer.data.prepare.trained_rows import TrainedRows
 from ctr_infer.data.requests.eval_data import EvalData, read_eval_data
 from ctr_infer.data.requests.reading import Files
 from ctr_infer.encoding import Encoding
@@ -33,7 +32,7 @@ class Contender:
         """Refuses rows that the bundle was trained on."""
         bundle, trained = model.bundle, None
         if FINGERPRINTS in bundle.manifest["files"]:
-            trained = Fingerprints(**json.loads((bundle.folder / FINGERPRINTS).read_bytes()))
+            trained = TrainedRows.from_json((bundle.folder / FINGERPRINTS).read_bytes())
         rows = read_eval_data(files, bundle.encoding, bundle.inputs, trained, folder)
         if share := rows.trained_share:
             raise InputError(
@@ -42,7 +41,7 @@ class Contender:
             )
         if share is None:
             why = "the bundle has no record of its rows"
-            if trained and trained.remainders:
+            if trained and trained.has_hashes:
                 why = "they are too few, or lack a user or another column"
             rows.notes.append(f"Could not check whether {name} was trained on these rows: {why}.")
         return cls(name, model, rows)

@@ -12,6 +12,7 @@ from typing import Any
 
 import onnx_ir as ir
 
+from ctr_infer.config import TrainingOptions
 from ctr_infer.data import DataOptions
 from ctr_infer.errors import InputError
 from ctr_infer.export.graph import fused_operators, to_onnx
@@ -48,7 +49,6 @@ from ctr_infer.storage.arrays import save_arrays
 from ctr_infer.storage.manifest import BUNDLE
 from ctr_infer.storage.staging import Stage, staged
 from ctr_infer.training.job import train
-from ctr_infer.training.options import TrainingOptions
 from ctr_infer.training.run import REPORTS, Run
 
 

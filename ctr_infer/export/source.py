@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from ctr_infer.data.prepare.fingerprints import Fingerprints
 from ctr_infer.encoding import Encoding
 from ctr_infer.models import Model
 from ctr_infer.runtime.bundle import FINGERPRINTS
@@ -31,7 +30,7 @@ class Source:
         _, labels, weights = zip(*run.validation_rows(), strict=True)
         reports = (run.folder / name for name in REPORTS)
         files = {each.name: each.read_bytes() for each in reports if each.exists()}
-        files[FINGERPRINTS] = Fingerprints.of(trained_rows(run.folder)).to_json().encode()
+        files[FINGERPRINTS] = trained_rows(run.folder).for_bundle().to_json().encode()
         truth = np.concatenate(labels, axis=None), np.concatenate(weights, axis=None)
         description = {key: run.manifest[key] for key in FROM_RUN}
         return cls(

@@ -70,9 +70,16 @@ def _bundle_2(manifest: Manifest) -> Manifest:
 
 
 def upgrade_trained_rows(fields: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 kept the lowest of DuckDB's hashes. Were those to change, no row would be known."""
-    rate = max(fields["hashes"], default=2**64) / 2**64
-    return {"function": "duckdb", "rate": rate} | fields
+    """Formats 1 and 2 had one sample, of the newest log alone.
+
+    Format 1 kept the lowest of DuckDB's hashes. Were those to change, no row would be known.
+    """
+    if "samples" in fields:
+        return fields
+    until, hashes = fields.pop("until"), fields.pop("remainders", fields.get("hashes"))
+    if "rate" not in fields:
+        fields |= {"function": "duckdb", "rate": max(hashes, default=2**64) / 2**64}
+    return {"until": until, "samples": [fields | {"hashes": hashes}]}
 
 
 Step = Callable[[Manifest], Manifest]

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 
+from ctr_infer.config import TrainingOptions
 from ctr_infer.data import DataOptions
 from ctr_infer.data.prepare.job import without_pipes
 from ctr_infer.errors import InputError
@@ -17,7 +18,6 @@ from ctr_infer.training import process_group
 from ctr_infer.training.checkpoints.identity import identify_data
 from ctr_infer.training.device import find_device, repeatable
 from ctr_infer.training.job import Job, rank_zero_stage, read
-from ctr_infer.training.options import TrainingOptions
 
 ALL = "all"
 

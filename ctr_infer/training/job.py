@@ -9,6 +9,7 @@ from shutil import copyfile
 from tempfile import TemporaryDirectory
 from types import UnionType
 
+from ctr_infer.config import TrainingOptions
 from ctr_infer.data import DataOptions, Dataset, load_dataset
 from ctr_infer.data.prepare.job import without_pipes
 from ctr_infer.errors import InputError
@@ -26,7 +27,6 @@ from ctr_infer.training.checkpoints.checkpointer import Checkpointer, DiskCheckp
 from ctr_infer.training.checkpoints.identity import Identity, differences, identify, identify_data
 from ctr_infer.training.device import find_device, repeatable
 from ctr_infer.training.loop import Trainer
-from ctr_infer.training.options import TrainingOptions
 from ctr_infer.training.warm_start import EarlierRun, grow_into
 from ctr_infer.training.weights import state_of
 

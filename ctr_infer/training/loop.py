@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ctr_infer.config import TrainingOptions
 from ctr_infer.data import Dataset, Rows
 from ctr_infer.evaluation.metrics import METRIC_TITLES, Metrics
 from ctr_infer.models.model import Model
@@ -21,7 +22,6 @@ from ctr_infer.training.device import find_device, keep_freed_memory, random_sta
 from ctr_infer.training.objectives import Objective, objective_of
 from ctr_infer.training.objectives.objective import Outcome, check_finite
 from ctr_infer.training.optim.optimiser import Optimiser
-from ctr_infer.training.options import TrainingOptions
 from ctr_infer.training.weights import Tensors, state_of
 
 SYNC_STEPS = 64  # how often the losses are read, and the processes ask if a checkpoint is due

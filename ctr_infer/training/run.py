@@ -1,6 +1,5 @@
 """A finished run's folder: what is in it, and how it becomes a model again."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -69,7 +68,7 @@ def load_run(folder: str | Path) -> Run:
 
 
 def trained_rows(folder: Path) -> TrainedRows:
-    return TrainedRows.from_dict(json.loads((folder / TRAINED_ROWS).read_bytes()))
+    return TrainedRows.from_json((folder / TRAINED_ROWS).read_bytes())
 
 
 def stored_weights(folder: Path, manifest: Manifest, model: Model) -> Tensors:

@@ -26,7 +26,7 @@ def save(
     save_tensors(folder / run.WEIGHTS, state_of(model))
     dataset.encoding.save(folder)
     save_arrays(folder / run.VALIDATION_SAMPLE, _validation_sample(trainer))
-    (folder / run.TRAINED_ROWS).write_text(json.dumps(asdict(dataset.trained_rows)), "ascii")
+    (folder / run.TRAINED_ROWS).write_text(dataset.trained_rows.to_json(), "ascii")
     (folder / run.SCHEMA).write_text(dataset.schema_toml(), encoding="utf-8")
     (folder / run.METRICS).write_text(json.dumps(metrics, indent=2) + "\n", encoding="utf-8")
     # Only the earlier run's name, since a bundle takes this further than a path should go.

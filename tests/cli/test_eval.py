@@ -132,9 +132,9 @@ def test_other_rows_of_the_same_period_are_not_refused(bundle_of, logs):
 
 
 def test_a_bundle_holds_no_hash_by_which_one_row_could_be_known(clicks):
-    kept = json.loads((clicks / "lr/trained_on.json").read_text())
-    hashes = json.loads((clicks / "run/trained_rows.json").read_text())["hashes"]
-    assert max(kept["remainders"]) < kept["modulus"] < 5 * len(hashes)
+    (kept,) = json.loads((clicks / "lr/trained_on.json").read_text())["samples"]
+    (whole,) = json.loads((clicks / "run/trained_rows.json").read_text())["samples"]
+    assert max(kept["hashes"]) < kept["modulus"] < 5 * len(whole["hashes"])
 
 
 def test_a_bundle_of_format_1_is_judged_unchecked(stored_bundle, logs):

@@ -1,5 +1,6 @@
 """A new log may repeat an earlier run's training rows, which must then not be held out."""
 
+import json
 from hashlib import md5
 
 import duckdb
@@ -61,7 +62,7 @@ def test_ids_that_have_lost_their_leading_zeros_are_refused(read):
 def test_a_sample_of_the_rows_is_enough_to_find_an_overlap(read, monkeypatch):
     monkeypatch.setattr(trained_rows, "SAMPLE", 300)
     monday = read(TABLE, slice(1000))
-    assert 200 < len(monday.trained_rows.hashes) < 400
+    assert 200 < len(monday.trained_rows.samples[0].hashes) < 400
     with pytest.raises(InputError, match="cannot judge it"):
         read(TABLE, slice(250, 1000), monday)
     assert read(TABLE, slice(1000, None), monday).valid
@@ -71,7 +72,7 @@ def test_rows_are_remembered_by_a_hash_that_any_program_can_compute(read):
     digests = (
         md5(f"{y}\x1fs{n}".encode()).hexdigest() for y in ("true", "false") for n in range(5)
     )
-    assert set(read(FEW_KINDS, slice(1000)).trained_rows.hashes) == {
+    assert set(read(FEW_KINDS, slice(1000)).trained_rows.samples[0].hashes) == {
         int(x[:16], 16) for x in digests
     }
 
@@ -82,6 +83,17 @@ def test_the_hashes_of_format_1_still_find_an_overlap(read):
     rows = pa.table(dict(zip("uiyx", np.transpose(DRAWS[:1000]), strict=True)))
     hashes = duckdb.from_arrow(rows).select(f"hash({cells})").fetchall()
     stored = {"until": None, "hashes": sorted(each for (each,) in hashes), "repeated": 0}
-    monday.trained_rows = trained_rows.TrainedRows.from_dict(stored)
+    monday.trained_rows = trained_rows.TrainedRows.from_json(json.dumps(stored))
     with pytest.raises(InputError, match="cannot judge it"):
         read(TABLE, slice(250, 1000), monday)
+
+
+def test_the_rows_of_every_ancestor_are_known_in_bounded_space(read, monkeypatch):
+    monkeypatch.setattr(trained_rows, "MOST_SAMPLES", 2)
+    run = None
+    for start in range(0, 1200, 300):
+        run = read(TABLE, slice(start, start + 300), run)
+    assert len(run.trained_rows.samples) == 2
+    with pytest.raises(InputError, match="cannot judge it"):
+        read(TABLE, slice(7, 300), run)
+    assert read(TABLE, slice(1200, None), run).valid

@@ -1,8 +1,7 @@
 """Runs that need no training, on schemas with every role and kind of column."""
 
-import json
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 import onnx_ir as ir
@@ -60,7 +59,7 @@ def untrained_run(model, folder):
     rows = random_inputs(model.inputs, 40, 2, 5, rng, ragged=True)
     rows |= {"labels": rng.integers(2, size=(40, 2)), "weights": rng.random((40, 2))}
     save_arrays(folder / VALIDATION_SAMPLE, {"0": rows})
-    (folder / TRAINED_ROWS).write_text(json.dumps(asdict(TrainedRows(None, (), 1, 0))))
+    (folder / TRAINED_ROWS).write_text(TrainedRows(None, ()).to_json())
     manifest = dict.fromkeys(FROM_RUN) | {"task": model.task, "schema": schema.to_dict()}
     return Run(folder, manifest, model.eval(), encoding)
 

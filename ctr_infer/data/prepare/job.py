@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any, Protocol, Self
@@ -134,7 +134,7 @@ def _save(prepared: Prepared) -> Path:
     arrays, encoding = prepared.store.arrays, prepared.store.encoding
     contents = {
         "schema": encoding.schema.to_dict(),
-        "trained": asdict(prepared.trained),
+        "trained": prepared.trained.to_json(),
         "notes": prepared.notes,
         "arrays": arrays.index,
     }
@@ -148,5 +148,5 @@ def _open(folder: Path) -> Prepared:
     encoding = Encoding.load(folder, Schema.from_dict(contents["schema"]))
     arrays = ArrayFile(folder / ARRAYS, contents["arrays"])
     past = Store.open(arrays, PAST, encoding) if f"{PAST}/items" in arrays.index else None
-    trained = TrainedRows.from_dict(contents["trained"])
+    trained = TrainedRows.from_json(contents["trained"])
     return Prepared(Store.open(arrays, ROWS, encoding), past, trained, contents["notes"])

@@ -13,7 +13,6 @@ from ctr_infer.data.batches.tallies import count
 from ctr_infer.data.infer.non_events import keep_events
 from ctr_infer.data.infer.padding import strip_any_padding
 from ctr_infer.data.prepare.earlier_events import EARLIER
-from ctr_infer.data.prepare.fingerprints import Fingerprints
 from ctr_infer.data.prepare.history_log import (
     PAST,
     SCORED,
@@ -31,6 +30,7 @@ from ctr_infer.data.prepare.rows import (
     typed_rows,
 )
 from ctr_infer.data.prepare.store import LIST_FACTS, LOG_COUNTERS, LOG_ORDER, Store
+from ctr_infer.data.prepare.trained_rows import TrainedRows
 from ctr_infer.data.read.ids import settle_ids
 from ctr_infer.data.read.lists import declared_lists
 from ctr_infer.data.read.load import load
@@ -93,7 +93,7 @@ def read_eval_data(
     files: Files,
     encoding: Encoding,
     wanted: Sequence[Input],
-    trained: Fingerprints | None,
+    trained: TrainedRows | None,
     folder: Path,
 ) -> EvalData:
     notes: list[str] = []
@@ -116,7 +116,7 @@ def read_eval_data(
 
         share = None
         if trained:
-            usable = trained if is_whole else replace(trained, remainders=[])
+            usable = trained if is_whole else replace(trained, samples=())
             share = usable.share_of(rows.only(SCORED), schema)
         _settle_past(rows, schema, trained.until if trained else None)
         facts = stored_facts(schema) | {x: x for x in ("row", "is_stranger", *slices)}

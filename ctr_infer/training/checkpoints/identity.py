@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from ctr_infer.config import TrainingOptions
 from ctr_infer.data import DataOptions
 from ctr_infer.data.options import FILES, Data
 from ctr_infer.data.read.sources import digest, expand
@@ -13,7 +14,6 @@ from ctr_infer.models import Settings
 from ctr_infer.storage.manifest import RUN
 from ctr_infer.training import process_group
 from ctr_infer.training.device import find_device
-from ctr_infer.training.options import TrainingOptions
 
 Identity = dict[str, Any]
 
