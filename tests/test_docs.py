@@ -154,6 +154,12 @@ def test_the_readme_lists_every_page():
     assert {ROOT / each for each in listed} == set(ROOT.glob("docs/*.md"))
 
 
+def test_the_manual_is_short_enough_to_read():
+    """A threshold belongs beside its code, and history in the changelog."""
+    written = [page for page in PAGES if page.name not in ("CHANGELOG.md", "python.md")]
+    assert sum(len(page.read_text().split()) for page in written) < 20_000
+
+
 def test_the_python_reference_is_current(tmp_path):
     runpy.run_path(str(ROOT / "tools/refresh-docs"))["reference"](tmp_path / "python.md")
     fresh, stored = (tmp_path / "python.md").read_text(), (ROOT / "docs/python.md").read_text()

@@ -176,10 +176,10 @@ def test_it_trains_exports_and_scores_a_row_of_which_nothing_is_known(model, exp
 
 
 def documented(page, runtime):
-    """One column of the table of models by runtime."""
+    """What the table of runtimes, whose one row is for all models, says of each model."""
     table = page[page.index("| Model |") :].split("\n\n")[0]
-    header, _, *rows = ([each.strip(" `") for each in row.split("|")] for row in table.splitlines())
-    return {row[1]: row[header.index(runtime)] for row in rows}
+    header, _, row = ([each.strip() for each in line.split("|")] for line in table.splitlines())
+    return dict.fromkeys(MODELS, row[header.index(runtime)])
 
 
 def assert_replays(client, bundles):
