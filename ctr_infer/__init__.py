@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ctr_infer.data import DataOptions as DataOptions
     from ctr_infer.errors import InputError as InputError
     from ctr_infer.estimator import CTRClassifier as CTRClassifier
-    from ctr_infer.evaluating.evaluate import evaluate as evaluate
+    from ctr_infer.evaluation.evaluate import evaluate as evaluate
     from ctr_infer.export.bundle import export_run as export_run
     from ctr_infer.export.bundle import train_and_export as train_and_export
     from ctr_infer.export.retrieval.reindex import reindex as reindex
@@ -51,7 +51,7 @@ _HOMES = {
     "Run": "training.run",
     "TrainingOptions": "config",
     "compare": "training.comparison",
-    "evaluate": "evaluating.evaluate",
+    "evaluate": "evaluation.evaluate",
     "export_run": "export.bundle",
     "import_model": "importers.bundle",
     "load_run": "training.run",

@@ -19,13 +19,13 @@ from ctr_infer.data import DataOptions, read_for_scoring
 from ctr_infer.data.read.sources import Frame
 from ctr_infer.data.requests.plain_rows import encode_plain_rows
 from ctr_infer.errors import InputError
+from ctr_infer.evaluation.predictions import BATCH_ROWS
 from ctr_infer.export.bundle import export_run
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models import RankingModel
 from ctr_infer.runtime.bundle import Bundle
 from ctr_infer.schema import input_names
 from ctr_infer.training.job import train
-from ctr_infer.training.objectives.ranking import BATCH_ROWS
 from ctr_infer.training.run import load_run
 
 LABEL, WEIGHT = "(y)", "(sample_weight)"  # names that a frame's own columns will not have

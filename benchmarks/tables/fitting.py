@@ -30,5 +30,7 @@ def held_out_auc(name: str, dataset: Dataset) -> dict[str, float]:
             trainer.fit()
         splits = {"valid": dataset.valid, "test": dataset.test}
         return {
-            key: predict(model, rows, CPU).first.auc() or 0 for key, rows in splits.items() if rows
+            key: predict(model, rows, CPU).first.auc().figure or 0
+            for key, rows in splits.items()
+            if rows
         }

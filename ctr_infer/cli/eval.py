@@ -11,7 +11,7 @@ import ctr_infer
 from ctr_infer.cli.command import interrupted_when_stopped, require_files, run_command
 from ctr_infer.cli.terminal import Terminal, print_table
 from ctr_infer.data.options import MEMORY
-from ctr_infer.evaluation.metrics import COUNTING_TITLES, REPORT_TITLES
+from ctr_infer.evaluation.metrics import BASELINE_TITLES, METRIC_TITLES, REQUEST_METRICS
 
 PRINTED = ("hr@10", "ndcg@10", "precision@10", "new_precision@10", "auc")  # with intervals
 WITHOUT_INTERVALS = ("hr@50", "logloss", "predicted_rate", "observed_rate")
@@ -70,8 +70,7 @@ def command(
         print(json.dumps(report, indent=2))
         return
     if "next_event" in report:
-        counted = "repeats included" if report["repeats"] else "if it is new to its user"
-        _print_section(f"A list before each event, {counted}", report["next_event"])
+        _print_section("A list before each event", report["next_event"])
     if "one_list" in report:
         _print_section("One list for each user, against all their later items", report["one_list"])
     for label, section in report.get("labels", {}).items():
@@ -86,19 +85,20 @@ def command(
 
 def _print_section(title: str, section: Mapping[str, Any]) -> None:
     slices = section["slices"]
-    known = {key for figures in slices["all"]["figures"].values() for key in figures}
-    keys = [key for key in PRINTED + WITHOUT_INTERVALS if key in known]
-    rows = []
-    for name, own in slices.items():
-        lead = [f"{name:.24}", f"{own['rows']:,}"]
-        for model, figures in own["figures"].items():
-            cells = (_figure(figures.get(key), key in PRINTED) for key in keys)
-            rows.append([*lead, COUNTING_TITLES.get(model, model), *cells])
-            lead = ["", ""]
+    everyone = slices["all"]["figures"].values()
+    known = {key for own in everyone for key, each in own.items() if each["value"] is not None}
     print(title)
-    print_table(
-        ["slice", "rows", "model", *map(REPORT_TITLES.__getitem__, keys)], rows, text_columns=3
-    )
+    for table in (PRINTED + WITHOUT_INTERVALS, REQUEST_METRICS):
+        keys, rows = [key for key in table if key in known], []
+        for name, own in slices.items():
+            lead = [f"{name:.24}", f"{own['rows']:,}"]
+            for model, figures in own["figures"].items():
+                cells = (_figure(figures.get(key), key not in WITHOUT_INTERVALS) for key in keys)
+                rows.append([*lead, BASELINE_TITLES.get(model, model), *cells])
+                lead = ["", ""]
+        if keys:
+            header = ["slice", "rows", "model", *map(METRIC_TITLES.__getitem__, keys)]
+            print_table(header, rows, text_columns=3)
     verdicts = [_verdict(m, *each) for m, own in section["margins"].items() for each in own.items()]
     print("".join(f"{each}\n" for each in verdicts), end="\n" * bool(verdicts))
 
@@ -107,8 +107,8 @@ def _verdict(model: str, metric: str, margin: Mapping[str, Any]) -> str:
     is_clear = margin["low"] is not None and margin["low"] * margin["high"] > 0
     ahead, behind = ("beats", "loses to") if is_clear else ("may beat", "may lose to")
     verb = ahead if margin["value"] > 0 else behind if margin["value"] < 0 else "equals"
-    rival = COUNTING_TITLES[margin["over"]]
-    return f"{model} {verb} {rival} in {REPORT_TITLES[metric]}: {_figure(margin, sign='+')}"
+    rival = BASELINE_TITLES[margin["over"]]
+    return f"{model} {verb} {rival} in {METRIC_TITLES[metric]}: {_figure(margin, sign='+')}"
 
 
 def _figure(figure: Mapping[str, Any] | None, with_interval: bool = True, sign: str = "") -> str:

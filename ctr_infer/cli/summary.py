@@ -4,23 +4,22 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ctr_infer.cli.terminal import print_table
 from ctr_infer.evaluation.metrics import (
-    COUNTING_TITLES,
+    BASELINE_TITLES,
     LIST_METRICS,
     METRIC_TITLES,
     MODEL,
     OWN,
+    REQUEST_METRICS,
     ROW_METRICS,
     SPLIT_TITLES,
     Metrics,
 )
 from ctr_infer.storage.manifest import Manifest
 
-BASELINE_TITLES = {"popularity": "popularity", **COUNTING_TITLES}
-
 
 def print_summary(manifest: Manifest) -> None:
     metrics = manifest["metrics"]
-    for keys in LIST_METRICS, ROW_METRICS:
+    for keys in map(list, (LIST_METRICS, ROW_METRICS | REQUEST_METRICS)):
         if keys[0] in metrics["valid"]:
             _print_figures(manifest, keys)
     for line in (*_verdicts(manifest), *_rates(manifest)):
@@ -85,13 +84,15 @@ def print_comparison(manifests: Sequence[Manifest]) -> None:
 
 def _print_figures(manifest: Manifest, keys: Sequence[str]) -> None:
     metrics, rows = manifest["metrics"], []
-    labels = _labels(metrics["valid"]) if keys == ROW_METRICS else [""]
+    keys = [key for key in keys if key not in REQUEST_METRICS or metrics["valid"].get(key)]
+    are_rows = keys[0] in ROW_METRICS
+    labels = _labels(metrics["valid"]) if are_rows else [""]
     for split in filter(metrics.get, SPLIT_TITLES):
         title, baselines = SPLIT_TITLES[split], _baselines(metrics, split)
         # In a very large split, counting is measured on a sample, and the model on that too.
-        sample = f"{title} sample" if MODEL in baselines and keys == ROW_METRICS else title
+        sample = f"{title} sample" if MODEL in baselines and are_rows else title
         contenders = [(title, manifest["model"], metrics[split])] + [
-            (sample if name != "popularity" else title, BASELINE_TITLES.get(name), figures)
+            (sample, BASELINE_TITLES.get(name), figures)
             for name, figures in baselines.items()
             if name != OWN or manifest["schema"]["repeats"]
         ]
@@ -145,8 +146,6 @@ def _latest(metrics: Metrics) -> str:
 
 def _baselines(metrics: Metrics, split: str) -> dict[str, Metrics]:
     popularity = {"popularity": metrics["popularity"][split]} if metrics["popularity"] else {}
-    if "labels" in metrics[split]:  # it knows only the first
-        popularity = {}
     return popularity | metrics.get("counting", {}).get(split, {})
 
 

@@ -30,6 +30,11 @@ def span(chunk: slice) -> np.ndarray:
     return np.arange(chunk.start, chunk.stop)
 
 
+def evenly(count: int, most: int) -> np.ndarray:
+    """Up to `most` of `range(count)`, evenly spaced."""
+    return np.arange(kept := min(count, most)) * count // max(1, kept)
+
+
 def places(count: int, test: Callable[[slice], np.ndarray]) -> Iterator[np.ndarray]:
     """`flatnonzero`, in chunks."""
     return (chunk.start + np.flatnonzero(test(chunk)) for chunk in chunks(count))

@@ -1,7 +1,8 @@
 """What the pictures of a run and of an evaluation have in common."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,20 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from ctr_infer.errors import InputError
-from ctr_infer.evaluation.metrics import COUNTING_TITLES
+from ctr_infer.evaluation.metrics import BASELINE_TITLES, OWN, POPULAR, RATE, RECENT, SIMILAR
 
 GUIDE = "grey"
 _SIGNATURE = "ctr-infer"
-_DASHES = dict(
-    zip(COUNTING_TITLES, ("--", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2))), strict=True)
-)
-_SHADES = dict(zip(COUNTING_TITLES, ("0.6", "tab:brown", "0.15", "tab:olive"), strict=True))
+_BASELINE_LOOKS = {  # dull and broken
+    POPULAR: ("0.75", ":"),
+    RECENT: ("0.5", "--"),
+    OWN: ("tab:brown", "-."),
+    SIMILAR: ("0.25", (0, (5, 1, 1, 1, 1, 1))),
+    RATE: ("tab:olive", (0, (8, 2))),
+}
+_COLOURS = [f"tab:{each}" for each in ("blue", "orange", "green", "red", "purple", "pink", "cyan")]
+
+Styles = Mapping[str, dict[str, Any]]
 
 
 @contextmanager
@@ -47,23 +54,28 @@ def check_replaceable(path: Path) -> None:
                 raise InputError(f"{path} holds something else; choose another --plot")
 
 
-def style_of(name: str) -> dict[str, Any]:
-    """Of a line. Each way of counting is broken and dull, and the same everywhere."""
-    if name not in COUNTING_TITLES:
-        return {"label": name}
-    return {"label": COUNTING_TITLES[name], "color": _SHADES[name], "linestyle": _DASHES[name]}
+def styles_of(names: Iterable[str]) -> Styles:
+    """Of their lines and the baselines', so that each looks the same in every panel."""
+    models = (name for name in dict.fromkeys(names) if name not in BASELINE_TITLES)
+    looks = {name: (colour, "-") for name, colour in zip(models, cycle(_COLOURS))}
+    return {
+        name: {"label": BASELINE_TITLES.get(name, name), "color": colour, "linestyle": dashes}
+        for name, (colour, dashes) in (looks | _BASELINE_LOOKS).items()
+    }
 
 
-def draw_hit_rates(axes: Any, curves: Mapping[str, Any]) -> None:
+def draw_hit_rates(axes: Any, curves: Mapping[str, Any], styles: Styles) -> None:
     axes.set(title="Hit rate", xlabel="length of the list", ylabel="share of next items found")
     for name, rates in curves.items():
-        axes.plot(range(1, len(rates) + 1), rates, **style_of(name))
+        axes.plot(range(1, len(rates) + 1), rates, **styles[name])
 
 
-def draw_calibration(axes: Any, curves: Mapping[str, Any], title: str = "Calibration") -> None:
+def draw_calibration(
+    axes: Any, curves: Mapping[str, Any], styles: Styles, title: str = "Calibration"
+) -> None:
     """Each curve has the predicted and the observed rates."""
     axes.set(title=f"{title}, by tenths of rows", xlabel="mean score", ylabel="observed rate")
     for name, (predicted, observed) in curves.items():
-        axes.plot(predicted, observed, "o-", label=name)
+        axes.plot(predicted, observed, marker="o", **styles[name])
     top = max(np.max(each) for each in curves.values())
     axes.plot([0, top], [0, top], c=GUIDE, linestyle="--", label="ideal")

@@ -1,5 +1,6 @@
 """How sure a figure is, found by resampling users: one user's rows are not independent."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import Self
@@ -17,42 +18,41 @@ class Estimate:
     """All estimates share their resamples, so a difference has a paired interval."""
 
     value: float  # NaN if the rows have none
-    resampled: np.ndarray  # [RESAMPLES]
+    resample: Callable[[], np.ndarray]  # gives [RESAMPLES], only when an interval is wanted
 
     def __sub__(self, other: Self) -> Self:
-        return type(self)(self.value - other.value, self.resampled - other.resampled)
+        return type(self)(self.value - other.value, lambda: self.resample() - other.resample())
+
+    @property
+    def figure(self) -> float | None:
+        return None if np.isnan(self.value) else self.value
 
     def to_dict(self) -> dict[str, float | None]:
-        low = high = None
-        if len(resampled := self.resampled[np.isfinite(self.resampled)]):
-            low, high = np.quantile(
-                resampled, [0.5 - CONFIDENCE / 2, 0.5 + CONFIDENCE / 2]
-            ).tolist()
-        return {"value": None if np.isnan(self.value) else self.value, "low": low, "high": high}
+        resampled, low, high = self.resample(), None, None
+        if len(finite := resampled[np.isfinite(resampled)]):
+            low, high = np.quantile(finite, [0.5 - CONFIDENCE / 2, 0.5 + CONFIDENCE / 2]).tolist()
+        return {"value": self.figure, "low": low, "high": high}
 
 
 def mean(values: np.ndarray, weights: np.ndarray, users: np.ndarray) -> Estimate:
     """The weighted mean over rows, whose `users` are numbered."""
-    weights = weights.astype(float)
-    totals = np.stack([np.bincount(users % GROUPS, x, GROUPS) for x in (values * weights, weights)])
-    with np.errstate(invalid="ignore"):
-        value, resampled = np.divide(*totals.sum(1)), np.divide(*(totals @ _draws()))
+    return mean_of_pieces([(values, weights, users)])
+
+
+def mean_of_pieces(pieces: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> Estimate:
+    """As `mean`, of rows that come some at a time."""
+    totals = np.zeros((2, GROUPS))
+    for values, weights, users in pieces:
+        groups = (users % GROUPS).astype(np.intp)
+        totals += [np.bincount(groups, x, GROUPS) for x in (values * weights, weights)]
     is_enough = np.count_nonzero(totals[1]) >= FEWEST_USERS
-    return Estimate(float(value), resampled if is_enough else resampled * np.nan)
 
+    @np.errstate(invalid="ignore")
+    def ratio(draws: np.ndarray) -> np.ndarray:
+        return np.divide(*(totals @ draws))
 
-def auc(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, users: np.ndarray) -> Estimate:
-    """Each row keeps its place among the other class (DeLong et al., 1988), so one sort serves."""
-    distinct, places = np.unique(scores, return_inverse=True)
-
-    def above(own: np.ndarray) -> Estimate:
-        others = np.bincount(places, weights * ~own, len(distinct))
-        beaten = (others.cumsum() - others / 2) / (others.sum() or np.nan)  # a tie is half a win
-        return mean(beaten[places], weights * own, users)
-
-    positives, negatives = above(labels), above(~labels)
-    shift = negatives.value - negatives.resampled
-    return Estimate(positives.value, (positives.resampled + shift).clip(0, 1))
+    value = float(ratio(np.ones(GROUPS)))
+    return Estimate(value, lambda: ratio(_draws()) if is_enough else np.full(RESAMPLES, np.nan))
 
 
 @cache

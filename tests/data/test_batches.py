@@ -91,7 +91,7 @@ def test_recent_history_predicts_the_synthetic_log_better_than_popularity(datase
     (batch,) = dataset.test.batches(10**6)
     inputs, labels = batch.inputs, batch.labels.ravel()
     last = inputs["history.category_id"][np.arange(len(batch.users)), inputs[HISTORY_LENGTH] - 1]
-    popularity = dataset.popularity(inputs["candidate.item_id"])
+    popularity = dataset.items.counts[batch.items]
     with_history = 1e6 * (inputs["candidate.category_id"] == last[:, None]) + popularity
     baseline = roc_auc_score(labels, popularity.ravel())
     assert roc_auc_score(labels, with_history.ravel()) > baseline + 0.15

@@ -94,7 +94,7 @@ def test_items_that_the_new_log_lacks_are_never_negatives(grown):
     drawn = [rows.items[:, 1] for split in splits for rows in split.batches(64)]
     assert set(np.concatenate(drawn).tolist()) <= present
     assert set(grown.sample_items(500, np.random.default_rng(0))["item_id"].tolist()) == present
-    assert not grown.popularity(grown.encoding.encode("item_id", ["i0", "i24"])).any()
+    assert not grown.items.counts[grown.encoding.item_rows(["i0", "i24"])].any()
 
 
 @pytest.mark.parametrize(

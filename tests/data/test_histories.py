@@ -134,5 +134,5 @@ def test_popularity_counts_training_positives(load, rows_of):
     dataset = load_log(load, random_log(2), labelled=True)
     counts = Counter(row["candidate.item_id"] for row in rows_of(dataset, "train") if row["label"])
     ids = [*dataset.encoding.vocabularies["item_id"].ids, "unseen"]
-    popularity = dataset.popularity(dataset.encoding.encode("item_id", ids))
+    popularity = dataset.items.counts[dataset.encoding.item_rows(ids)]
     assert popularity.tolist() == [counts[item] for item in ids]

@@ -48,7 +48,7 @@ def test_the_size_of_a_chunk_changes_no_batch(load, write, tmp_path, monkeypatch
         return (
             [vars(batch) for split in splits for batch in split.batches(32, 0)],
             [*scored.batches(32), scored.notes, dataset.notes],
-            np.round([*dataset.train.log_odds(), *positives[0].item_frequencies()], 9),
+            np.round([*dataset.train.log_odds(), *dataset.items.counts], 9),
         )
 
     whole = everything()

@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy.special import expit
 
-from ctr_infer.evaluation.metrics import Predictions
+from ctr_infer.evaluation.predictions import Predictions
 from ctr_infer.layers.calibration import Calibration
 from ctr_infer.training.objectives.calibrating import scale_and_shift
 

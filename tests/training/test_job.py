@@ -72,7 +72,7 @@ def test_the_loaded_model_earns_the_reported_metrics(model, run_of, data, tmp_pa
         (rows,) = split.batches(len(split))
         scores = run.model.score(Batch.from_inputs(rows.inputs)).detach().numpy().ravel()
         labels = rows.labels.ravel()
-        popularity = dataset.popularity(rows.inputs["candidate.item_id"]).ravel()
+        popularity = dataset.items.counts[rows.items].ravel()
         assert reported[name]["auc"] == pytest.approx(roc_auc_score(labels, scores), abs=1e-4)
         assert reported[name]["logloss"] == pytest.approx(log_loss(labels, scores), abs=1e-5)
         baseline = reported["popularity"][name]["auc"]

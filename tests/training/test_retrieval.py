@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from ctr_infer import DataOptions, InputError, TrainingOptions, compare, train
 from ctr_infer.data import load_dataset
-from ctr_infer.evaluation.ranks import DEPTH, NOTHING, Ranks
+from ctr_infer.evaluation.lists import DEPTH, NOTHING, Ranks
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models import MODELS
 from ctr_infer.schema import FIRST_ID
@@ -50,7 +50,7 @@ def test_a_small_skewed_samples_denominator_is_unbiased(small_log, only_new, mon
     for parameter in model.requires_grad_(False).parameters():
         parameter.normal_(0, 0.5)
     positives, trends = dataset.next_items()[0], dataset.trends()
-    softmax = sampled_softmax.SampledSoftmax(model, dataset, positives, trends, only_new=only_new)
+    softmax = sampled_softmax.SampledSoftmax(model, dataset, trends, only_new=only_new)
     rows = positives.batches(12, 0)[0]
     batch, items = Batch.from_inputs(rows.inputs), np.asarray(softmax.items)
     totals = [softmax.estimate(model, batch, rows, rng).log_total.exp() for _ in range(500)]
@@ -81,7 +81,7 @@ def test_a_horizon_draws_among_the_users_own_later_training_events(tmp_path):
 def test_metrics_are_those_worked_out_by_hand():
     lists = np.tile(np.arange(DEPTH), (4, 1))
     lists[3, 1:] = NOTHING
-    metrics = Ranks(lists, np.array([0, 2, 14, 99]), catalogue=100).metrics()
+    metrics = Ranks(lists, np.array([0, 2, 14, 99]), np.arange(4), catalogue=100).metrics()
     expected = {"hr@10": 0.5, "ndcg@10": 1.5 / 4, "hr@50": 0.75, "ndcg@50": 1.75 / 4}
     assert metrics == pytest.approx(expected | {"coverage@10": 0.1, "repeats": 0})
 

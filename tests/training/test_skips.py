@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from ctr_infer import DataOptions, Ranker, TrainingOptions, evaluate, export_run, score_file, train
 from ctr_infer.data import load_dataset
-from ctr_infer.evaluation.metrics import Predictions
+from ctr_infer.evaluation.predictions import Predictions
 from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.inputs.counts import Popularity
 from ctr_infer.layers.inputs.rates import PRIOR, UserRates

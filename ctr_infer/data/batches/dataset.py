@@ -11,6 +11,7 @@ import numpy as np
 from ctr_infer.data.arrays import chunks, places, span
 from ctr_infer.data.batches.habits import with_habits
 from ctr_infer.data.batches.impressions import with_rates
+from ctr_infer.data.batches.item_statistics import ItemStatistics
 from ctr_infer.data.batches.next_items import NextItems
 from ctr_infer.data.batches.ragged import Requests
 from ctr_infer.data.batches.recency import RecentEvents
@@ -69,7 +70,6 @@ class Dataset:
         keep, size = self._store.arrays.keep, len(self.encoding.item_vocabulary)
         self._first_parts = keep("first parts", self._find_first_parts(), np.int8)
         self._trained = FIRST_ID + np.flatnonzero(self._first_parts[FIRST_ID:size] == Part.TRAIN)
-        self._popularity = keep("popularity", self._count_positives())[:size]
         self.births = keep("births", self._find_births()) if self.schema.has_trends else None
         self._recent = self._recent_events()
         positives = self._positives[Part.TRAIN]
@@ -129,12 +129,6 @@ class Dataset:
         for chunk in chunks(len(self._past or ())):
             first[(self._past or store).item_rows[chunk]] = Part.TRAIN
         yield first
-
-    def _count_positives(self) -> Iterator[np.ndarray]:
-        rows, counts = self._positives[Part.TRAIN].rows, np.zeros(len(self._first_parts), np.int64)
-        for chunk in chunks(len(rows)):
-            np.add.at(counts, self._store.item_rows[rows[chunk]], 1)
-        yield counts
 
     def _samples(
         self, part: Part, *, only_positives: bool = False, has_skips: bool = False
@@ -228,9 +222,14 @@ class Dataset:
         rows = self._trained[rng.integers(len(self._trained), size=count)]
         return {name: array[rows] for name, array in self.encoding.catalogue.columns.items()}
 
-    def popularity(self, item_indices: np.ndarray) -> np.ndarray:
-        """How many training positives each item has."""
-        return self._popularity[item_indices]
+    @cached_property
+    def items(self) -> ItemStatistics:
+        """What the training rows say of each item."""
+        labelled = None if self.sampled_negatives else self.train.samples.rows
+        # Where each user's last event is held out, the end of the log is no nearer to it.
+        is_by_time = self.schema.clock and (self.schema.has_trends or not self.schema.layout.is_log)
+        times = self._store.columns[str(self.schema.time)] if is_by_time else None
+        return ItemStatistics(self._positives[Part.TRAIN], labelled, times)
 
     def refit(self, folder: Path) -> Self:
         """The same files and columns, with every row a training row."""

@@ -31,6 +31,7 @@ class Rows:
     users: np.ndarray  # int64 [U]; tells apart users outside the vocabulary too
     items: np.ndarray  # int64 [U, N]: the candidates' rows in the catalogue
     times: np.ndarray | None  # [U], where items have trends
+    members: np.ndarray  # [U, *]: the samples, without any sampled negatives
 
     @property
     def labels(self) -> np.ndarray:
@@ -54,7 +55,7 @@ class Rows:
         )
         mask, users, items = (each[:count] for each in (self.mask, self.users, self.items))
         times = None if self.times is None else self.times[:count]
-        return type(self)(inputs, targets, weights, mask, users, items, times)
+        return type(self)(inputs, targets, weights, mask, users, items, times, self.members[:count])
 
 
 @dataclass
@@ -68,6 +69,8 @@ class Split:
     recent: Epoch | None = None  # by default, an epoch has every request
     weighs_negatives: bool = True  # if not, a weight is an amount that goes with the first label
     longest: int | None = None  # of a history, if less than the schema's will be read
+    negative_rate: float | None = None  # the share of negatives kept, if not the schema's
+    has_inputs: bool = True  # if not, batches have neither inputs nor times, and cost little
 
     def __post_init__(self) -> None:
         self.samples = self.requests.samples
@@ -150,13 +153,16 @@ class Split:
         store, (members, mask) = self.samples.store, self.requests.members(chosen)
         own = self.samples.rows[members]
         users, items = store.facts["user"][own[:, 0]], store.item_rows[own]
-        times = store.gather(str(self.schema.time), own[:, 0]) if self.schema.has_trends else None
+        has_times = self.schema.has_trends and self.has_inputs
+        times = store.gather(str(self.schema.time), own[:, 0]) if has_times else None
         if self.sampler:
             drawn = self.sampler.draw(Positives(users, items, times), self.negatives, rng)
             items = np.hstack([items, drawn])
         candidates = items if self.sampler else None
-        inputs = self.samples.inputs(self._inputs, members, candidates, self.longest)
-        return Rows(inputs, *self._targets(members, mask), users, items, times)
+        inputs = {}
+        if self.has_inputs:
+            inputs = self.samples.inputs(self._inputs, members, candidates, self.longest)
+        return Rows(inputs, *self._targets(members, mask), users, items, times, members)
 
     def _targets(
         self, members: np.ndarray, mask: np.ndarray
@@ -171,7 +177,8 @@ class Split:
         targets = {label: with_negatives(facts[n][own].astype(np.float32), 0) for label, n in named}
         first, is_positive = next((label, each > 0) for label, each in targets.items())
         given, mask = with_negatives(facts["weight"][own], 1), with_negatives(mask, True)
-        stands_for = np.where(is_positive, 1, 1 / self.schema.negative_rate).astype(np.float32)
+        kept = self.negative_rate or self.schema.negative_rate
+        stands_for = np.where(is_positive, 1, 1 / kept).astype(np.float32)
         stands_for *= mask
         if self.weighs_negatives:
             return targets, dict.fromkeys(targets, given * stands_for), mask

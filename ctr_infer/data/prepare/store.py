@@ -22,6 +22,7 @@ LOG_ORDER = "user_key, t, row"
 LOG_COUNTERS = {"user": "user_key", "moment": "t"}
 LIST_FACTS = {
     "user": "dense_rank() OVER (ORDER BY user_key)",
+    "moment": "count(*) FILTER (starts_run) OVER (ORDER BY row ROWS UNBOUNDED PRECEDING)",
     "length": "length",
     "starts_run": "starts_run",
 }

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from ctr_infer.data.arrays import ArrayFile, places
+from ctr_infer.data.batches.item_statistics import ItemStatistics
 from ctr_infer.data.batches.samples import Samples
-from ctr_infer.data.batches.tallies import count
 from ctr_infer.data.infer.non_events import keep_events
 from ctr_infer.data.infer.padding import strip_any_padding
 from ctr_infer.data.prepare.earlier_events import EARLIER
@@ -41,7 +41,6 @@ from ctr_infer.data.requests.reading import Files
 from ctr_infer.data.requests.scoring import join_files
 from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
-from ctr_infer.evaluation.counting import Counting
 from ctr_infer.schema import FIRST_ID, UNKNOWN, Group, Input, Layout, Role, Schema
 
 MOST_SLICES = 12  # of one column
@@ -58,14 +57,14 @@ class EvalData:
     _past: Samples | None  # the positives that counting may know
     _is_past_labelled: bool
 
-    def counting(self) -> Counting | None:
+    def item_statistics(self) -> ItemStatistics | None:
         if not self._past:
             return None
         store = self._past.store
         parts, times = store.facts["part"], store.facts["t"]
         labelled = store.arrays.keep("labelled", places(len(store), lambda c: parts[c] == PAST))
         is_by_time = store.encoding.schema.clock is not None
-        return count(
+        return ItemStatistics(
             self._past, labelled if self._is_past_labelled else None, times if is_by_time else None
         )
 

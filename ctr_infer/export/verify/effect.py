@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from ctr_infer.evaluation.metrics import Predictions
-from ctr_infer.evaluation.ranks import NOTHING
+from ctr_infer.evaluation.lists import NOTHING
+from ctr_infer.evaluation.predictions import Predictions
 from ctr_infer.export.source import Source
 from ctr_infer.export.verify.compare import first_outputs
 from ctr_infer.models import Model, RetrievalModel
@@ -34,7 +34,9 @@ def rounding_effect(source: Source, rounded: Model) -> dict[str, Any]:
     if source.truth is None:
         return {"rows": len(before), "largest_change": float(abs(after - before).max())}
     everyone = np.zeros(len(before), int)
-    exact, auc = (Predictions(each, *source.truth, everyone).auc() for each in (before, after))
+    exact, auc = (
+        Predictions(each, *source.truth, everyone).auc().figure for each in (before, after)
+    )
     return {"rows": len(everyone), "fp32_auc": exact, "auc": auc}
 
 

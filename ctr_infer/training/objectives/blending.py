@@ -1,60 +1,57 @@
 """A ranker's lists for held-out events, and the blend of its parts that orders them best."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ctr_infer.data import NextItems, Rows, Split
-from ctr_infer.data.batches.ragged import Requests
-from ctr_infer.evaluation.counting import commonest
-from ctr_infer.evaluation.ranks import NOTHING, Ranks, best_first
-from ctr_infer.layers.batch import Batch
+from ctr_infer.data.batches.samples import Samples
+from ctr_infer.evaluation.baselines import commonest
+from ctr_infer.evaluation.lists import NOTHING, Ranks, about, ask, best_first, padded, ranks_of
+from ctr_infer.evaluation.queries import Queries
 from ctr_infer.layers.sequence.blend import Blend
-from ctr_infer.training.objectives.catalogue import best_unseen, catalogue_vectors, item_columns
-from ctr_infer.training.objectives.lists import ask
+from ctr_infer.training.objectives.catalogue import catalogue_vectors, lister_of
+from ctr_infer.training.objectives.ranking import scorer_of
 
 SHORTLIST = 100  # of the retriever's best new items, and where users repeat as many of their own
-MAX_QUERIES = 3000
 PRIOR = 10  # how many held-out events it takes to move a weight
 NEWTON_STEPS = 8
 
 
 @dataclass(frozen=True)
 class Shortlists:
-    items: np.ndarray  # [Q, S] rows of the catalogue, or NOTHING
+    found: Ranks  # whose lists `[Q, S]` are in no order yet
     terms: Tensor  # [Q, S, *]: what `Blend` weighs
-    targets: np.ndarray  # [Q]
-    catalogue: int
-    repeats: float
 
     @classmethod
-    @torch.no_grad()
-    def of(cls, model: Any, split: Split, device: torch.device) -> Self:
-        queries, encoding = NextItems(Requests(split.samples)), split.samples.store.encoding
-        vectors = catalogue_vectors(model.eval().retriever, encoding, device)
-        terms: list[Tensor] = []
+    def of(cls, model: Any, samples: Samples, chosen: np.ndarray, device: torch.device) -> Self:
+        vectors = catalogue_vectors(model.eval().retriever, samples.store.encoding, device)
+        new = lister_of(model.retriever, vectors, keep_seen=False, depth=SHORTLIST)
+        score, seen = scorer_of(model, device), list[Tensor]()
 
-        def shortlists(rows: Rows, seen: list[np.ndarray]) -> dict[str, np.ndarray]:
-            batch = Batch.from_inputs(rows.inputs, device)
-            best = best_unseen(model.retriever(batch), vectors, seen, SHORTLIST)
-            if split.schema.repeats:
-                best = np.hstack([best, list(map(_commonest, seen))])
-            model(replace(batch, candidate=item_columns(encoding, best.clip(min=0), device)))
-            return {"items": best, "terms": terms.pop().numpy(force=True)}
+        @lru_cache(1)
+        def shortlists(queries: Queries) -> np.ndarray:
+            if not model.schema.repeats:
+                return new(queries)
+            return np.hstack([new(queries), padded(list(map(commonest, queries.pasts)), SHORTLIST)])
 
-        with model.blend.register_forward_pre_hook(lambda _, x: terms.append(Blend.terms(*x))):
-            found = ask(queries, shortlists, MAX_QUERIES)
-        items, weighed = found.arrays["items"], torch.as_tensor(found.arrays["terms"])
-        return cls(items, weighed, found.targets, len(vectors), found.repeats)
+        def terms(queries: Queries) -> np.ndarray:
+            score(about(queries, shortlists(queries)))
+            return seen.pop().numpy(force=True)
+
+        with model.blend.register_forward_pre_hook(lambda _, x: seen.append(Blend.terms(*x))):
+            found = ask({"items": shortlists, "terms": terms}, samples, chosen)
+        weighed = torch.as_tensor(found.pop("terms"))
+        return cls(ranks_of(found, samples, chosen, len(vectors))["items"], weighed)
 
     def tune(self, model: Any, log_items: float) -> None:
         """A logistic regression on whether each item is the next, held near the plain weights."""
-        is_listed = self.items != NOTHING
+        is_listed = self.found.lists != NOTHING
         x = self.terms[is_listed].double()
-        y = torch.as_tensor(self.items == self.targets[:, None])[is_listed].double()
+        y = torch.as_tensor(self.found.lists == self.found.targets[:, None])[is_listed].double()
         weight = plain = Blend.plain(x.shape[1]).double()
 
         def cost(w: Tensor) -> Tensor:
@@ -74,9 +71,4 @@ class Shortlists:
 
     def ranks(self, model: Any) -> Ranks:
         logits = (self.terms @ model.blend.weight.cpu()).numpy()
-        return Ranks(best_first(self.items, logits), self.targets, self.catalogue, self.repeats)
-
-
-def _commonest(past: np.ndarray) -> np.ndarray:
-    items = commonest(past)[:SHORTLIST]
-    return np.pad(items, (0, SHORTLIST - len(items)), constant_values=NOTHING)
+        return replace(self.found, lists=best_first(self.found.lists, logits))

@@ -8,7 +8,7 @@ import torch
 from scipy.optimize import brentq, minimize
 from scipy.special import expit
 
-from ctr_infer.evaluation.metrics import Outcomes, Predictions
+from ctr_infer.evaluation.predictions import Outcomes, Predictions
 from ctr_infer.layers.calibration import Calibration
 
 MOST_ROWS = 1 << 19  # ample for two numbers

@@ -5,8 +5,9 @@ import torch
 from torch import Tensor
 
 from ctr_infer.encoding import Encoding
-from ctr_infer.evaluation.ranks import DEPTH, NOTHING
-from ctr_infer.layers.batch import Columns, on_device
+from ctr_infer.evaluation.lists import DEPTH, NOTHING
+from ctr_infer.evaluation.queries import Lister, Queries
+from ctr_infer.layers.batch import Batch, Columns, on_device
 from ctr_infer.models import RetrievalModel
 from ctr_infer.schema import FIRST_ID
 
@@ -34,6 +35,20 @@ def catalogue_vectors(
     rows = np.asarray(retrievable(model, encoding))
     parts = np.split(rows, range(ITEMS_AT_ONCE, len(rows), ITEMS_AT_ONCE))
     return torch.cat([model.served_item_vectors(item_columns(encoding, x, device)) for x in parts])
+
+
+def lister_of(
+    model: RetrievalModel, items: Tensor, *, keep_seen: bool, depth: int = DEPTH
+) -> Lister:
+    """Searches its `catalogue_vectors`."""
+    wanted, longest = model.schema.inputs(), model.schema.window
+
+    @torch.no_grad()
+    def lister(queries: Queries) -> np.ndarray:
+        users = model(Batch.from_inputs(queries.inputs(wanted, longest), items.device))
+        return best_unseen(users, items, queries.barred(keep_seen), depth)
+
+    return lister
 
 
 def best_unseen(

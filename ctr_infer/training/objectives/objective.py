@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ctr_infer.data import Dataset, Rows, Split
+from ctr_infer.data.arrays import evenly
 from ctr_infer.data.batches.trends import Trends
 from ctr_infer.errors import InputError
 from ctr_infer.evaluation.metrics import Metrics
@@ -33,6 +34,7 @@ class Objective(ABC):
     """A task, for one model and data set. Methods take the model, or an average of its weights."""
 
     headline: ClassVar[str]  # the metric by which people compare models
+    most_lists: ClassVar[int]  # held-out events, before each of which a list is made
     train: Split
     held_out: dict[str, Any]  # the splits "valid" and, if there is one, "test"
     scores: str  # what they mean, for the manifest
@@ -91,9 +93,9 @@ class Objective(ABC):
         """By label, the mean score and the true rate on the rows that it has just trained on."""
         return {}
 
-    @abstractmethod
-    def popularity(self, split: Any) -> Metrics:
-        """What ranking by an item's training positives achieves, with no model at all."""
+    def listed(self, split: Split) -> np.ndarray:
+        """The samples of a held-out split that lists are judged by."""
+        return evenly(len(split.samples), self.most_lists)
 
     def _weights(self, rows: Rows, label: str | None = None) -> Tensor:
         """They make a sum over rows a mean, in balance with a model's own loss in any unit.

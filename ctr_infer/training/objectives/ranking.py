@@ -1,15 +1,19 @@
 """Ranking: a logistic loss on each labelled row, judged by AUC."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 
 from ctr_infer.data import Dataset, Rows, Split
 from ctr_infer.errors import InputError
-from ctr_infer.evaluation.metrics import SPLIT_TITLES, Metrics, Outcomes, Predictions
+from ctr_infer.evaluation import predictions
+from ctr_infer.evaluation.metrics import MODEL, SPLIT_TITLES, Metrics
+from ctr_infer.evaluation.predictions import BATCH_ROWS, Outcomes
+from ctr_infer.evaluation.queries import Queries, Scorer
 from ctr_infer.layers.batch import Batch, Columns
 from ctr_infer.layers.calibration import Calibration
 from ctr_infer.models import RankingModel
@@ -20,12 +24,12 @@ from ctr_infer.training import process_group
 from ctr_infer.training.objectives.calibrating import calibrate, keep_means
 from ctr_infer.training.objectives.objective import Objective, check_finite, log_loss
 
-BATCH_ROWS = 1024
 RATE_BATCHES = 64  # enough to tell a rate of 1% to within a twenty-fifth
 
 
 class Ranking(Objective):
     headline = "auc"
+    most_lists = 3000
 
     def __init__(self, model: RankingModel, dataset: Dataset, device: torch.device) -> None:
         super().__init__(model, dataset, device)
@@ -119,20 +123,23 @@ class Ranking(Objective):
             )
         }
 
-    def popularity(self, split: Split) -> Metrics:
-        items, (label, *_) = f"{Group.CANDIDATE}.{split.schema.item}", split.schema.outputs
-        counted = _collect(split, lambda inputs: {label: self.dataset.popularity(inputs[items])})
-        return {"auc": counted.first.auc(), "gauc": counted.first.per_user_auc()}
 
+def scorer_of(model: Any, device: torch.device) -> Scorer:
+    wanted = model.schema.inputs()
 
-@torch.no_grad()
-def predict(model: RankingModel, split: Split, device: torch.device) -> Outcomes:
-    def logits_of(inputs: Arrays) -> Arrays:
-        logits = model.by_label(model(Batch.from_inputs(inputs, device)))
-        return {label: each.cpu().numpy() for label, each in logits.items()}
+    @torch.no_grad()
+    def logits(queries: Queries) -> Arrays:
+        found = model.by_label(model(Batch.from_inputs(queries.inputs(wanted), device)))
+        return {label: each.numpy(force=True) for label, each in found.items()}
 
     model.eval()
-    return _collect(split, logits_of)
+    return logits
+
+
+def predict(model: RankingModel, split: Split, device: torch.device) -> Outcomes:
+    """The processes share out the batches, and each gets all the predictions."""
+    scorers = {MODEL: scorer_of(model, device)}
+    return predictions.predict(scorers, split, process_group.share, process_group.gather)[MODEL]
 
 
 def _calibration(model: RankingModel) -> Calibration | None:
@@ -147,20 +154,3 @@ def _check_both_labels(split: Split, name: str) -> None:
             return
     found = f"every {name} row has label {seen.pop():g}" if seen else f"there is no {name} row"
     raise InputError(f"{found}; give more rows, so that both labels occur")
-
-
-def _collect(split: Split, logits_of: Callable[[Arrays], Mapping[str, np.ndarray]]) -> Outcomes:
-    """The processes share out the batches, and each gets all the predictions."""
-    fields: dict[str, list[bytearray]] = {}  # which grow in place
-    for rows in process_group.share(split.batches(BATCH_ROWS)):
-        for label, logits in logits_of(rows.inputs).items():
-            values = logits, rows.targets[label], rows.label_weights[label], rows.users[:, None]
-            own = fields.setdefault(label, [bytearray() for _ in values])
-            for field, each, dtype in zip(own, values, Predictions.DTYPES, strict=True):
-                field += np.broadcast_to(each, rows.mask.shape)[rows.mask].astype(dtype).tobytes()
-    outcomes = Outcomes()
-    for label in process_group.from_rank_zero(list(fields)):
-        own = fields.pop(label, [bytearray() for _ in Predictions.DTYPES])
-        whole = (b"".join(process_group.gather(own.pop(0))) for _ in Predictions.DTYPES)
-        outcomes[label] = Predictions(*map(np.frombuffer, whole, Predictions.DTYPES))
-    return outcomes

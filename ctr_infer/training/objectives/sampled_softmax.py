@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ctr_infer.data import Dataset, NextItems, Rows
+from ctr_infer.data import Dataset, Rows
 from ctr_infer.data.batches.samplers import ByFrequency, InBatch, Positives
 from ctr_infer.data.batches.trends import Trends
 from ctr_infer.errors import InputError
@@ -22,7 +22,7 @@ NEVER = -1e9  # the logit of an item that cannot be the next
 
 
 @dataclass(frozen=True)
-class Estimate:
+class SoftmaxSample:
     """Of `U` requests with up to `N` targets, from a sample of `M` items."""
 
     sample: np.ndarray  # [M] rows of the catalogue, sorted
@@ -48,7 +48,6 @@ class SampledSoftmax:
         self,
         model: RetrievalModel,
         dataset: Dataset,
-        positives: NextItems,
         trends: Trends | None,
         *,
         only_new: bool,
@@ -57,7 +56,7 @@ class SampledSoftmax:
         self.items = retrievable(model, dataset.encoding)
         if not self.items:
             raise InputError("no item is common enough to be retrieved; lower --min-count")
-        frequencies = positives.item_frequencies()
+        frequencies = dataset.items.counts
         if model.negatives == "sampled":
             # Every trained item is drawn at times, or nothing would hold its score down.
             frequencies = (frequencies[: self.items.stop] + 1) ** FLATTENING
@@ -66,7 +65,7 @@ class SampledSoftmax:
 
     def estimate(
         self, model: RetrievalModel, batch: Batch, rows: Rows, rng: np.random.Generator
-    ) -> Estimate:
+    ) -> SoftmaxSample:
         users, targets = model(batch), rows.items
         (drawn,) = self._sampler.draw(
             Positives(rows.users, targets[rows.mask, None]), NEGATIVES, rng
@@ -91,7 +90,7 @@ class SampledSoftmax:
             shares = shares + self.trend_logits(model, users, rows, sample[None])
         mask = on_device(counted & rows.mask, users.device)
         own = logits.where(mask, NEVER).logsumexp(1, keepdim=True)
-        return Estimate(sample, shares, logits, mask, own.logaddexp(shares.logsumexp(1, True)))
+        return SoftmaxSample(sample, shares, logits, mask, own.logaddexp(shares.logsumexp(1, True)))
 
     def trend_logits(
         self, model: RetrievalModel, users: Tensor, rows: Rows, items: np.ndarray

@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from ctr_infer.data import Dataset, Rows, Split
-from ctr_infer.evaluation.metrics import Outcomes
+from ctr_infer.evaluation.predictions import Outcomes
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models.ranking import Losses, RankingModel
 from ctr_infer.models.sequence.model import SequenceModel
@@ -25,7 +25,7 @@ from ctr_infer.schema import HISTORY_LENGTH, Group
 from ctr_infer.training.objectives.blending import Shortlists
 from ctr_infer.training.objectives.catalogue import item_columns
 from ctr_infer.training.objectives.ranking import Ranking
-from ctr_infer.training.objectives.sampled_softmax import NEVER, Estimate, SampledSoftmax
+from ctr_infer.training.objectives.sampled_softmax import NEVER, SampledSoftmax, SoftmaxSample
 
 HARD_NEGATIVES = 7
 HEAD_SHARE = 8  # the head, which costs far more, sees one request in so many
@@ -42,9 +42,7 @@ class Shortlist(Ranking):
         assert model.retriever
         self.recipe, self.train = model.retriever.recipe, dataset.next_items()[0]
         self._retriever = model.retriever
-        self._softmax = SampledSoftmax(
-            model.retriever, dataset, self.train, self.trends, only_new=True
-        )
+        self._softmax = SampledSoftmax(model.retriever, dataset, self.trends, only_new=True)
         self._log_items = math.log(len(self._softmax.items))
         # A basket's items share their negatives, and so get a few more.
         self._count = max(HARD_NEGATIVES, dataset.train.negatives) + self.train.requests.width - 1
@@ -61,7 +59,7 @@ class Shortlist(Ranking):
         } | self._head_losses(model, few, estimate, rng)
 
     def _head_losses(
-        self, model: RankingModel, rows: Rows, estimate: Estimate, rng: np.random.Generator
+        self, model: RankingModel, rows: Rows, estimate: SoftmaxSample, rng: np.random.Generator
     ) -> Losses:
         batch = Batch.from_inputs(rows.inputs, self.device)
         pool, places = self._with_negatives(rows, estimate, rng)
@@ -89,7 +87,7 @@ class Shortlist(Ranking):
         }
 
     def _with_negatives(
-        self, rows: Rows, estimate: Estimate, rng: np.random.Generator
+        self, rows: Rows, estimate: SoftmaxSample, rng: np.random.Generator
     ) -> tuple[np.ndarray, Tensor]:
         """Catalogue rows, and each request's places among them `[U, *]`, which a GPU keeps.
 
@@ -110,7 +108,7 @@ class Shortlist(Ranking):
         new = torch.cat([sample.expand(users, -1), positives], 1).gather(1, picks)
         return pool, torch.cat([positives, new, own], 1)
 
-    def _offsets(self, batch: Batch, items: Tensor, estimate: Estimate) -> Tensor:
+    def _offsets(self, batch: Batch, items: Tensor, estimate: SoftmaxSample) -> Tensor:
         """What is added to the head's logits. It is infinite for an item that cannot be drawn.
 
         A new item was drawn by the retriever's logit, which so cancels but for its denominator.
@@ -121,11 +119,13 @@ class Shortlist(Ranking):
         return as_new.where(had == 0, as_own) - self._log_items
 
     def evaluate(self, model: RankingModel, split: Split) -> Outcomes:
-        return self._judged(model, split, Shortlists.of(model, split, self.device))
+        return self._judged(
+            model, split, Shortlists.of(model, split.samples, self.listed(split), self.device)
+        )
 
     def validate(self, model: RankingModel) -> Outcomes:
         split = self.held_out["valid"]
-        shortlists = Shortlists.of(model, split, self.device)
+        shortlists = Shortlists.of(model, split.samples, self.listed(split), self.device)
         shortlists.tune(model, self._log_items)
         return self._judged(model, split, shortlists)
 

@@ -7,36 +7,50 @@ from sklearn.metrics import roc_auc_score
 
 from ctr_infer import DataOptions, TrainingOptions, train
 from ctr_infer.cli.summary import print_summary
-from ctr_infer.evaluation import intervals
-from ctr_infer.evaluation.counting import Counting
-from ctr_infer.evaluation.ranks import NOTHING
-from ctr_infer.training import baselines
+from ctr_infer.data import load_dataset
+from ctr_infer.evaluation import baselines
+from ctr_infer.evaluation.lists import NOTHING, ask
+from ctr_infer.evaluation.predictions import Predictions
+from ctr_infer.schema import FIRST_ID
+from ctr_infer.training import report
 
 
-def shown(counting, past, *, keep_seen):
-    lists = counting.lists([np.array(past)], keep_seen=keep_seen)
-    return {name: each[0][each[0] != NOTHING].tolist() for name, each in lists.items()}
-
-
-def test_each_way_of_counting_has_its_own_order():
-    items, earlier = np.array([2, 2, 2, 3, 3, 5, 4]), np.array([-1, -1, -1, -1, -1, 4, -1])
-    counting = Counting.of(7, items, None, earlier[:, None])
-    assert shown(counting, [6, 6, 1, 3, 4], keep_seen=True) == {
-        "recent_popularity": [2, 3, 4, 5],
-        "own_items": [6, 4, 3, 2, 5],
-        "item_to_item": [5, 2, 3, 4],
+def shown(tmp_path, users, items, *, keep_seen):
+    """The baselines' lists for user 0, after those events."""
+    log = pd.DataFrame({"user_id": users, "item_id": list(map(str, items))})
+    log["timestamp"] = 1_700_000_000 + 60 * log.index
+    later = log[-1:].assign(user_id=0, timestamp=1_800_000_000)
+    options = DataOptions(log, valid=later, min_count=1)
+    dataset = load_dataset(options, tmp_path / str(keep_seen), seed=0)
+    listers = baselines.listers(dataset.items, keep_seen=keep_seen)
+    ids, lists = (
+        dataset.encoding.catalogue.rows.ids,
+        ask(listers, dataset.valid.samples, np.arange(1)),
+    )
+    return {
+        name: [ids[x - FIRST_ID] for x in own if x != NOTHING] for name, (own,) in lists.items()
     }
-    assert shown(counting, [3, 4], keep_seen=False) == {
-        "recent_popularity": [2, 5],
-        "item_to_item": [5, 2],
+
+
+def test_each_way_of_counting_has_its_own_order(tmp_path):
+    alone = "aaaaaaabbbbbbcccc"
+    users, items = [*range(2, 2 + len(alone)), 1, 1, 0, 0, 0], alone + "cd" + "eec"
+    with_seen, without = (shown(tmp_path, users, items, keep_seen=x) for x in (True, False))
+    assert with_seen["popularity"][:1] + with_seen["popularity"][3:] == list("aed")
+    assert with_seen["own_items"] == list("ecabd")
+    assert with_seen["item_to_item"] == list("ecdab")
+    assert {name: "".join(each) for name, each in without.items()} == {
+        "popularity": "abd",
+        "recent_popularity": "abd",
+        "item_to_item": "dab",
     }
 
 
-def test_popularity_forgets_where_tastes_move_on():
+def test_popularity_forgets_where_tastes_move_on(tmp_path):
     rng = np.random.default_rng(0)
     items = np.append(rng.integers(2, 100, 9000), rng.integers(100, 200, 2000))
-    counting = Counting.of(200, items, np.arange(len(items)), None)
-    assert min(shown(counting, [2], keep_seen=True)["recent_popularity"]) >= 100
+    lists = shown(tmp_path, rng.integers(500, size=len(items)), items, keep_seen=True)
+    assert max(map(int, lists["popularity"])) < 100 <= min(map(int, lists["recent_popularity"]))
 
 
 def test_an_interval_is_as_wide_as_resampling_users_makes_it():
@@ -46,7 +60,7 @@ def test_an_interval_is_as_wide_as_resampling_users_makes_it():
     scores = (rng.normal(size=2000) + labels * rng.normal(1, 2, 200)[users]).round(1)
     draws = (np.bincount(rng.integers(200, size=200), minlength=200)[users] for _ in range(200))
     aucs = [roc_auc_score(labels, scores, sample_weight=weights * each) for each in draws]
-    found = intervals.auc(scores, labels, weights, users).to_dict()
+    found = Predictions(scores, labels, weights, users).auc().to_dict()
     assert found["value"] == pytest.approx(roc_auc_score(labels, scores, sample_weight=weights))
     assert [found["low"], found["high"]] == pytest.approx(np.quantile(aucs, [0.025, 0.975]), 0.015)
 
@@ -56,7 +70,7 @@ def test_on_noise_with_repeats_nothing_beats_chance(tmp_path, monkeypatch, capsy
     log = pd.DataFrame(
         {"user_id": rng.integers(300, size=9000), "item_id": rng.integers(100, size=9000)}
     )
-    monkeypatch.setattr(baselines, "MOST_BATCHES", 1)
+    monkeypatch.setattr(report, "MOST_BATCHES", 1)
     data = DataOptions(data=log.assign(timestamp=1_700_000_000 + 60 * log.index))
     run = train("lr", tmp_path / "run", data, options=TrainingOptions(epochs=1, refit=False))
     counting = run.metrics["counting"]["test"]

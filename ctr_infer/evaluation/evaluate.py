@@ -11,13 +11,13 @@ from ctr_infer.data.options import MEMORY, Data, check_memory, check_negative_ra
 from ctr_infer.data.read.sources import rereadable
 from ctr_infer.data.requests.reading import Files
 from ctr_infer.errors import InputError
-from ctr_infer.evaluating.contender import Contender
-from ctr_infer.evaluating.lists import Lists
-from ctr_infer.evaluating.plot import draw_evaluation
-from ctr_infer.evaluating.rows import LabelledRows
 from ctr_infer.evaluation.charts import check_replaceable
+from ctr_infer.evaluation.importance import importance_of
 from ctr_infer.evaluation.intervals import CONFIDENCE
-from ctr_infer.evaluation.metrics import COUNTING_TITLES
+from ctr_infer.evaluation.judged_bundle import JudgedBundle
+from ctr_infer.evaluation.metrics import BASELINE_TITLES
+from ctr_infer.evaluation.plot import draw_evaluation
+from ctr_infer.evaluation.sections import Sections
 from ctr_infer.reporter import SILENT, Reporter
 from ctr_infer.runtime.ranker import Ranker
 from ctr_infer.runtime.recommender import Recommender
@@ -69,7 +69,7 @@ def evaluate(
         files = Files(rereadable(data, scratch, "data"), **others, by=by, memory=memory)
         reporter.begin("Reading the data")
         everyone = [
-            Contender.read(n, models[n], files, scratch / str(i)) for i, n in enumerate(models)
+            JudgedBundle.read(n, models[n], files, scratch / str(i)) for i, n in enumerate(models)
         ]
         _check_same_rows(everyone)
         notes = list(dict.fromkeys(note for each in everyone for note in each.rows.notes))
@@ -87,7 +87,7 @@ def _open(paths: Sequence[str | Path], threads: int | None, device: str) -> dict
         raise InputError("name at least one bundle")
     folders = [Path(each).absolute() for each in paths]
     names = [each.name for each in folders]
-    if len({*names, *COUNTING_TITLES}) < len(names) + len(COUNTING_TITLES):
+    if len({*names, *BASELINE_TITLES}) < len(names) + len(BASELINE_TITLES):
         names = list(map(str, folders))
     if len(set(names)) < len(names):
         raise InputError(f"{max(names, key=names.count)} is given twice")
@@ -115,36 +115,41 @@ def _check_purposes(
         raise InputError("--negative-rate needs a ranker that was trained with a label")
 
 
-def _check_same_rows(contenders: Sequence[Contender]) -> None:
-    numbers = [each.samples.store.facts["row"][each.samples.rows] for each in contenders]
-    for each, own in zip(contenders, numbers, strict=True):
+def _check_same_rows(bundles: Sequence[JudgedBundle]) -> None:
+    numbers = [each.samples.store.facts["row"][each.samples.rows] for each in bundles]
+    for each, own in zip(bundles, numbers, strict=True):
         if not np.array_equal(own, numbers[0]):
             raise InputError(
-                f"{contenders[0].name} and {each.name} were trained with other users, times or "
+                f"{bundles[0].name} and {each.name} were trained with other users, times or "
                 "labels, so they take different rows from the file. Evaluate them apart."
             )
 
 
 def _judge(
-    contenders: list[Contender],
-    ranker: Contender | None,
+    bundles: list[JudgedBundle],
+    ranker: JudgedBundle | None,
     notes: list[str],
     negative_rate: float | None,
     importance: bool,
     sample: int | None,
     reporter: Reporter,
 ) -> dict[str, Any]:
-    reference, everyone = contenders[0], [*contenders, *filter(None, [ranker])]
+    reference, everyone = bundles[0], [*bundles, *filter(None, [ranker])]
     rankers = [each for each in everyone if isinstance(each.model, Ranker)]
     labelled = [each for each in rankers if each.encoding.schema.labels]
-    listers = [each for each in contenders if each.name not in {x.name for x in labelled}]
-    reporter.begin("Counting")
-    if not (counting := reference.rows.counting()):
-        if any(isinstance(each.model, Ranker) for each in listers):
-            raise InputError(
-                "A ranker's lists are made of what counting proposes, and --history has no "
-                "events to count. Give the log that came before the rows."
-            )
+    listers = [each for each in bundles if each.name not in {x.name for x in labelled}]
+    if any(isinstance(each.model, Ranker) and not each.items for each in listers):
+        raise InputError(
+            "A ranker's lists are made of what counting proposes, and --history has no "
+            "events to count. Give the log that came before the rows."
+        )
+    repeaters = [each.name for each in listers if each.model.bundle.repeats]
+    if 0 < len(repeaters) < len(listers):
+        notes.append(
+            f"Only the lists of {', '.join(repeaters)} may hold a user's own items. For the other "
+            "bundles, as when they are served, every repeat is a miss."
+        )
+    if not reference.items:
         notes.append("Counting is left out: it needs an item column, and events in --history.")
     if negative_rate is None and any(x.encoding.schema.negative_rate < 1 for x in labelled):
         notes.append("Training had --negative-rate. Give it here too if these rows are sampled.")
@@ -152,19 +157,16 @@ def _judge(
         reporter.note(note)
 
     report: dict[str, Any] = {}
+    sections, rate = Sections(reference, reporter), negative_rate or 1
     if listers:
-        repeats = any(each.model.bundle.repeats for each in everyone)
-        lists = Lists(reference, listers, ranker, counting, repeats, reporter)
-        report |= {"repeats": repeats, "next_event": lists.of_next_events(sample or MOST_LISTS)}
-        if reference.encoding.schema.layout.is_log and (
-            own := lists.of_users(sample or MOST_LISTS)
-        ):
+        most, report["repeats"] = sample or MOST_LISTS, bool(repeaters)
+        report["next_event"] = sections.next_event(listers, ranker, most)
+        is_log = reference.encoding.schema.layout.is_log
+        if is_log and (own := sections.one_list(listers, ranker, most)):
             report["one_list"] = own
-    rows = LabelledRows(labelled, negative_rate or 1, reporter)
     if labelled:
-        report["labels"] = rows.judge(reference, counting, sample or MOST_ROWS)
+        report["labels"] = sections.labels(labelled, rate, sample or MOST_ROWS)
     if importance:
-        report["importance"] = {
-            x.name: rows.importance(x, sample or MOST_SHUFFLED) for x in rankers
-        }
+        most = sample or MOST_SHUFFLED
+        report["importance"] = {x.name: importance_of(x, rate, most, reporter) for x in rankers}
     return report

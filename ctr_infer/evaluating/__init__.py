@@ -1,1 +1,0 @@
-"""Judges bundles on a later file, beside counting. Nothing here imports torch."""
