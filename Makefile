@@ -9,6 +9,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: demo test lint native pytest gpu-check bench bench-kernel bench-training bench-quality
 .PHONY: bench-retrieval bench-serving bench-scale format install peers wheel
+.PHONY: scoreboard scoreboard-quick
 
 demo: $(if $(wildcard $(INSTALLED)),install,$(VENV)/.demo)
 	$(BIN)/ctr-export --model dien
@@ -34,6 +35,12 @@ pytest: install
 gpu-check:
 	tools/gpu-check
 
+scoreboard: install
+	$(BIN)/python -m benchmarks.scoreboard --seeds 3
+
+scoreboard-quick: install
+	$(BIN)/python -m benchmarks.scoreboard --quick
+
 bench: peers
 	$(COMPARE) benchmarks.cpu
 	$(COMPARE) benchmarks.attention
@@ -51,7 +58,6 @@ bench-quality: peers
 
 bench-retrieval: peers
 	$(COMPARE) benchmarks.retrieval.quality
-	$(COMPARE) benchmarks.retrieval.lists
 	$(COMPARE) benchmarks.retrieval.ablations
 	$(COMPARE) benchmarks.retrieval.speed
 

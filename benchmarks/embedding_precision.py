@@ -2,7 +2,7 @@
 
 python -m benchmarks.embedding_precision [MODEL ...]
 
-The default is DIEN. Runs are kept under build/benchmarks/runs.
+The default is DIEN. Runs are kept until the code changes.
 """
 
 import sys

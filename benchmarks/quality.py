@@ -1,6 +1,6 @@
 """The DIEN paper's ladder of models on amazon-beauty, beside torch-rechub, three seeds each.
 
-Finished runs are kept under build/benchmarks/quality, so an interrupted comparison carries on.
+Finished runs are kept until the code changes, so an interrupted comparison carries on.
 Arguments, if any, name the rows to run. `search` alone compares `search=16` with the full DIEN on
 four logs, and a number after it says with how many seeds.
 """

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import onnxruntime
 
-from benchmarks.report import RESULTS
+from benchmarks.report import RESULTS, code_digest
 from ctr_infer import Bundle
 
 _TABLE_GRAPH = """
@@ -31,7 +31,8 @@ onnx.save(to_onnx(model), {path!r})
 
 class Release:
     def __init__(self, folder: Path) -> None:
-        self.folder, self.made = folder.resolve(), RESULTS.resolve() / "released"
+        self.folder = folder.resolve()
+        self.made = RESULTS.resolve() / f"released-{code_digest(self.folder / 'ctr_infer')}"
         self.made.mkdir(parents=True, exist_ok=True)
         self.library = self.run("print(ctr_infer.ort_library())").strip()
         if not Path(self.library).is_relative_to(self.folder):

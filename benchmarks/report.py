@@ -1,12 +1,27 @@
 """Where benchmarks find data and keep results, and how they print tables for the docs."""
 
+import hashlib
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import ctr_infer
 from ctr_infer import DataOptions
 
-RESULTS = Path("build/benchmarks")
+
+def code_digest(*folders: str | Path) -> str:
+    """Changes with any source file or library in those folders."""
+    digest = hashlib.sha256()
+    for folder in folders:
+        for path in sorted(Path(folder).rglob("*")):
+            if path.suffix in (".py", ".so", ".dylib"):
+                digest.update(path.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+CODE = code_digest(*sorted(ctr_infer.__path__), Path(__file__).parent)
+# Named after the code, so that nothing which other code trained or exported is found again.
+RESULTS = Path("build/benchmarks", CODE)
 
 
 def real_data() -> Path:

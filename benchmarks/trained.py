@@ -1,4 +1,4 @@
-"""Runs with trained weights, made once and kept under build/benchmarks, and their bundles."""
+"""Runs with trained weights, made once for each state of the code, and their bundles."""
 
 from functools import cache
 
@@ -23,6 +23,5 @@ def trained_run(name: str) -> Run:
 
 @cache
 def trained_bundle(name: str, precision: Precision = "fp32") -> Bundle:
-    """Exported again in each process, so that the graph which is timed is today's."""
     folder = RESULTS / "bundles" / f"{name}-{precision}"
     return export_run(trained_run(name), folder, precision=precision, overwrite=True)

@@ -1,6 +1,6 @@
 """Retrieval on amazon-beauty: each user's last event, among all the items they have not had.
 
-Finished runs are kept under build/benchmarks/retrieval. Arguments, if any, name the parts to run.
+Finished runs are kept until the code changes. Arguments, if any, name the parts to run.
 """
 
 import json

@@ -23,7 +23,7 @@ FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
 
 def logistic_regression(rows: pd.DataFrame) -> np.ndarray:
     """On every column but the row id, one-hot. Each fold chooses its own penalty."""
-    penalties = {"C": [0.01, 0.03, 0.1, 0.3, 1]}
+    penalties = {"alpha": [100, 100 / 3, 10, 10 / 3, 1]}
     search = GridSearchCV(LogisticRegression(max_iter=1000), penalties, scoring="roc_auc")
     pipeline = make_pipeline(OneHotEncoder(handle_unknown="ignore"), search)
     features, labels = rows.drop(columns=["id", "click"]), rows["click"].astype(int)

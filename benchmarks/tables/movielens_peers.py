@@ -16,9 +16,10 @@ from torch_rechub.basic.features import SequenceFeature, SparseFeature
 from torch_rechub.models import ranking
 
 from benchmarks.peers import import_deepctr
-from benchmarks.tables.movielens_data import CATEGORIES, FOLDER, splits
+from benchmarks.report import RESULTS
+from benchmarks.tables.movielens_data import CATEGORIES, splits
 
-RESULTS = FOLDER / "peers.json"
+KEPT = RESULTS / "movielens-peers.json"
 WIDTH, GENRES = 16, 6
 BATCH, LEARNING_RATES, EPOCHS, PATIENCE = 512, (1e-3, 1e-2), 100, 2
 
@@ -27,15 +28,16 @@ Builders = dict[str, Callable[[], nn.Module]]
 
 
 def peer_results() -> dict[str, dict[str, dict[str, float]]]:
-    """By library and model. Only what is not yet in RESULTS is trained."""
-    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+    """By library and model. Only what is not yet in KEPT is trained."""
+    results = json.loads(KEPT.read_text()) if KEPT.exists() else {}
     data, sizes = _encoded()
     libraries = {"DeepCTR-Torch": _deepctr(sizes), "torch-rechub": _rechub(sizes)}
     for library, models in libraries.items():
         for name in (name for name in models if name not in results.get(library, {})):
             tries = [_fit(models[name], rate, data) for rate in LEARNING_RATES]
             results.setdefault(library, {})[name] = max(tries, key=lambda each: each["valid"])
-            RESULTS.write_text(json.dumps(results, indent=2))
+            KEPT.parent.mkdir(parents=True, exist_ok=True)
+            KEPT.write_text(json.dumps(results, indent=2))
     return results
 
 
