@@ -5,17 +5,23 @@ INSTALLED := $(VENV)/.installed
 SOURCES := pyproject.toml constraints.txt CMakeLists.txt $(shell find csrc -type f)
 CPP := $(shell find csrc tests benchmarks tools -name node_modules -prune -o -type f \( -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh' \) -print)
 COMPARE := PYTHONPATH=build/peers $(BIN)/python -m
+# Each worker takes a long run of neighbouring tests, which share fixtures, and then helps the rest.
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: demo test lint native pytest gpu-check bench bench-kernel bench-training bench-quality
 .PHONY: bench-retrieval bench-serving bench-scale format install peers wheel
-.PHONY: scoreboard scoreboard-quick
+.PHONY: kernels test-platforms scoreboard scoreboard-quick
 
 demo: $(if $(wildcard $(INSTALLED)),install,$(VENV)/.demo)
 	$(BIN)/ctr-export --model dien
 	$(BIN)/ctr-bench dien
 
-test: lint native pytest
+test: lint kernels pytest
+
+# What `test` leaves out: sanitizers, other CPUs, CUDA, other runtimes and the serving install.
+test-platforms: native
+	$(PYTEST) -m platforms
 
 lint: install
 	$(BIN)/ruff check
@@ -24,12 +30,15 @@ lint: install
 	$(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(CPP)
 
+kernels: install
+	tools/check-native release
+
 # Side by side, since each spends much of its time in one process.
 native: install
 	tools/check-cuda & tools/check-native; status=$$?; wait $$! && exit $$status
 
 pytest: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) -m 'not platforms'
 
 # Installs nothing, so that it needs no network.
 gpu-check:
@@ -46,8 +55,7 @@ bench: peers
 	$(COMPARE) benchmarks.attention
 	$(COMPARE) benchmarks.scaling
 
-bench-kernel: install
-	tools/check-native release
+bench-kernel: kernels
 	OMP_NUM_THREADS=1 build/release/tests/csrc/kernel_benchmark
 
 bench-training: peers

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 from unittest.mock import patch
 
+import onnx_ir as ir
 import pytest
 from filelock import FileLock
 from hypothesis import settings
@@ -16,9 +17,20 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 import ctr_infer
+from ctr_infer.runtime.bundle import ITEM_MODEL
 
 settings.register_profile("quick", max_examples=30, derandomize=True, deadline=None)
 settings.load_profile("quick")
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(items):
+    """Marks the tests that need another runtime or the serving install."""
+    for item in items:
+        client = item.callspec.params.get("client") if hasattr(item, "callspec") else None
+        is_other = "client_of" in item.fixturenames and client not in ("newest", "newest-library")
+        if is_other or item.path.name == "test_install.py":
+            item.add_marker("platforms")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -94,3 +106,21 @@ def bundle_of(run_of, shared):
         return ctr_infer.Bundle(shared(model, lambda out: ctr_infer.export_run(run_of(model), out)))
 
     return bundle_of
+
+
+@pytest.fixture(scope="session")
+def export_again():
+    """`export_again(run, bundle, out, **options)` starts from the graphs of its plain `bundle`.
+
+    That saves tracing them, which is nine tenths of an export.
+    """
+
+    def export_again(run, bundle, out, **options):
+        def traced(model):
+            is_whole = isinstance(model, type(run.model))
+            return ir.load(bundle.model_path if is_whole else bundle.folder / ITEM_MODEL)
+
+        with patch("ctr_infer.export.bundle.to_onnx", traced):
+            return ctr_infer.export_run(run, out, **options)
+
+    return export_again

@@ -116,11 +116,13 @@ def portable_table(table_run, as_if_large):
 
 
 @pytest.fixture(scope="session")
-def raw_towers(run_of, as_if_large, tmp_path_factory):
+def raw_towers(run_of, bundle_of, export_again, as_if_large, tmp_path_factory):
     """A retrieval bundle with raw ids, int8 tables and external data."""
+    plain, out = bundle_of("two-tower"), tmp_path_factory.mktemp("towers")
     with as_if_large():
-        out = tmp_path_factory.mktemp("towers")
-        return export_run(run_of("two-tower"), out, raw_ids=True, embedding_precision="int8")
+        return export_again(
+            run_of("two-tower"), plain, out, raw_ids=True, embedding_precision="int8"
+        )
 
 
 @pytest.fixture

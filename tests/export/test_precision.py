@@ -14,13 +14,13 @@ from ctr_infer import (
 )
 
 
-def test_int16_moves_scores_a_little_and_records_how_much(run_of, bundle_of, tmp_path):
-    bundle = export_run(run_of("dien"), tmp_path / "fast", precision="int16")
+def test_int16_moves_scores_a_little_and_records_how_much(run_of, dien, export_again, tmp_path):
+    bundle = export_again(run_of("dien"), dien, tmp_path / "fast", precision="int16")
     request = {
         "history": {"item_id": list(range(1, 21))},
         "candidates": {"item_id": list(range(1, 65))},
     }
-    exact = Ranker(bundle_of("dien").folder).score(**request)
+    exact = Ranker(dien.folder).score(**request)
     assert 0 < np.abs(Ranker(bundle.folder).score(**request) - exact).max() < 1e-4
     np.testing.assert_allclose(
         Ranker(bundle.folder, fused=False).score(**request), exact, atol=1e-5

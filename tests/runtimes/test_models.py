@@ -1,14 +1,10 @@
-"""Every model, from a file to a verified bundle, and that bundle on every runtime.
-
-One file, so that one worker traces each model once.
-"""
+"""Every model, from a file to a verified bundle, and that bundle on every runtime."""
 
 import functools
 from unittest.mock import patch
 
 import numpy as np
 import onnx
-import onnx_ir as ir
 import pyarrow as pa
 import pytest
 import torch
@@ -16,11 +12,13 @@ from peer_models import deepctr, rechub
 from variety import TABLE_MODELS
 
 from ctr_infer import (
+    Bundle,
     DataOptions,
     Ranker,
     TrainingOptions,
     export_run,
     import_model,
+    load_run,
     train,
     train_and_export,
 )
@@ -28,7 +26,6 @@ from ctr_infer.export.verify.compare import with_scores
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models import MODELS
 from ctr_infer.ops.registry import OPERATORS
-from ctr_infer.runtime.bundle import ITEM_MODEL
 from ctr_infer.runtime.random_inputs import random_inputs
 from ctr_infer.runtime.request import ARGUMENT
 
@@ -90,26 +87,33 @@ def train_on_a_table(model, folder):
 
 
 @pytest.fixture(scope="module")
-def exported(run_of, bundle_of, tmp_path_factory):
-    """`exported(model)` is a run and its bundle."""
+def exported(run_of, bundle_of, shared):
+    """`exported(model)` is a run and its bundle, which the workers share."""
+
+    def make(model, folder):
+        folder.mkdir()
+        export_run(train_on_a_table(model, folder), folder / "bundle")
 
     @functools.cache
     def exported(model):
         if model not in TABLE_MODELS:
             return run_of(model), bundle_of(model)
-        run = train_on_a_table(model, tmp_path_factory.mktemp(model))
-        return run, export_run(run, run.folder.with_name("bundle"))
+        folder = shared(f"table-{model}", functools.partial(make, model))
+        return load_run(folder / "run"), Bundle(folder / "bundle")
 
     return exported
 
 
 @pytest.fixture(scope="module")
-def searching(small_log, tmp_path_factory):
+def searching(small_log, shared):
     """A bundle of DIEN with `search`."""
-    out, data = tmp_path_factory.mktemp("search") / "dien", DataOptions(small_log, max_history=20)
+    data = DataOptions(small_log, max_history=20)
     options = TrainingOptions(epochs=1, threads=1, refit=False)
     settings = {"search": 4, "retrieval_dim": 0, "counts": False}
-    return train_and_export("dien", out, data, settings=settings, options=options)
+    make = functools.partial(
+        train_and_export, "dien", data=data, settings=settings, options=options
+    )
+    return Bundle(shared("dien-search", make))
 
 
 @pytest.fixture(scope="module")
@@ -140,15 +144,12 @@ def imported(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def again(exported, tmp_path_factory):
+def again(exported, export_again, tmp_path_factory):
     """`again(model, **options)` is another export, from the graph that is already traced."""
 
     @functools.cache
     def again(model, **options):
-        run, bundle = exported(model)
-        graphs = map(ir.load, [bundle.model_path, bundle.folder / ITEM_MODEL])
-        with patch("ctr_infer.export.bundle.to_onnx", side_effect=graphs):
-            return export_run(run, tmp_path_factory.mktemp(model) / "again", **options)
+        return export_again(*exported(model), tmp_path_factory.mktemp(model) / "again", **options)
 
     return again
 
