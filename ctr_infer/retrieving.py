@@ -1,18 +1,18 @@
 """Retrieves for every user of a file."""
 
 from collections.abc import Iterator
-from itertools import chain, count, islice
+from dataclasses import replace
+from itertools import count, islice
 from pathlib import Path
-
-import numpy as np
 
 from ctr_infer.data.options import Data
 from ctr_infer.data.requests.queries import read_queries
-from ctr_infer.errors import InputError
+from ctr_infer.data.requests.reading import Files
+from ctr_infer.encoding import Encoding
 from ctr_infer.reporter import SILENT, Reporter
 from ctr_infer.runtime.recommender import Recommender
 from ctr_infer.runtime.retriever import Filter, Retriever, check_count
-from ctr_infer.schema import UNKNOWN
+from ctr_infer.schema import Layout
 from ctr_infer.storage.results import Cells, result_file
 
 HEADER = "user,rank,item,score"
@@ -41,17 +41,13 @@ def retrieve_file(
     `out` appears whole or not at all.
     """
     check_count("k", k)
-    encoding, notes = source.bundle.encoding, list[str]()
-    item, known, events, cells = encoding.schema.item, 0, 0, Cells()
+    cells = Cells()
     only, exclude = (list(ids) if isinstance(ids, Iterator) else ids for ids in (only, exclude))
     reporter.begin("Reading the data")
-    with (
-        result_file(out, HEADER, [path, history, users]) as (file, scratch),
-        read_queries(
-            path, encoding, source.inputs, scratch, notes, history=history, users=users
-        ) as queries,
-    ):
-        for note in notes:
+    with result_file(out, HEADER, [path, history, users]) as (file, scratch):
+        files = Files(path, history, users=users)
+        queries = read_queries(files, _encoding_of(source), source.inputs, scratch)
+        for note in queries.notes:
             reporter.note(note)
         reporter.begin("Retrieving", total := len(queries))
         rest, at_once = iter(queries), min(USERS_AT_ONCE, ROWS_AT_ONCE // k + 1)
@@ -61,16 +57,22 @@ def retrieve_file(
             for (user, _), (ids, scores) in zip(batch, lists, strict=True):
                 name, rows = cells.of(user), zip(count(1), ids, scores.tolist())
                 file.write("".join([f"{name},{n},{cells[i]},{s:.9g}\n" for n, i, s in rows]))
-            past = encoding.item_rows([*chain(*(each["history"][item] for each in requests))])
-            known, events = known + int(np.count_nonzero(past != UNKNOWN)), events + len(past)
             reporter.advance(len(batch))
-        if events and not known:
-            raise InputError(
-                f"The model knows no {item} in {queries.events.path}. Are the ids written as they "
-                "were in training, leading zeros included?"
-            )
-    if known < events:
-        reporter.note(f"Unknown items: {1 - known / events:.1%} of the histories.")
     if cells.note:
         reporter.note(cells.note)
     return total
+
+
+def _encoding_of(source: Retriever | Recommender) -> Encoding:
+    """The retriever's. A ranker adds its columns, and its labels say which rows are events."""
+    own = source.bundle.encoding
+    if isinstance(source, Retriever):
+        return own
+    ranks = source.ranker.bundle.schema
+    columns = {column.name: column for column in (*ranks.columns, *own.schema.columns)}
+    schema = replace(own.schema, columns=tuple(columns.values()))
+    if ranks.layout == Layout.IMPRESSIONS:
+        schema = replace(
+            schema, layout=ranks.layout, labels=ranks.labels, has_skips=ranks.has_skips
+        )
+    return Encoding(schema, own.vocabularies, own.catalogue)

@@ -137,16 +137,7 @@ class Dataset:
         is_all = not only_positives or self.sampled_negatives
         name = part.name if is_all else f"{part.name} positives"
         chosen = places(len(store), lambda c: (parts[c] == part) & (is_all | labels[c]))
-        rows = store.arrays.keep(f"{name}/rows", chosen)
-        if self._past is not None:
-            return Samples.from_lists(store, name, rows, self._past)
-        if not self.schema.has_history:
-            return Samples.without_history(store, rows)
-        suffix = _WITH_SKIPS * has_skips
-        events = Samples.find_events(
-            store, part.name + suffix, lambda c: (parts[c] <= part) & (has_skips | labels[c])
-        )
-        return replace(Samples.from_log(store, name + suffix, rows, events), has_skips=has_skips)
+        return Samples.of(store, self._past, name, chosen, part, has_skips=has_skips)
 
     def _split(self, part: Part, *, has_skips: bool = False) -> Split:
         samples, seed = self._samples(part, has_skips=has_skips), self._job.seed

@@ -1,13 +1,13 @@
 """Rows of a store, each with its history as a slice of one array of events."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Self
 
 import numpy as np
 
-from ctr_infer.data.arrays import chunks, places, search
+from ctr_infer.data.arrays import chunks, places, search, span
 from ctr_infer.data.prepare.store import PAD, Store
 from ctr_infer.schema import HISTORY_LENGTH, Group, Input
 
@@ -28,27 +28,47 @@ class Samples:
     stop: np.ndarray  # [S]
     has_skips: bool = False  # whether the events are all impressions, or else only the positives
 
-    @staticmethod
-    def find_events(store: Store, name: str, is_event: Callable[[slice], np.ndarray]) -> np.ndarray:
-        """The `events` of a log, given a test for a slice of its rows."""
-        return store.arrays.keep(
-            f"{name}/events", chain(places(len(store), is_event), [np.array([PAD])])
-        )
-
     @classmethod
-    def from_log(cls, store: Store, name: str, rows: np.ndarray, events: np.ndarray) -> Self:
-        """A history is the user's events strictly before the row. The store is in LOG_ORDER."""
+    def of(
+        cls,
+        store: Store,
+        lists: Store | None,
+        name: str,
+        chosen: Iterable[np.ndarray],
+        last_part: int,
+        *,
+        has_skips: bool = False,
+    ) -> Self:
+        """The `chosen` rows with their histories. This is the one rule of what a row may know.
+
+        A row that brings `lists` has those. In a log, which is in LOG_ORDER, it has its user's
+        events from strictly before its moment. Those are the positives of the parts up to
+        `last_part`, and with `has_skips` their negatives too.
+        """
+        keep, facts = store.arrays.keep, store.facts
+        rows = keep(f"{name}/rows", chosen)
+        if lists is not None:
+            return cls._of_lists(store, name, rows, lists)
+        if "moment" not in facts or not store.encoding.schema.has_history:
+            zeros = np.broadcast_to(np.int64(0), len(rows))
+            return cls(store, rows, store, np.array([PAD]), zeros, zeros)
+
+        def is_event(chunk: slice) -> np.ndarray:
+            return (facts["part"][chunk] <= last_part) & (has_skips | facts["label"][chunk])
+
+        kind = f"{'impressions' if has_skips else 'positives'} to part {last_part:d}"
+        events = keep(kind, chain(places(len(store), is_event), [np.array([PAD])]))
 
         def events_before(counter: np.ndarray) -> Iterator[np.ndarray]:
             for chunk in chunks(len(rows)):
                 yield search(events[:PAD], search(counter, counter[rows[chunk]]))
 
-        start = store.arrays.keep(f"{name}/start", events_before(store.facts["user"]))
-        stop = store.arrays.keep(f"{name}/stop", events_before(store.facts["moment"]))
-        return cls(store, rows, store, events, start, stop)
+        start = keep(f"{name}/start in {kind}", events_before(facts["user"]))
+        stop = keep(f"{name}/stop in {kind}", events_before(facts["moment"]))
+        return cls(store, rows, store, events, start, stop, has_skips)
 
     @classmethod
-    def from_lists(cls, store: Store, name: str, rows: np.ndarray, past: Store) -> Self:
+    def _of_lists(cls, store: Store, name: str, rows: np.ndarray, past: Store) -> Self:
         """`past` holds the history of each run of rows, in the order of the rows."""
         length, keep = store.facts["length"], store.arrays.keep
 
@@ -65,13 +85,13 @@ class Samples:
         start = keep(f"{name}/start", (stop[c] - length[rows[c]] for c in chunks(len(rows))))
         return cls(store, rows, past, None, start, stop)
 
-    @classmethod
-    def without_history(cls, store: Store, rows: np.ndarray) -> Self:
-        zeros = np.broadcast_to(np.int64(0), len(rows))
-        return cls(store, rows, store, None, zeros, zeros)
-
     def __len__(self) -> int:
         return len(self.rows)
+
+    def event_rows(self, width: int = 1) -> Iterator[np.ndarray]:
+        """The rows of `past` that are events, in chunks."""
+        count = len(self.past) if self.events is None else len(self.events[:PAD])
+        return (self.past_rows(span(chunk)) for chunk in chunks(count, width))
 
     def only(self, chosen: np.ndarray) -> Self:
         rows, start, stop = self.rows[chosen], self.start[chosen], self.stop[chosen]

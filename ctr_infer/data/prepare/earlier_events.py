@@ -10,7 +10,7 @@ from ctr_infer.data.infer.padding import find_padding, strip_padding
 from ctr_infer.data.infer.patterns import EXCEPTIONS, MANY
 from ctr_infer.data.infer.profiles import Profiles
 from ctr_infer.data.options import DataOptions
-from ctr_infer.data.prepare.history_log import PAST, find_impressions
+from ctr_infer.data.prepare.history_log import PAST, find_positives, keep_known_events
 from ctr_infer.data.read.ids import settle_ids
 from ctr_infer.data.read.lists import history_lists, refuse_foreign_ids, unnest_lists
 from ctr_infer.data.read.load import load
@@ -67,16 +67,16 @@ def add_earlier_events(
 def _events(table: Relation, schema: Schema) -> Relation:
     """Typed, with `user_key`, `label`, `step` that sorts them, and `t` if they have a clock."""
     time = table.find(schema.time) if schema.time else None
-    drop_incomplete_rows(table, [schema.item, time])
+    keep_known_events(table, replace(schema, time=time))
     settle_ids(table, schema.item)
     order = parse_times(table, time, schema, is_clock=bool(schema.clock)).sql if time else "0"
-    outcomes = [column.name for column in schema.outcomes]
-    is_event, is_positive = find_impressions(table, schema, PAST, outcomes)
+    has_skips = any(column.name == schema.label for column in schema.outcomes)
+    is_positive = find_positives(table, schema, PAST, has_skips=has_skips)
     extra = {
         "user_key": table[str(schema.user)],
         "t": order if time and schema.clock else "NULL::DOUBLE",
         "step": f"({order}, row)",
-        "is_event": is_event,
+        "is_event": "true" if has_skips else is_positive,
         "label": is_positive,
     }
     columns = schema.with_role(Role.ITEM, Role.HISTORY)

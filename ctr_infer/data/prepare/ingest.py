@@ -27,8 +27,7 @@ from ctr_infer.data.prepare.partition import HeldOut, partition, return_carved_r
 from ctr_infer.data.prepare.rows import (
     outcome_cells,
     read_time,
-    store_log,
-    store_samples,
+    store_training_rows,
     typed_past,
     typed_rows,
 )
@@ -139,9 +138,9 @@ def ingest(
         if schema.layout == Layout.SAMPLES:
             past = typed_past(log, rows, schema, check_ids=not declared.columns)
             encoding = learn_encoding(schema, [rows, past], items, rarity, earlier)
-            return Prepared(*store_samples(rows, past, encoding, arrays), trained, notes)
+            return Prepared(*store_training_rows(rows, past, encoding, arrays), trained, notes)
         encoding = learn_encoding(schema, [rows], items, rarity, earlier)
-        return Prepared(store_log(rows, encoding, arrays), None, trained, notes)
+        return Prepared(*store_training_rows(rows, None, encoding, arrays), trained, notes)
 
 
 def _check_options(log: Relation, schema: Schema, options: DataOptions) -> None:

@@ -1,11 +1,10 @@
 """From a relation of text to typed rows, and from those to stores."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from functools import partial
 
 from ctr_infer.data.arrays import ArrayFile
-from ctr_infer.data.infer.keys import (
-    slate_column,
-)
+from ctr_infer.data.infer.keys import slate_column
 from ctr_infer.data.prepare.store import LIST_FACTS, LOG_COUNTERS, LOG_ORDER, Store
 from ctr_infer.data.read.labels import parse_label
 from ctr_infer.data.read.lists import declared_lists, refuse_foreign_ids, unnest_lists
@@ -24,7 +23,8 @@ def read_time(log: Relation, schema: Schema) -> Times | None:
     if schema.time is None:
         if schema.layout.is_log:
             _refuse_sorted_by_label(log, schema)
-            log.notes.append("No time column, so events are in file order. Name one with --time.")
+            advice = "" if log.known else " Name one with --time."
+            log.notes.append(f"No time column, so events are in file order.{advice}")
         return None
     times = parse_times(log, schema.time, schema, is_clock=schema.clock is not None)
     log.notes.append(times.describe(log, schema.time))
@@ -68,7 +68,7 @@ def typed_rows(
         return typed(log, ROWS, schema, columns, extra)
 
     lists = declared_lists(schema)
-    extra["user_key"] = log[schema.user] if schema.user else f"md5({log[lists[schema.item]]})"
+    extra["user_key"] = f"coalesce({log.get(schema.user)}, md5({log[lists[schema.item]]}))"
     keys = [log.get(schema.user), log.get(schema.time)]
     extra["starts_run"] = mark_runs(log, lists.values(), keys)
     rows = typed(log, ROWS, schema, columns, extra | {"length": "0"})
@@ -90,19 +90,10 @@ def stored_facts(schema: Schema) -> dict[str, str]:
     return {"part": "part", "carved": "carved", **labels, "weight": "weight::FLOAT"}
 
 
-def store_log(rows: Relation, encoding: Encoding, arrays: ArrayFile) -> Store:
-    schema = encoding.schema
-    if schema.layout == Layout.EVENTS:
-        # Negatives have only the catalogue's attributes. Were positives to have their own, any
-        # difference between the two would give the label away.
-        attributes = {column.name for column in schema.with_role(Role.ITEM)} - {schema.item}
-        rows = replace(rows, columns={k: v for k, v in rows.columns.items() if k not in attributes})
-    return Store.write(
-        rows, encoding, arrays, order=LOG_ORDER, facts=stored_facts(schema), counters=LOG_COUNTERS
-    )
-
-
-def typed_past(log: Relation, rows: Relation, schema: Schema, *, check_ids: bool) -> Relation:
+def typed_past(
+    log: Relation, rows: Relation, schema: Schema, *, check_ids: bool = False
+) -> Relation:
+    """The events of the rows' list columns."""
     text = unnest_lists(log, rows, schema.item, declared_lists(schema), schema.max_history)
     past = typed(text, PAST, schema, schema.columns, {"step": "step"})
     for column in schema.with_role(Role.ITEM) if check_ids else ():
@@ -111,12 +102,34 @@ def typed_past(log: Relation, rows: Relation, schema: Schema, *, check_ids: bool
     return past
 
 
-def store_samples(
-    rows: Relation, past: Relation, encoding: Encoding, arrays: ArrayFile
-) -> tuple[Store, Store]:
-    return (
-        Store.write(
-            rows, encoding, arrays, order="row", facts=LIST_FACTS | stored_facts(encoding.schema)
-        ),
-        Store.write(past, encoding, arrays, order="row, step", facts={}),
-    )
+def store_rows(
+    rows: Relation,
+    past: Relation | None,
+    encoding: Encoding,
+    arrays: ArrayFile,
+    facts: Mapping[str, str],
+    *,
+    by_user: bool = True,
+) -> tuple[Store, Store | None]:
+    """`by_user` gives each row the fact `user`, and puts rows with no `past` in LOG_ORDER."""
+    write = partial(Store.write, encoding=encoding, arrays=arrays)
+    if past is not None:
+        own = {name: sql for name, sql in LIST_FACTS.items() if by_user or name != "user"}
+        return write(rows, order="row", facts={**own, **facts}), write(
+            past, order="row, step", facts={}
+        )
+    if by_user:
+        return write(rows, order=LOG_ORDER, facts=facts, counters=LOG_COUNTERS), None
+    return write(rows, order="row", facts=facts), None
+
+
+def store_training_rows(
+    rows: Relation, past: Relation | None, encoding: Encoding, arrays: ArrayFile
+) -> tuple[Store, Store | None]:
+    schema = encoding.schema
+    if schema.layout == Layout.EVENTS:
+        # Negatives have only the catalogue's attributes. Were positives to have their own, any
+        # difference between the two would give the label away.
+        attributes = {column.name for column in schema.with_role(Role.ITEM)} - {schema.item}
+        rows = rows.having(rows.columns.keys() - attributes)
+    return store_rows(rows, past, encoding, arrays, stored_facts(schema))

@@ -1,6 +1,6 @@
 """A DuckDB table of text, which can say where each of its rows came from."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from itertools import pairwise
@@ -52,6 +52,7 @@ class Relation:
     sources: list[Source] = field(default_factory=list)
     parts: tuple[Part, ...] = tuple(Part)  # those that it may have rows of
     known: Schema | None = None  # that of a run which is to read it as it read its own files
+    spared: Part | None = None  # whose rows are never dropped
     # How its numbers and dates have been read. Tables derived from it share these sets.
     decimal_marks: set[str] = field(default_factory=set)
     day_firsts: set[bool] = field(default_factory=set)
@@ -119,6 +120,10 @@ class Relation:
 
     def only(self, part: Part) -> Self:
         return replace(self, name=f"(FROM {self.name} WHERE part = {part:d})", parts=(part,))
+
+    def having(self, names: Container[str]) -> Self:
+        """A view in which only these columns can be found."""
+        return replace(self, columns={k: v for k, v in self.columns.items() if k in names})
 
     def read_alike[T](self, parse: Callable[[Self], T]) -> dict[Part, T]:
         """Parses all parts one way, so that each settles the others' doubts, or else each apart.
@@ -190,6 +195,8 @@ class Relation:
 
     def drop(self, condition: str, reason: str) -> None:
         """Removes rows, and says how many and where the first is."""
+        if self.spared is not None:
+            condition = f"part != {self.spared:d} AND ({condition})"
         count, row = self.one("count(*), min(row)", condition)
         if count:
             rows = "1 row" if count == 1 else f"{count:,} rows"

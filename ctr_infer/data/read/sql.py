@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -67,6 +68,20 @@ def stream(db: Database, query: str, rows: int = BATCH_ROWS) -> Iterator[pa.Reco
 def stream_values(db: Database, query: str) -> Iterator[str]:
     for batch in stream(db, query):
         yield from batch[0].to_pylist()
+
+
+def mapped(db: Database, query: str, path: Path) -> pa.Table:
+    """A query's result as a table that stays in this file, and so outlives the connection."""
+    schema = db.sql(query).limit(0).to_arrow_table().schema
+    with pa.ipc.new_stream(path, schema) as file:
+        for batch in stream(db, query):
+            file.write(batch)
+    return pa.ipc.open_stream(pa.memory_map(str(path))).read_all()
+
+
+def rows_of(table: pa.Table) -> Iterator[tuple[Any, ...]]:
+    for batch in table.to_batches():
+        yield from zip(*(each.to_pylist() for each in batch.columns), strict=True)
 
 
 def fill(db: Database, name: str, columns: str, batches: Iterable[pa.Table]) -> None:
