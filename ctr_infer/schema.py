@@ -16,6 +16,7 @@ SCORE, USER_VECTOR, ITEM_VECTOR = "score", "user_vector", "item_vector"  # outpu
 POPULARITY_HALF_LIVES = (1 / 64, 1 / 16, 1 / 4)  # as shares of `Schema.trend_span`
 RATE_HALF_LIFE = 1  # likewise, of the impressions behind an item's rates
 POPULARITY_CODES = 1024  # an item's decayed count `n` is stored as `round(that * log(1 + n))`
+PRINTED = "printed"  # the `notation` of ids that are a typed or nested cell's whole text
 QUANTILE_STEPS = 16  # a multiple of 4, so that the quartiles are among them
 
 
@@ -103,15 +104,7 @@ class Column:
     length: int = 0  # a vector's, or the most that a further history or an imported list keeps
     means: tuple[float, ...] = ()  # of a vector's numbers
     spreads: tuple[float, ...] = ()  # and their standard deviations
-
-    def shape(self, members: int) -> tuple[int, ...]:
-        """That of one value, if a list has so many members."""
-        fixed = {Kind.VECTOR: (self.length,), Kind.WEIGHTED: (2,)}.get(self.kind, ())
-        return (members, *fixed) if self.kind.is_list else fixed
-
-    def indices(self, encoded: Any) -> Any:
-        """A view of an array or tensor without any weights."""
-        return encoded[..., 0] if self.kind == Kind.WEIGHTED else encoded
+    notation: str = ""  # how training read what a value alone leaves open; see its kind's file
 
     @property
     def only_in_lists(self) -> bool:
@@ -222,8 +215,7 @@ class Schema:
     decimal: str | None = None  # "." or ",": settles what 1.382 means in a file
     day_first: bool | None = None  # settles what 01/02/2024 means
     missing: tuple[str, ...] = ()  # what stands for a missing number in every column
-    hourly: bool = False  # settles that the time 2024013113 is a date and an hour
-    plain_cells: bool = False  # whether typed and nested values, and folders' names, say nothing
+    delimiters: tuple[str, ...] = ()  # of the training files, for whose like `decimal` holds
     quantity: str | None = None  # where this column is negative, an event log's row is a return
     has_catalogue: bool = True  # or else, as in some imported models, requests bring attributes
     findings: tuple[Finding, ...] = field(default=(), compare=False)  # inference's, for people
@@ -264,6 +256,11 @@ class Schema:
     def has_trends(self) -> bool:
         """Whether an item's recent popularity can be known, with no held-out row before it."""
         return self.trend_span > 0
+
+    @property
+    def has_printed_ids(self) -> bool:
+        """Whether training took its files as they stood, as format 1's did."""
+        return any(column.notation == PRINTED for column in self.columns)
 
     @property
     def has_history(self) -> bool:
@@ -326,6 +323,6 @@ class Schema:
             "labels": tuple(Label(**each) for each in fields["labels"]),
             "rates": tuple(map(LabelRate.from_dict, fields["rates"])),
             "findings": tuple(Finding(**each) for each in fields["findings"]),
-            **{key: tuple(fields[key]) for key in ("ignored", "missing")},
+            **{key: tuple(fields[key]) for key in ("ignored", "missing", "delimiters")},
         }
         return cls(**{**fields, **typed})

@@ -1,4 +1,4 @@
-// Looks up plain ids in the arrays of ctr_infer/encoding/ids.py, with no Python object for each.
+// Looks up plain ids in the arrays of ctr_infer/columns/ids.py, with no Python object for each.
 //
 //   text     "7","a1",    each id as JSON, and a comma
 //   starts   0   4        where each begins

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from ctr_infer.encoding.values import DTYPE, FILLER
-from ctr_infer.encoding.vocabulary import Vocabulary
+from ctr_infer.columns import codec_of
+from ctr_infer.columns.vocabulary import Vocabulary
 from ctr_infer.schema import PADDING, UNKNOWN, Kind, Role, Schema
 
 
@@ -31,8 +31,8 @@ class Catalogue:
             if column.kind == Kind.CATEGORY:
                 columns[column.name] = np.arange(size).clip(PADDING, UNKNOWN)
             else:
-                shape, kind = (size, *column.shape(1)), column.kind
-                columns[column.name] = np.full(shape, FILLER[kind], DTYPE[kind])
+                codec = codec_of(column)
+                columns[column.name] = np.full((size, *codec.shape(1)), codec.filler, codec.dtype)
         if schema.item:
             columns[schema.item] = np.arange(size)
         return cls(vocabulary, columns)

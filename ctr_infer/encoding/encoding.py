@@ -8,23 +8,13 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from ctr_infer.columns import Codec, codec_of
+from ctr_infer.columns.category import respelt_flags
+from ctr_infer.columns.containers import as_column, as_objects
+from ctr_infer.columns.ids import load_ids, narrowed, save_ids
+from ctr_infer.columns.lists import overwrite
+from ctr_infer.columns.vocabulary import Vocabulary
 from ctr_infer.encoding.catalogue import Catalogue
-from ctr_infer.encoding.columns import as_column, as_objects
-from ctr_infer.encoding.ids import load_ids, narrowed, save_ids
-from ctr_infer.encoding.values import (
-    DTYPE,
-    encode_lists,
-    encode_numbers,
-    encode_times,
-    is_missing,
-    members,
-    newest_events,
-    overwrite,
-    respelt_flags,
-)
-from ctr_infer.encoding.vectors import encode_vectors
-from ctr_infer.encoding.vocabulary import Vocabulary
-from ctr_infer.encoding.weighted import encode_weighted
 from ctr_infer.errors import InputError
 from ctr_infer.schema import FIRST_ID, Column, Input, Kind, Role, Schema
 
@@ -54,39 +44,29 @@ class Encoding:
         self.item_vocabulary = vocabularies[schema.item] if schema.item else Vocabulary([])
         self.catalogue = catalogue or Catalogue.blank(schema, self.item_vocabulary)
         self._columns = {column.name: column for column in schema.columns}
-        self._flags = {label.column for label in schema.labels if schema.rates and not label.test}
+        self._codecs = {
+            c.name: codec_of(c, self.vocabulary(c)) if c.kind.has_vocabulary else codec_of(c)
+            for c in schema.columns
+            if not c.kind.has_vocabulary or (c.ids_of or c.name) in vocabularies
+        }
+        flags = {label.column for label in schema.labels if schema.rates and not label.test}
+        self._flags = {c.name for c in schema.columns if c.kind == Kind.CATEGORY} & flags
+
+    def codec(self, column: str) -> Codec:
+        if column not in self._columns:
+            raise InputError(f"There is no column {column!r}. Use {', '.join(self._columns)}.")
+        if column not in self._codecs:
+            raise InputError(f"The model does not read {column!r}, so its ids were not kept.")
+        return self._codecs[column]
 
     def encode(self, column: str, values: Values) -> np.ndarray:
         """`[n, ...]`, in the type and shape that the column's `Kind` describes."""
-        if column not in self._columns:
-            raise InputError(f"There is no column {column!r}. Use {', '.join(self._columns)}.")
-        described = self._columns[column]
-        if described.kind.has_vocabulary and (described.ids_of or column) not in self.vocabularies:
-            raise InputError(f"The model does not read {column!r}, so its ids were not kept.")
+        codec = self.codec(column)
         try:
             values = as_column(values)
-            match described.kind:
-                case Kind.CATEGORY if column in self._flags:
-                    vocabulary = self.vocabularies[column]
-                    return vocabulary.lookup(respelt_flags(as_objects(values), vocabulary.ids))
-                case Kind.CATEGORY:
-                    return self.vocabularies[column].lookup(values)
-                case Kind.LIST:
-                    lists = [members(each, described) for each in as_objects(values)]
-                    return encode_lists(lists, self.vocabularies[column])
-                case Kind.WEIGHTED:
-                    return encode_weighted(
-                        as_objects(values), described.separator, self.vocabularies[column]
-                    )
-                case Kind.HISTORY:
-                    lists = [newest_events(each, described) for each in as_objects(values)]
-                    return encode_lists(lists, self.item_vocabulary)
-                case Kind.VECTOR:
-                    return encode_vectors(as_objects(values), described.length, described.missing)
-                case Kind.NUMBER:
-                    return encode_numbers(values, described.missing)
-                case Kind.TIME:
-                    return encode_times(as_objects(values), hourly=self.schema.hourly)
+            if column in self._flags:
+                values = respelt_flags(as_objects(values), codec.vocabulary.ids)
+            return codec.encode(values)
         except ValueError as error:
             raise InputError(f"Column {column!r}: {error}.") from None
 
@@ -127,7 +107,7 @@ class Encoding:
                     f"Column {name!r} has {len(given)} values, but {item!r} has {len(rows)}."
                 )
             if listed is not None:
-                gaps = np.fromiter(map(is_missing, as_objects(values[name])), bool, len(rows))
+                gaps = self._codecs[name].gaps(values[name], given)
                 given = overwrite(given, gaps, listed[rows[gaps]])
             encoded[name] = given
         return encoded
@@ -205,7 +185,7 @@ class Encoding:
 
             arrays = _read_arrays(path := folder / CATALOGUE_ARRAYS)
             columns = {
-                name: arrays.pop(f"arr_{i}").astype(DTYPE[described[name].kind], copy=False)
+                name: arrays.pop(f"arr_{i}").astype(codec_of(described[name]).dtype, copy=False)
                 for i, name in enumerate(names)
             }
             if any(len(array) != len(rows) for array in columns.values()):

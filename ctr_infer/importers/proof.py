@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from ctr_infer.columns import codec_of
 from ctr_infer.errors import InputError
 from ctr_infer.importers.columns import Columns, column_name
 from ctr_infer.importers.peer import Feature, Peer
@@ -70,7 +71,7 @@ class _Draw:
     def _draw(self, feature: Feature, shape: tuple[int, ...]) -> np.ndarray:
         column = self._columns.columns[column_name(feature)]
         if feature.table is None:
-            return self._rng.standard_normal((*shape, *column.shape(0)), np.float32)
+            return self._rng.standard_normal((*shape, *codec_of(column).shape(0)), np.float32)
         # Ids that each of the column's tables has, and that DeepCTR-Torch's floats can hold.
         tables = (x.table for x in self._features if column_name(x) == column.name)
         size = min(EXACT_IN_FLOAT32, *(len(each) for each in tables if each is not None))

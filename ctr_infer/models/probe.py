@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ctr_infer.encoding.values import DTYPE
+from ctr_infer.columns import codec_of
 from ctr_infer.layers.batch import Batch
 from ctr_infer.ops import reference_ops
 from ctr_infer.schema import UNKNOWN, Group, Input
@@ -29,9 +29,9 @@ def inputs_read(model: nn.Module, offered: Sequence[Input]) -> list[Input]:
     """Those that its `forward` takes from the batch."""
     device, groups = next(model.parameters()).device, {group: _Watched() for group in Group}
     for each in offered:
-        kind = each.column.kind
+        codec = codec_of(each.column)
         rank = 1 + (each.group in (Group.HISTORY, Group.CANDIDATE))
-        values = np.full([2] * rank + [*each.column.shape(2)], UNKNOWN, DTYPE[kind])
+        values = np.full([2] * rank + [*codec.shape(2)], UNKNOWN, codec.dtype)
         groups[each.group][each.column.name] = torch.as_tensor(values, device=device)
     lengths = torch.tensor([2, 2], device=device)
     arguments: dict[str, Any] = {group.value: columns for group, columns in groups.items()}

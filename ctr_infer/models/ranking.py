@@ -12,7 +12,7 @@ from ctr_infer.layers.table import or_unknown
 from ctr_infer.layers.towers import Towers
 from ctr_infer.models.model import Model
 from ctr_infer.models.probe import inputs_read
-from ctr_infer.schema import Group, Input, Kind, Task
+from ctr_infer.schema import Group, Input, Task
 
 Logits = Tensor | Mapping[str, Tensor]
 """`[U, N]` for each label, by its name. With one label, the tensor alone will do.
@@ -47,8 +47,8 @@ class RankingModel(Model):
             groups: dict[str, Any] = {group.value: dict(getattr(batch, group)) for group in Group}
             for each in self.schema.inputs():
                 values, column = groups[each.group], each.column
-                is_indices = column.kind.has_vocabulary and column.kind != Kind.WEIGHTED
-                if is_indices and column.name in values:
+                has_ids = column.kind.has_vocabulary and column.name in values
+                if has_ids and not values[column.name].is_floating_point():
                     values[column.name] = or_unknown(values[column.name], column.size - 1)
             batch = replace(batch, **groups)
         return super().__call__(batch, *others, **named)

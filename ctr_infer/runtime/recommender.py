@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ctr_infer.encoding.columns import as_dict
+from ctr_infer.columns.containers import as_dict
 from ctr_infer.errors import InputError
 from ctr_infer.limits import CANDIDATES
 from ctr_infer.runtime.ranker import Ranker

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ctr_infer.columns import codec_of
+from ctr_infer.columns.containers import as_column, as_dict, as_objects, is_arrow, is_missing
 from ctr_infer.encoding import Encoding, Vocabulary
-from ctr_infer.encoding.columns import as_column, as_dict, as_objects, is_arrow
-from ctr_infer.encoding.values import is_missing
 from ctr_infer.errors import InputError
 from ctr_infer.limits import MAX_CANDIDATES
 from ctr_infer.runtime.call import CALL
@@ -40,7 +40,7 @@ class RequestEncoder:
         self._schema = schema = encoding.schema
         self._padding = padding_ids(schema)
         self._has_padding = bool(self._padding.ids)
-        self._with_ids = {c.name: c for c in schema.columns if c.kind.has_vocabulary}
+        self._with_ids = {c.name: codec_of(c) for c in schema.columns if c.kind.has_vocabulary}
         self._optional = {
             column.name for column in schema.columns if schema.follows_from_id(column)
         }

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ctr_infer.encoding.columns import as_objects
+from ctr_infer.columns.containers import as_objects
 from ctr_infer.errors import InputError
 from ctr_infer.runtime.index import ITEM_ROWS, open_index
 from ctr_infer.runtime.request import Values, is_list

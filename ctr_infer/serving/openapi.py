@@ -6,9 +6,11 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
+from ctr_infer.columns import codec_of
+from ctr_infer.columns.category import CategoryCodec
 from ctr_infer.limits import MAX_CANDIDATES, MAX_HISTORY
 from ctr_infer.runtime.request import ARGUMENT
-from ctr_infer.schema import Group, Input, Kind
+from ctr_infer.schema import Group, Input
 from ctr_infer.serving.inference import Endpoint
 from ctr_infer.serving.messages import InferRequest, Message
 from ctr_infer.serving.models import Models
@@ -17,17 +19,6 @@ from ctr_infer.serving.raw_ids import routes_of
 Json = dict[str, Any]
 
 REFERENCE = "#/components/schemas/{model}"
-NUMBER = {"type": ["number", "null"]}
-ID = {"type": ["string", "integer", "null"]}
-VALUES: dict[Kind, Json] = {
-    Kind.CATEGORY: ID,
-    Kind.LIST: {"type": ["array", "string", "null"], "items": ID},
-    Kind.HISTORY: {"type": ["array", "string", "null"], "items": ID},
-    Kind.WEIGHTED: {"type": ["object", "array", "string", "null"], "additionalProperties": NUMBER},
-    Kind.VECTOR: {"type": ["array", "null"], "items": NUMBER},
-    Kind.NUMBER: NUMBER,
-    Kind.TIME: {"type": ["number", "string", "null"], "description": "Unix time or ISO 8601."},
-}
 LONGEST = {Group.HISTORY: MAX_HISTORY, Group.CANDIDATE: MAX_CANDIDATES}
 
 
@@ -59,10 +50,10 @@ def request_schemas(models: Models) -> Json:
 
 
 def _argument(inputs: Sequence[Input], item: str, group: Group) -> Json:
-    values = {e.column.name: VALUES[e.column.kind] for e in inputs if e.group == group}
+    values = {e.column.name: codec_of(e.column).json_schema for e in inputs if e.group == group}
     needed = list(values)
     if group in LONGEST:
-        values |= {item: ID} if item else {}
+        values |= {item: CategoryCodec.json_schema} if item else {}
         lists = {"type": "array", "maxItems": LONGEST[group]}
         values = {name: lists | {"items": value} for name, value in values.items()}
         # A history may be {}, and a candidate's column may be in the context.

@@ -61,12 +61,23 @@ def _bundle_1(manifest: Manifest) -> Manifest:
     return _model_1(manifest) | {"outputs": [manifest["output"]], "int16_operators": in_int16}
 
 
+def _notations_2(manifest: Manifest) -> Manifest:
+    """Each column says how it was written, where the schema said so for all."""
+    schema = dict(manifest["schema"])
+    of_ids = "printed" if schema.pop("plain_cells") else ""
+    order = {True: "day first", False: "month first", None: ""}[schema["day_first"]]
+    kinds = {"number": schema["decimal"] or "", "category": of_ids, "list": of_ids}
+    kinds["time"] = "%Y%m%d%H" if schema.pop("hourly") else order
+    columns = [each | {"notation": kinds.get(each["kind"], "")} for each in schema["columns"]]
+    return manifest | {"schema": schema | {"columns": columns, "delimiters": []}}
+
+
 def _run_2(manifest: Manifest) -> Manifest:
-    return manifest
+    return _notations_2(manifest)
 
 
 def _bundle_2(manifest: Manifest) -> Manifest:
-    return manifest
+    return _notations_2(manifest)
 
 
 def upgrade_trained_rows(fields: dict[str, Any]) -> dict[str, Any]:

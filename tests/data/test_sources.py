@@ -21,7 +21,7 @@ from ctr_infer.data.read import load as loading
 from ctr_infer.data.read.relation import Part
 from ctr_infer.data.read.sql import connect
 from ctr_infer.errors import InputError
-from ctr_infer.schema import Column, Kind, Layout, Role, Schema
+from ctr_infer.schema import PRINTED, Column, Kind, Layout, Role, Schema
 
 LOG = pd.DataFrame(
     {
@@ -168,8 +168,10 @@ def test_types_are_kept_from_memory_and_from_files(cells, tmp_path):
         }
 
 
-def test_a_run_with_plain_cells_gets_the_text_that_it_was_trained_on(cells, write):
-    known = Schema(Layout.TABLE, (), plain_cells=True)
+def test_a_run_with_printed_cells_gets_the_text_that_it_was_trained_on(cells, write):
+    names = "id", "price", "likes", "pairs", "tags:token_seq"
+    columns = (Column(name, Role.USER, Kind.CATEGORY, notation=PRINTED) for name in names)
+    known = Schema(Layout.TABLE, tuple(columns))
     found = cells(TYPED, known)
     assert (found["id"][1], found["price"][1]) == ("44.000", "1.500")
     assert (found["likes"][1], found["pairs"][1]) == ("{a=0.5, b=2.0}", "{'tag': 7, 'w': 0.5}")

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ctr_infer import InputError, Ranker
+from ctr_infer.columns.number import encode_numbers
 from ctr_infer.encoding import Vocabulary
-from ctr_infer.encoding.values import encode_numbers
 
 TRICKY = [
     "7",

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from ctr_infer.encoding import Encoding, Vocabulary
-from ctr_infer.encoding.values import MAX_MEMBERS
 from ctr_infer.errors import InputError
+from ctr_infer.limits import MAX_MEMBERS
 from ctr_infer.schema import NO_TIME, UNKNOWN, Column, Kind, Layout, Role, Schema
 
 ITEMS = ["42", "007", "7", "16777216", "16777217", "1" * 20, "1" * 19 + "2", "NA", "null", "é"]

@@ -6,8 +6,8 @@ from zlib import crc32
 import numpy as np
 import pytest
 
-from ctr_infer.encoding import Vocabulary, ids
-from ctr_infer.encoding.ids import ABSENT, Ids, load_ids, save_ids
+from ctr_infer.columns import Vocabulary, ids
+from ctr_infer.columns.ids import ABSENT, Ids, load_ids, save_ids
 from ctr_infer.schema import UNKNOWN
 
 AWKWARD = ["7", "77", 'a"b', '","', "\\", "two\nlines", "\0", "é", "\N{GRINNING FACE}", "1.0"]

@@ -22,6 +22,7 @@ from ctr_infer import (
     train,
     train_and_export,
 )
+from ctr_infer.columns import codec_of
 from ctr_infer.export.verify.compare import with_scores
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models import MODELS
@@ -259,7 +260,7 @@ def test_openvino_takes_empty_lists_no_users_and_a_length_with_no_steps(
     lists = [each for each in model.inputs if each.column.kind.is_list]
 
     def emptied(each):
-        return usual[each.name].take([], axis=-len(each.column.shape(0)))
+        return usual[each.name].take([], axis=-len(codec_of(each.column).shape(0)))
 
     cases = {
         "empty-lists": usual | {each.name: emptied(each) for each in lists},

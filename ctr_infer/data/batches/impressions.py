@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from ctr_infer.columns import codec_of
 from ctr_infer.data.arrays import chunks
 from ctr_infer.data.batches.samples import Samples
 from ctr_infer.data.read.labels import parts_of_test
-from ctr_infer.encoding.values import FILLER
 from ctr_infer.schema import (
     FIRST_ID,
     HISTORY_LENGTH,
@@ -105,4 +105,4 @@ def _drop_skips(inputs: dict[str, np.ndarray], schema: Schema, chosen: np.ndarra
 def _blank(inputs: dict[str, np.ndarray], column: Column, chosen: np.ndarray) -> None:
     values = inputs[f"{Group.HISTORY}.{column.name}"]
     is_id = column.kind == Kind.CATEGORY
-    values[chosen] = values[chosen].clip(max=UNKNOWN) if is_id else FILLER[column.kind]
+    values[chosen] = values[chosen].clip(max=UNKNOWN) if is_id else codec_of(column).filler

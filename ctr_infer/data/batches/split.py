@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ctr_infer.columns import codec_of
 from ctr_infer.data.arrays import chunks, places, span
 from ctr_infer.data.batches.impressions import hide_outcomes
 from ctr_infer.data.batches.ragged import Requests
@@ -190,8 +191,8 @@ class Split:
         for each, start in zip(
             self._ids, rng.integers(HIDE_EVERY, size=len(self._ids)), strict=True
         ):
-            members = inputs[each.name].reshape(-1, *each.column.shape(1)[1:])
-            hidden = each.column.indices(members)[start::HIDE_EVERY]
+            members = inputs[each.name].reshape(-1, *codec_of(each.column).shape(1)[1:])
+            hidden = codec_of(each.column).indices(members)[start::HIDE_EVERY]
             np.minimum(hidden, UNKNOWN, out=hidden)  # PADDING is lower, and stays
 
 

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
 
+from ctr_infer.columns.lists import JOINER
+from ctr_infer.columns.number import USUAL_MARKERS
+from ctr_infer.columns.vector import components
+from ctr_infer.columns.weighted import written_pairs
 from ctr_infer.data.infer.profiles import EXAMPLE_LENGTH, Profile
 from ctr_infer.data.read.source_types import SourceType
-from ctr_infer.encoding.values import JOINER, USUAL_MARKERS
-from ctr_infer.encoding.vectors import components
-from ctr_infer.encoding.weighted import written_pairs
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _GAPS = {"", "nan", "NaN", "inf", "-inf", "...", *USUAL_MARKERS}

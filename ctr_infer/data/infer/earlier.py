@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ctr_infer.columns.lists import overwrite
 from ctr_infer.data.arrays import chunks
 from ctr_infer.data.infer.keys import USUAL_NAMES, stated, stated_labels, unused_columns
 from ctr_infer.data.options import DataOptions
@@ -10,7 +11,6 @@ from ctr_infer.data.read.labels import read_labels
 from ctr_infer.data.read.relation import Relation, fold
 from ctr_infer.data.read.schema_file import KEYS, SchemaFile
 from ctr_infer.encoding import Encoding
-from ctr_infer.encoding.values import overwrite
 from ctr_infer.errors import InputError
 from ctr_infer.schema import FIRST_ID, Kind, Role, Schema
 
@@ -74,7 +74,7 @@ def in_locale_of(schema: Schema, *tables: Relation | None) -> Schema:
     """Semicolons go with decimal commas. Against that, training's mark cannot settle 1.382."""
     files = [source.file for table in tables if table for source in table.sources]
     delimiters = {file.text.delimiter if file.text else "," for file in files}
-    is_foreign = (";" if schema.decimal == "." else ",") in delimiters
+    is_foreign = (";" if schema.decimal == "." else ",") in delimiters - {*schema.delimiters}
     return replace(schema, decimal=None) if is_foreign else schema
 
 

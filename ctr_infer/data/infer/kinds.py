@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import chain
 
+from ctr_infer.columns.number import only_look_like_numbers
 from ctr_infer.data.infer.compound import holds_vectors, weights_separator
 from ctr_infer.data.infer.hints import names_a_code
 from ctr_infer.data.infer.profiles import Profile
@@ -42,6 +43,8 @@ def holds_dates(profile: Profile) -> bool:
 
 def _is_quantity(profile: Profile) -> bool:
     if profile.codes or not profile.numbers or _holds_anonymous_codes(profile):
+        return False
+    if profile.source == SourceType.TEXT and only_look_like_numbers(profile.examples):
         return False
     if names_a_code(profile.name) and 2 * profile.fractions <= profile.numbers:
         return False

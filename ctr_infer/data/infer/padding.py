@@ -3,12 +3,12 @@
 from collections.abc import Container, Mapping
 from dataclasses import replace
 
+from ctr_infer.columns.lists import JOINER
 from ctr_infer.data.infer.patterns import EXCEPTIONS, MANY
 from ctr_infer.data.read.lists import refuse_uneven_lists, split_lists
 from ctr_infer.data.read.relation import Relation
 from ctr_infer.data.read.sql import literal
 from ctr_infer.encoding import Encoding
-from ctr_infer.encoding.values import JOINER
 from ctr_infer.errors import InputError
 
 _USUAL = ("0", "-1", "pad", "<pad>", "[pad]")
@@ -41,7 +41,7 @@ def find_padding(
         inside = f"SELECT 1 FROM {ids} WHERE list_contains(ids[{first}:{last}], {literal(padding)})"
         if not log.db.execute(f"{inside} LIMIT 1").fetchall():
             return str(padding)
-    is_read_as_it_was = log.known and log.known.plain_cells
+    is_read_as_it_was = log.known and log.known.has_printed_ids
     return None if is_read_as_it_was else _item_as_padding(log, item, members, items)
 
 

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ctr_infer.columns.lists import JOINER
+from ctr_infer.columns.number import USUAL_MARKERS, numeric_markers
 from ctr_infer.data.read.numbers import looks_numeric
 from ctr_infer.data.read.relation import Relation
 from ctr_infer.data.read.source_types import SourceType
 from ctr_infer.data.read.sql import literal, matches, stacked
 from ctr_infer.data.read.times import looks_like_date
-from ctr_infer.encoding.values import JOINER, USUAL_MARKERS, numeric_markers
 
 COLUMNS_AT_ONCE = 64
 EXAMPLES, EXAMPLE_LENGTH = 500, 1000

@@ -109,8 +109,6 @@ def ingest(
         refuse_answers(log, schema)
         times = read_time(log, schema)
         is_clock = times is not None and times.is_clock
-        if times and times.is_hourly and not earlier:
-            schema = replace(schema, hourly=True)
         if not is_clock and stated("time", options, declared) is None:
             refuse_unused_clock(profiles, schema, clock_suspects(schema, unused))
         if is_clock and schema.time and not declared.columns:

@@ -1,22 +1,21 @@
 """Vocabularies and statistics from the training rows, and the catalogue of items."""
 
-import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
+from ctr_infer.columns import codec_of
+from ctr_infer.columns.time import DAY_FIRST, MONTH_FIRST
 from ctr_infer.data.infer.earlier import describe_growth, with_earlier_items
 from ctr_infer.data.prepare.statistics import with_statistics
+from ctr_infer.data.read.names import fold
 from ctr_infer.data.read.relation import Part, Relation
 from ctr_infer.data.read.sql import BATCH_ROWS, Database, fill, stream, stream_values
 from ctr_infer.encoding import Encoding, Vocabulary
-from ctr_infer.encoding.values import members, newest_events
-from ctr_infer.encoding.weighted import weighted_members
 from ctr_infer.errors import InputError
-from ctr_infer.limits import EXACT_IN_FLOAT32
-from ctr_infer.schema import FIRST_ID, UNKNOWN, Column, Kind, Role, Schema
+from ctr_infer.schema import UNKNOWN, Column, Kind, Role, Schema
 
 
 @dataclass(frozen=True)
@@ -27,9 +26,7 @@ class Rarity:
     max_vocabulary: int | None
 
     def most(self, column: Column) -> int | None:
-        if column.kind == Kind.WEIGHTED:
-            return min(self.max_vocabulary or EXACT_IN_FLOAT32, EXACT_IN_FLOAT32 - FIRST_ID)
-        return self.max_vocabulary
+        return min(filter(None, (self.max_vocabulary, codec_of(column).most_ids)), default=None)
 
 
 def learn_encoding(
@@ -94,14 +91,34 @@ def _with_histories(schema: Schema) -> Schema:
 
 
 def _with_formats(schema: Schema, tables: Sequence[Relation]) -> Schema:
-    """Keeps what all the files agree on, as a few rows to be scored may not show it."""
-    marks = {mark for table in tables for mark in table.decimal_marks}
-    orders = {order for table in tables for order in table.day_firsts}
-    if schema.decimal is None and len(marks) == 1:
-        schema = replace(schema, decimal=marks.pop())
-    if schema.day_first is None and len(orders) == 1:
-        schema = replace(schema, day_first=orders.pop())
-    return schema
+    """Keeps how the files were read, as a request or a few rows to be scored may not show it."""
+    read = {pair for table in tables for pair in table.notations}
+
+    def agreed(among: Container[str], name: str = "") -> str:
+        """The one that a column was read in, or by default that all were."""
+        own = {x for column, x in read if x in among and fold(name) in ("", fold(column))}
+        return own.pop() if len(own) == 1 else ""
+
+    marks, orders = (".", ","), {DAY_FIRST: True, MONTH_FIRST: False}
+    decimal = schema.decimal or agreed(marks) or None
+    day_first = orders.get(agreed(orders)) if schema.day_first is None else schema.day_first
+
+    def with_notation(column: Column) -> Column:
+        found = {
+            Kind.NUMBER: agreed(marks, column.name) or decimal,
+            Kind.TIME: agreed({x for _, x in read} - {*marks}, column.name)
+            or next((x for x in orders if orders[x] == day_first), ""),
+        }
+        return replace(column, notation=column.notation or found.get(column.kind) or "")
+
+    texts = [source.file.text for table in tables for source in table.sources]
+    return replace(
+        schema,
+        columns=tuple(map(with_notation, schema.columns)),
+        decimal=decimal,
+        day_first=day_first,
+        delimiters=tuple(sorted({text.delimiter if text else "," for text in texts})),
+    )
 
 
 def add_items(encoding: Encoding, items: Relation, but: Vocabulary | None = None) -> Encoding:
@@ -178,19 +195,12 @@ def _common_ids(db: Database, values: Mapping[Column, str], min_count: int) -> I
     return stream_values(db, f"SELECT v FROM {totals} WHERE n >= {min_count:d} ORDER BY n DESC, v")
 
 
-def _ids_in(cell: str, column: Column) -> list[str]:
-    if column.kind == Kind.WEIGHTED:
-        return [member for member, _ in weighted_members(cell, column.separator)]
-    if column.kind == Kind.HISTORY:  # a list that went through numpy has the item 7 as 7.0
-        return [re.sub(r"^(-?\d+)\.0+$", r"\1", each) for each in newest_events(cell, column)]
-    return members(cell, column)
-
-
 def _count_members(column: Column, cells: pa.RecordBatch) -> pa.Table:
     counts: Counter[str] = Counter()
+    codec = codec_of(column)
     try:
         for cell, count in zip(cells["v"].to_pylist(), cells["n"].to_pylist(), strict=True):
-            for each in _ids_in(cell, column):
+            for each in codec.ids_in(cell):
                 counts[each] += count
     except ValueError as error:
         raise InputError(f"Column {column.name!r}: {error}.") from None

@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ctr_infer.columns import codec_of
+from ctr_infer.columns.lists import widen
 from ctr_infer.data.arrays import ArrayFile, chunk_rows
 from ctr_infer.data.read.relation import Relation
 from ctr_infer.data.read.sql import fill, stream
 from ctr_infer.encoding import Encoding
-from ctr_infer.encoding.values import FILLER, widen
 from ctr_infer.schema import NO_TIME, PADDING, Column, Kind, Role
 
 PAD = -1
@@ -83,9 +84,9 @@ class Store:
         query = f"""
             SELECT {", ".join(cells)} FROM {table.name}
             JOIN item_rows ON {item} IS NOT DISTINCT FROM item_id ORDER BY {order}"""
-        numbers = sum(c.length for c in columns if c.kind == Kind.VECTOR)
+        numbers = sum(c.length for c in columns if not c.kind.is_list)  # of vectors
         step = chunk_rows(1 + (len(cells) + sum(widths) + numbers) // _USUAL_WIDTH)
-        fillers = {"items": PADDING, **{f"column/{c.name}": FILLER[c.kind] for c in columns}}
+        fillers = {"items": PADDING, **{f"column/{c.name}": codec_of(c).filler for c in columns}}
         fillers |= {f"fact/{name}": 0 for name in (*facts, *counters)}
 
         def batches() -> Iterator[list[np.ndarray]]:
@@ -120,8 +121,9 @@ def _encode(
     yield item_rows
     for column, array, width in zip(columns, cells[1:], widths, strict=False):
         encoded = encode_column(column, array, encoding, width)
-        if column.role == Role.ITEM and array.null_count:
-            gaps = array.is_null().to_numpy(zero_copy_only=False)
+        if column.role == Role.ITEM:
+            is_null = array.is_null().to_numpy(zero_copy_only=False)
+            gaps = np.isnan(encoded) if column.kind == Kind.NUMBER else is_null
             listed = encoding.catalogue.columns[column.name][item_rows[gaps]]
             encoded[gaps] = widen(listed, width)
         yield encoded

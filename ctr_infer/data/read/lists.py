@@ -3,10 +3,10 @@
 import re
 from collections.abc import Mapping
 
+from ctr_infer.columns.lists import JOINER, QUOTED
 from ctr_infer.data.read.names import fold
 from ctr_infer.data.read.relation import Relation
 from ctr_infer.data.read.sql import literal
-from ctr_infer.encoding.values import JOINER, QUOTED
 from ctr_infer.errors import InputError
 from ctr_infer.schema import Column, Schema
 

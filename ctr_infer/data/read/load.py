@@ -46,16 +46,13 @@ def load(
             file = File(origin, (*header, *added), types, text, (*added,), part == every_row_of)
             _append(table, file, part, fields, rows.source)
         _tidy_up(table, table.sources[-1])
-    zeros = "0" if known and known.plain_cells else _ZEROS
-    table.strip_zero_fractions(list(table.columns.values()), table.rows_by_file(), zeros)
+    table.strip_zero_fractions(list(table.columns.values()), table.rows_by_file(), _ZEROS)
     return table
 
 
 def _in_paths(origins: Sequence[Origin], known: Schema | None) -> list[dict[str, str]]:
     """Each file's partition columns. A folder that all are in is only where they are kept."""
     found = [partition_values(each) for each in origins]
-    if known and known.plain_cells:
-        return [{} for _ in found]
     names = [*(column.name for column in known.columns), *known.keys] if known else []
     shared = {
         key

@@ -1,17 +1,28 @@
-"""Numbers and weights in text. Each function checks a column and returns SQL for it."""
+"""Numbers and weights in text. Each function checks a column and returns SQL for it.
+
+`columns.number` reads a request's, and tests/columns holds the two equal.
+"""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
+from ctr_infer.columns.number import (
+    GROUPING,
+    NEGATIVE,
+    NOT_FINITE,
+    SPACED_DIGITS,
+    SPACED_THOUSANDS,
+    USUAL_MARKERS,
+    number_pattern,
+    numeric_markers,
+)
 from ctr_infer.data.read.relation import Part, Relation, by_part
 from ctr_infer.data.read.source_types import SourceType
 from ctr_infer.data.read.sql import literal, matches, stacked
-from ctr_infer.encoding.values import USUAL_MARKERS, numeric_markers
 
-_NOT_FINITE = "(?i:nan|inf|infinity)"
-_DIGITS_AND_MARKS = rf"[-+]?([0-9.,]*[0-9]\.?([eE][-+]?[0-9]+)?%?|{_NOT_FINITE})"
+_DIGITS_AND_MARKS = rf"[-+]?([0-9.,]*[0-9]\.?([eE][-+]?[0-9]+)?%?|{NOT_FINITE})"
 _PLAIN = r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?"
 _NOT_THOUSANDS = r"-?([0-9]+{0}([0-9][0-9]?|[0-9]{{4,}})|(0|[0-9]{{4,}}){0}[0-9]{{3}})"
 _EXAMPLES = {
@@ -22,20 +33,15 @@ _EXAMPLES = {
 }
 
 
-def _pattern(decimal: str) -> str:
-    """A number with this decimal mark, and perhaps the other mark between its thousands."""
-    point, group = (r"\.", ",") if decimal == "." else (",", r"\.")
-    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}({group}[0-9]{{3}})+"
-    digits = rf"({whole})({point}[0-9]*)?|{point}[0-9]+"
-    return rf"[-+]?(({digits})([eE][-+]?[0-9]+)?%?|{_NOT_FINITE})"
-
-
 def _bare(cell: str) -> str:
     """Without a currency sign or spaces between thousands, and with (5) or 5- as -5."""
-    plain = rf"regexp_replace({cell}, '[\p{{Sc}}\p{{Zs}}''\x{{2019}}]', '', 'g')"
+    decoration = literal(rf"[\p{{Sc}}{GROUPING}]")
+    plain = f"regexp_replace({cell}, {decoration}, '', 'g')"
     plain = f"replace({plain}, '\N{MINUS SIGN}', '-')"
-    plain = rf"regexp_replace({plain}, '^\((.+)\)$|^(.+)-$', '-\1\2')"
-    return f"if({matches(cell, '-?[0-9.]+')}, {cell}, {plain})"
+    plain = rf"regexp_replace({plain}, {literal(NEGATIVE)}, '-\1\2')"
+    is_apart = f"regexp_matches({cell}, {literal(SPACED_DIGITS)})"
+    is_several = f"{is_apart} AND NOT {matches(cell, SPACED_THOUSANDS)}"  # as 728 90 is
+    return f"if({matches(cell, '-?[0-9.,]+')} OR {is_several}, {cell}, {plain})"
 
 
 def looks_numeric(cell: str) -> str:
@@ -84,7 +90,10 @@ def _survey(table: Relation, markers: Mapping[str, Sequence[str]]) -> dict[str, 
     examples = " ".join(f"WHEN {matches('v', form)} THEN '{x}'" for x, form in _EXAMPLES.items())
     marks, fits = (
         " || ".join(f"if({test(mark)}, '{mark}', '')" for mark in ".,")
-        for test in (lambda x: f"contains(bare, '{x}')", lambda x: matches("bare", _pattern(x)))
+        for test in (
+            lambda x: f"contains(bare, '{x}')",
+            lambda x: matches("bare", number_pattern(x)),
+        )
     )
     cells = stacked(table.name, [table[name] for name in markers], "part")
     found = table.db.execute(f"""
@@ -120,12 +129,12 @@ def _numbers(
     if not all(decimal in each.fits for each in own):
         table.refuse(
             name,
-            f"NOT {matches(text, _pattern(decimal))}",
+            f"NOT {matches(text, number_pattern(decimal))}",
             f"is not a number with the decimal mark {decimal!r}. Mend it, or train with it as "
             "--missing.",
         )
     if mark:
-        table.decimal_marks.add(mark)
+        table.notations.add((name, mark))
     if decimal == "." and all(each.is_plain for each in own):
         return f"{cell}::DOUBLE"
     group = "," if decimal == "." else "."
@@ -153,7 +162,7 @@ def _decimal_mark(
     if "," in marks or semicolons or any(each.is_whole for each in spellings):
         table.refuse(
             name,
-            f"regexp_matches({text}, '[.,]') AND {matches(text, _pattern('.'))}",
+            f"regexp_matches({text}, '[.,]') AND {matches(text, number_pattern('.'))}",
             "could have a decimal mark or a thousands mark. Write numbers without thousands "
             'marks, or train with decimal = "." or "," in a --schema file.',
         )

@@ -53,9 +53,8 @@ class Relation:
     parts: tuple[Part, ...] = tuple(Part)  # those that it may have rows of
     known: Schema | None = None  # that of a run which is to read it as it read its own files
     spared: Part | None = None  # whose rows are never dropped
-    # How its numbers and dates have been read. Tables derived from it share these sets.
-    decimal_marks: set[str] = field(default_factory=set)
-    day_firsts: set[bool] = field(default_factory=set)
+    # Columns, each with a `Column.notation` that it was read in. Derived tables share the set.
+    notations: set[tuple[str, str]] = field(default_factory=set)
 
     def strip_zero_fractions(
         self, columns: Sequence[str], wheres: Sequence[str] = ("true",), zeros: str = "0"

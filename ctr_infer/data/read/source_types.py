@@ -9,10 +9,10 @@ from typing import cast
 from duckdb import list_type
 from duckdb.sqltypes import DuckDBPyType
 
+from ctr_infer.columns.lists import JOINER
 from ctr_infer.data.read.names import TYPED_NAME, fold
 from ctr_infer.data.read.sql import literal
-from ctr_infer.encoding.values import JOINER
-from ctr_infer.schema import Schema
+from ctr_infer.schema import PRINTED, Schema
 
 _WEIGHT = re.compile("(?i)(weight|value|score|count)s?")
 
@@ -77,15 +77,18 @@ class Unpacker:
     """Turns typed columns into fields of text, as a `known` schema's run did if there is one."""
 
     def __init__(self, known: Schema | None, whole: Iterable[str] = ()) -> None:
-        self.is_plain = bool(known and known.plain_cells)
-        own = [column.name for column in known.columns] if known else []
-        self._whole = set(map(fold, (*own, *whole)))
+        own = known.columns if known else ()
+        self._whole = set(map(fold, (*(column.name for column in own), *whole)))
+        printed = (x for c in own if c.notation == PRINTED for x in (c.name, c.history) if x)
+        self._printed = set(map(fold, printed))
 
     def fields(self, name: str, cell: str, dtype: DuckDBPyType) -> Iterator[Field]:
         """A struct gives a column `name.part` for each of its parts, and so does a list of them."""
         is_listed = _is_list(dtype) and _member(dtype).id == "struct"
         parts = _parts(_member(dtype) if is_listed else dtype)
-        if self.is_plain or not (parts or dtype.id == "map"):
+        if fold(name) in self._printed:
+            yield Field(name, *self.text(cell, dtype, as_printed=True))
+        elif not (parts or dtype.id == "map"):
             yield Field(name, *self.text(cell, dtype))
         elif dtype.id == "map":
             is_weighted = self.text("m", _member(dtype, 1))[0].is_number
@@ -102,7 +105,9 @@ class Unpacker:
 
     def as_named(self, field: Field) -> Field:
         """A name such as `genres:token_seq` says the type, in whichever format."""
-        if self.is_plain or not (typed := TYPED_NAME.fullmatch(field.name.strip())):
+        if fold(field.name) in self._printed or not (
+            typed := TYPED_NAME.fullmatch(field.name.strip())
+        ):
             return field
         kind, sql = _BY_SUFFIX[typed[2]], field.sql
         if kind == SourceType.FLOAT and field.type == SourceType.STRING:
@@ -131,11 +136,13 @@ class Unpacker:
             return f"concat_ws({literal(JOINER)}, {', '.join(pairs)})"
         return None
 
-    def text(self, cell: str, dtype: DuckDBPyType) -> tuple[SourceType, str]:
+    def text(
+        self, cell: str, dtype: DuckDBPyType, as_printed: bool = False
+    ) -> tuple[SourceType, str]:
         """The type of a cell that is taken whole, and SQL for its text."""
         if _is_list(dtype):
             kind, member = self.text("m", _member(dtype))
-            if self.is_plain:
+            if as_printed:
                 member = "m::VARCHAR"
             is_floats = kind in (SourceType.FLOAT, SourceType.FLOATS)
             return SourceType.FLOATS if is_floats else SourceType.IDS, _joined(cell, member)
@@ -144,7 +151,7 @@ class Unpacker:
             return SourceType.FLOAT, f"nullif({cell}, 'NaN')::VARCHAR"
         if dtype.id == "decimal" and dict(dtype.children)["scale"]:
             as_float = rf"regexp_replace({text}, '(\.\d+?)0+$', '\1')"
-            return SourceType.FLOAT, text if self.is_plain else as_float
+            return SourceType.FLOAT, text if as_printed else as_float
         if dtype.id.endswith(("int", "integer", "decimal")):
             return SourceType.INTEGER, text
         if dtype.id.startswith(("date", "timestamp")):

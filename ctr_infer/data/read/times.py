@@ -1,29 +1,42 @@
-"""Times in text: dates in any usual spelling, Unix times, or numbers that only give an order."""
+"""Times in text: dates in any usual spelling, Unix times, or numbers that only give an order.
+
+`columns.time` reads a request's, and tests/columns holds the two equal.
+"""
 
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from ctr_infer.columns.time import (
+    BETWEEN_WORDS,
+    COMPACT_DATES,
+    COMPACT_UNTIL,
+    DAY_FIRST,
+    EARLIEST_UNIX_TIME,
+    MONTH_FIRST,
+    SECONDS,
+    SERIAL,
+    SERIAL_1970,
+    SERIAL_DAYS,
+    TICKS_PER_SECOND,
+    TO_YEAR_FIRST,
+    WORDED_FORMATS,
+    YEAR_FIRST,
+    YEAR_LAST,
+)
 from ctr_infer.data.read.names import fold
 from ctr_infer.data.read.numbers import looks_numeric, parse_numbers
 from ctr_infer.data.read.relation import Relation, by_part
 from ctr_infer.data.read.sql import literal, matches
-from ctr_infer.encoding.values import COMPACT_DATES, COMPACT_UNTIL, TICKS_PER_SECOND
 from ctr_infer.errors import InputError
 from ctr_infer.schema import Schema
 
 ORDER_NAMES = ("position", "order", "step", "sequence", "seq")
-EARLIEST_UNIX_TIME = 10**8  # 1973; smaller numbers are counters
-SERIAL_DAYS = (32874, 54789)  # 1990 to 2050, as a spreadsheet counts days
-SERIAL_1970 = 25569
 
 _PLAIN = r"\d{4}-\d\d-\d\d([ T][0-9:.]+Z?)?"  # cast many times faster than text with a zone
-_YEAR_FIRST = r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)"
-_YEAR_LAST = r"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4})\b,?"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
 _SHORT_YEAR = rf"\d\d?[-/. ](\d\d?|{_MONTH})[-/. ]\d\d([ T,].*)?"
 _NAMED_MONTH = rf"([a-zA-Z]+,? )?(\d\d?[-. ]+{_MONTH}|{_MONTH}\.? \d\d?)[-,. ]+\d{{4}}"
-_TIMES_OF_DAY = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S %z")
 _ADVICE = "Write times as 2024-01-31 13:45:00."
 
 
@@ -32,7 +45,7 @@ class Times:
     sql: str  # DOUBLE: seconds since 1970 if `is_clock`, or else the column's own numbers
     is_clock: bool
     reading: str = ""  # how it was understood, where that is not plain
-    is_hourly: bool = False  # written as 2024013113, which could be a Unix time
+    notation: str = ""  # as a column has it
 
     def describe(self, table: Relation, name: str) -> str:
         first, last = table.one(f"min({self.sql}), max({self.sql})")
@@ -46,7 +59,7 @@ def _date(seconds: float) -> str:
 
 
 def looks_like_date(cell: str) -> str:
-    pattern = f"({_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED_MONTH}).*|{_SHORT_YEAR}"
+    pattern = f"({YEAR_FIRST}|{YEAR_LAST}|{_NAMED_MONTH}).*|{_SHORT_YEAR}"
     return matches(cell, pattern)
 
 
@@ -62,8 +75,8 @@ def parse_times(table: Relation, name: str, schema: Schema, is_clock: bool) -> T
         raise InputError(f"Column {name!r} is a clock in one file and a counter in another.")
     sql = by_part({part: times.sql for part, times in readings.items()})
     reading = "".join(dict.fromkeys(times.reading for times in readings.values()))
-    is_hourly = any(times.is_hourly for times in readings.values())
-    return Times(sql, all(times.is_clock for times in readings.values()), reading, is_hourly)
+    table.notations.update((name, x.notation) for x in readings.values() if x.notation)
+    return Times(sql, all(times.is_clock for times in readings.values()), reading)
 
 
 def _times(table: Relation, name: str, schema: Schema, is_clock: bool) -> Times:
@@ -104,28 +117,30 @@ def _from_numbers(table: Relation, name: str, schema: Schema, is_clock: bool) ->
         f"min({number}), max({number}), avg(({number} < {EARLIEST_UNIX_TIME})::INT), "
         f"max(length({cell}))"
     )
-    if digits in COMPACT_DATES:
+    known = table.known.columns if table.known else ()
+    could_be_dates = all(x.notation != SECONDS for x in known if fold(x.name) == fold(name))
+    if could_be_dates and digits in COMPACT_DATES:
         compact = f"epoch(try_strptime({cell}, '{COMPACT_DATES[digits]}'))"
         fits = f"length({cell}) = {digits} AND {compact} BETWEEN 0 AND {COMPACT_UNTIL}"
         if not table.any(f"{cell} IS NOT NULL AND NOT coalesce({fits}, false)"):
-            return Times(compact, True, " (read as year, month, day)", is_hourly=digits == 10)
-    if SERIAL_DAYS[0] <= least and most < SERIAL_DAYS[1]:
+            return Times(compact, True, " (read as year, month, day)", COMPACT_DATES[digits])
+    if could_be_dates and SERIAL_DAYS[0] <= least and most < SERIAL_DAYS[1]:
         # A counter may lie in this range too, but it has no fractions and is not called a date.
         if not (is_clock or re.search("date|day", fold(name)) or table.any(f"{number} % 1 != 0")):
             return Times(number, False, " If they are a spreadsheet's dates, format them as such.")
         seconds = f"round(({number} - {SERIAL_1970}) * 86400)"
-        return Times(seconds, True, " (read as a spreadsheet's serial dates)")
+        return Times(seconds, True, " (read as a spreadsheet's serial dates)", SERIAL)
     if small > 0.5 and not is_clock:
         return Times(number, False)
     units = " ".join(f"WHEN abs({number}) >= {n} THEN {ticks}" for n, ticks in TICKS_PER_SECOND)
-    return Times(f"({number} / CASE {units} ELSE 1 END)", True)
+    return Times(f"({number} / CASE {units} ELSE 1 END)", True, notation=SECONDS * (small > 0.5))
 
 
 def _from_dates(table: Relation, name: str, day_first: bool | None) -> Times:
     cell = table[name]
     table.refuse(name, matches(cell, _SHORT_YEAR), f"has a two-digit year. {_ADVICE}")
-    by_day, by_month = _seconds(cell, r"\3-\2-\1"), _seconds(cell, r"\3-\1-\2")
-    has_year_last = table.any(f"regexp_matches({cell}, {literal(_YEAR_LAST)})")
+    by_day, by_month = (_seconds(cell, TO_YEAR_FIRST[x]) for x in (DAY_FIRST, MONTH_FIRST))
+    has_year_last = table.any(f"regexp_matches({cell}, {literal(YEAR_LAST)})")
     if has_year_last:
         read_by_day, read_by_month = table.one(f"count({by_day}), count({by_month})")
         if read_by_day != read_by_month:
@@ -139,22 +154,21 @@ def _from_dates(table: Relation, name: str, day_first: bool | None) -> Times:
             )
     seconds = by_day if day_first else by_month
     table.refuse(name, f"{cell} IS NOT NULL AND {seconds} IS NULL", f"is not a time. {_ADVICE}")
-    if has_year_last and day_first is not None:
-        table.day_firsts.add(day_first)
-    reading = f" (read with the {'day' if day_first else 'month'} first)"
-    return Times(seconds, True, reading if has_year_last else "")
+    if not has_year_last:
+        return Times(seconds, True)
+    order = DAY_FIRST if day_first else MONTH_FIRST
+    return Times(seconds, True, f" (read with the {order})", order * (day_first is not None))
 
 
 def _seconds(cell: str, year_last_order: str) -> str:
     """Reorders a date to ISO 8601, which DuckDB casts with its offset; then tries the rest."""
-    iso = f"regexp_replace({cell}, {literal(_YEAR_LAST)}, '{year_last_order}')"
-    iso = rf"regexp_replace({iso}, {literal(_YEAR_FIRST)}, '\1-\2-\3')"
-    words = rf"regexp_replace(regexp_replace({iso}, '[,.\p{{Zs}}]+', ' ', 'g'), ' at ', ' ')"
-    days = ["%Y-%m-%d", "%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"]
-    days += ["%a %d %b %Y", "%A %d %B %Y", "%A %B %d %Y"]
-    formats = ", ".join(literal(day + time) for day in days for time in _TIMES_OF_DAY)
+    iso = f"regexp_replace({cell}, {literal(YEAR_LAST)}, '{year_last_order}')"
+    iso = rf"regexp_replace({iso}, {literal(YEAR_FIRST)}, '\1-\2-\3')"
+    words = f"regexp_replace({iso}, {literal(BETWEEN_WORDS)}, ' ', 'g')"
+    words = f"regexp_replace({words}, ' at ', ' ')"
+    formats = ", ".join(map(literal, WORDED_FORMATS))
     return f"""epoch(coalesce(
         CASE WHEN {matches(cell, _PLAIN)} THEN try({cell}::TIMESTAMP) END,
-        CASE WHEN regexp_matches({iso}, {literal(_YEAR_FIRST)})
+        CASE WHEN regexp_matches({iso}, {literal(YEAR_FIRST)})
             THEN try(make_timestamp(epoch_us({iso}::TIMESTAMPTZ))) END,
         make_timestamp(epoch_us(try_strptime({words}, [{formats}])))))"""

@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from ctr_infer.columns import codec_of
 from ctr_infer.data.infer.attributes import read_by_key
 from ctr_infer.data.infer.earlier import in_locale_of
 from ctr_infer.data.infer.keys import USUAL_NAMES
@@ -100,7 +101,7 @@ def offered_rows(
 
 def _is_known(encoding: Encoding, name: str, rows: np.ndarray) -> np.ndarray:
     (column,) = (each for each in encoding.schema.columns if each.name == name)
-    values = column.indices(encoding.catalogue.columns[name][rows]).reshape(len(rows), -1)
+    values = codec_of(column).indices(encoding.catalogue.columns[name][rows]).reshape(len(rows), -1)
     if name in encoding.vocabularies:
         return (values >= FIRST_ID).any(1)
     return (values == values).any(1) & (values != NO_TIME).all(1)

@@ -174,7 +174,7 @@ def _require_past(
 
 def _usual_time(log: Relation, schema: Schema, part: Part) -> str | None:
     """Samples need no time, so a model of them may first meet one in a log."""
-    if schema.layout != Layout.SAMPLES or schema.plain_cells:
+    if schema.layout != Layout.SAMPLES or schema.has_printed_ids:
         return None
     known = {*schema.ignored, *(column.name for column in schema.columns)}
     found = filter(None, map(log.find, USUAL_NAMES["time"]))

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ctr_infer.columns.lists import JOINER
 from ctr_infer.data.prepare.store import encode_column
 from ctr_infer.data.read.names import fold
 from ctr_infer.encoding import Encoding
-from ctr_infer.encoding.values import JOINER
 from ctr_infer.schema import Column, Group, Input, Kind
 
 

@@ -20,6 +20,9 @@ class Nodes(ir.tape.Tape):
         inputs = [x if isinstance(x, ir.Value | None) else self.constant(x) for x in operands]
         return self.op(kind, inputs, attributes, domain=domain)
 
+    def cast(self, value: ir.Value | None, dtype: Any) -> ir.Value:
+        return self("Cast", value, to=ir.DataType.from_numpy(np.dtype(dtype)))
+
     def constant(self, value: Any) -> ir.Value:
         name = f"{self._prefix}/constant{len(self.initializers)}"
         return self.initializer(ir.Tensor(np.asarray(value), name=name))

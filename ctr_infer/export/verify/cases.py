@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ctr_infer.columns import codec_of
 from ctr_infer.runtime.random_inputs import random_inputs
 from ctr_infer.schema import HISTORY_LENGTH, Group, Input, Kind, input_names
 from ctr_infer.storage.arrays import Arrays
@@ -37,13 +38,7 @@ def _out_of_range(inputs: Sequence[Input], rng: np.random.Generator) -> Arrays:
     arrays = random_inputs(inputs, 4, 5, steps, rng)
     arrays[HISTORY_LENGTH] = np.array([-3, steps + 1, 2**40, steps - 1])
     for each in inputs:
-        if each.column.kind.has_vocabulary:
-            indices = each.column.indices(arrays[each.name]).flat
-            outside = [-1, each.column.size, 2**40, 2**32 + 2, 2 - 2**32]
-            indices[::2] = np.resize(outside, indices[::2].shape)
-        elif each.column.kind == Kind.VECTOR:  # with some of its numbers missing
-            numbers = arrays[each.name].flat
-            numbers[::5] = np.resize([np.nan, np.inf, -1e30], numbers[::5].shape)
+        codec_of(each.column).spoil(arrays[each.name])
     return arrays
 
 

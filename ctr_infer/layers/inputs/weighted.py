@@ -3,12 +3,11 @@
 import torch
 from torch import Tensor
 
+from ctr_infer.columns.weighted import HEAVIEST
 from ctr_infer.layers.batch import Columns
 from ctr_infer.layers.inputs.ids import CategoryEmbedding
 from ctr_infer.layers.table import or_unknown
 from ctr_infer.schema import PADDING, UNKNOWN
-
-HEAVIEST = 1e30
 
 
 def indices_of(pairs: Tensor, size: int) -> Tensor:

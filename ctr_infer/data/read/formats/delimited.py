@@ -13,10 +13,10 @@ from typing import Self
 
 import duckdb
 
+from ctr_infer.columns.number import USUAL_MARKERS
 from ctr_infer.data.read.formats.streams import not_text, read_lines, read_text
 from ctr_infer.data.read.source_types import Field, Rows, SourceType
 from ctr_infer.data.read.sql import first_line, literal
-from ctr_infer.encoding.values import USUAL_MARKERS
 from ctr_infer.errors import InputError
 from ctr_infer.limits import MAX_LINE_BYTES
 

@@ -3,6 +3,7 @@
 Serving imports none of the last three, so they are known by their methods.
 """
 
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -10,6 +11,17 @@ from typing import Any
 import numpy as np
 
 _NUMBERS = {float, int, bool, type(None), np.float32, np.float64, np.int32, np.int64}
+
+
+def is_null(value: Any) -> bool:
+    """None, or pandas' NA or NaT. They are known by name, as serving does not import pandas."""
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def is_missing(value: Any) -> bool:
+    if isinstance(value, str):
+        return not value.strip()
+    return math.isnan(value) if isinstance(value, float | np.floating) else is_null(value)
 
 
 def as_dict(table: Any) -> Any:

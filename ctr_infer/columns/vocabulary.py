@@ -12,17 +12,12 @@ from unicodedata import normalize
 import numpy as np
 
 from ctr_infer import _native
-from ctr_infer.encoding.columns import as_objects, is_arrow
-from ctr_infer.encoding.ids import ABSENT, Ids
+from ctr_infer.columns.containers import as_objects, is_arrow, is_null
+from ctr_infer.columns.ids import ABSENT, Ids
 from ctr_infer.schema import FIRST_ID, UNKNOWN
 
 _WHOLE = re.compile(r"(-?[0-9]+)(\.0+)?")
 _FIND_ARROW = {"string": _native.find_arrow, "large_string": _native.find_large_arrow}
-
-
-def is_null(value: Any) -> bool:
-    """None, or pandas' NA or NaT. They are known by name, as serving does not import pandas."""
-    return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
 def spellings(value: Any, fractions: Sequence[str]) -> tuple[str, ...]:
@@ -108,7 +103,7 @@ class Vocabulary:
     @cached_property
     def _fractions(self) -> tuple[str, ...]:
         """Besides the usual, those of the commonest ids: a column of decimals has one scale."""
-        own = (whole[2] or "" for whole in map(_WHOLE.fullmatch, self.ids[:100]) if whole)
+        own = (x[1] for each in self.ids[:100] if (x := re.fullmatch(r"-?[0-9]+([.,]0+)", each)))
         return tuple(dict.fromkeys(["", ".0", *own]))
 
     def extended(self, ids: Iterable[str], most: int | None = None) -> Self:
