@@ -75,6 +75,6 @@ def make(variant, schema=SCHEMA, **overrides):
     for name, buffer in model.named_buffers():
         if name.endswith("popularity.codes"):
             buffer.random_(4000)
-        elif name == "blend.weight":
-            buffer.normal_(0, 0.3).add_(model.blend.plain(len(buffer)))
+        elif name.startswith("correction."):
+            buffer.add_(0.3 * torch.randn_like(buffer))
     return model

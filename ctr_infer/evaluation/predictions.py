@@ -44,9 +44,15 @@ class Predictions:
             found["request_ndcg"] = self._ndcg_within("requests")
         if not self.is_only_order:
             found["logloss"] = self._mean(lambda x, y: np.logaddexp(0, np.where(y > 0, -x, x)))
-            found["predicted_rate"] = self._mean(lambda x, _: expit(x))
-            found["observed_rate"] = self._mean(lambda _, y: y)
+            found |= self.rates()
         return found
+
+    def rates(self) -> dict[str, Estimate]:
+        """The mean probability, and the share of positives."""
+        return {
+            "predicted_rate": self._mean(lambda x, _: expit(x)),
+            "observed_rate": self._mean(lambda _, y: y),
+        }
 
     def auc(self) -> Estimate:
         """The chance that a positive outscores a negative.

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ctr_infer.errors import InputError
 from ctr_infer.layers.batch import Batch, ItemSampler
+from ctr_infer.layers.correction import Correction
 from ctr_infer.layers.table import or_unknown
 from ctr_infer.layers.towers import Towers
 from ctr_infer.models.model import Model
@@ -62,12 +63,13 @@ class RankingModel(Model):
 
     def start_from_each(self, log_odds: Sequence[float]) -> None:
         """The same for every label. By default a model of your own is told only the first's."""
-        if towers := self._towers():
+        if towers := self.part(Towers):
             towers.start_from(log_odds)
         self.start_from(0.0 if towers else log_odds[0])
 
-    def _towers(self) -> Towers | None:
-        return next((each for each in self.children() if isinstance(each, Towers)), None)
+    def part[T](self, kind: type[T]) -> T | None:
+        """Its own layer of that type, if it has one."""
+        return next((each for each in self.children() if isinstance(each, kind)), None)
 
     def forward(self, batch: Batch) -> Logits:
         raise NotImplementedError
@@ -77,15 +79,19 @@ class RankingModel(Model):
         return self(batch), {}
 
     def by_label(self, logits: Logits) -> dict[str, Tensor]:
+        """Outside training, with any `Correction` of each label's logit."""
+        towers, correction = self.part(Towers), self.part(Correction)
         if isinstance(logits, Mapping):
-            return {label: logits[label] for label in self.schema.outputs}
-        towers = self._towers()
-        if towers is None and len(self.schema.outputs) > 1:
+            each = [logits[label] for label in self.schema.outputs]
+        elif towers is None and len(self.schema.outputs) > 1:
             raise InputError(
                 f"{type(self).__name__} predicts one label. Give one --label, or choose a model "
                 "that ends in an MLP, such as deepfm or dien."
             )
-        each = towers.of_all_rows(logits) if towers else [logits]
+        else:
+            each = towers.of_all_rows(logits) if towers else [logits]
+        if correction and correction.has_one_term and not self.training:
+            each = correction(each)
         return dict(zip(self.schema.outputs, each, strict=True))
 
     def scores(self, batch: Batch) -> dict[str, Tensor]:

@@ -61,6 +61,16 @@ def _bundle_1(manifest: Manifest) -> Manifest:
     return _model_1(manifest) | {"outputs": [manifest["output"]], "int16_operators": in_int16}
 
 
+def _correction_2(manifest: Manifest) -> Manifest:
+    """Of the sequence models, only those that rank shortlists had a correction."""
+    settings = manifest["settings"]
+    if not {"retrieval_dim", "identity_dropout", "counts"} <= settings.keys():
+        return manifest
+    has_retriever = settings["retrieval_dim"] and settings["counts"]
+    had = bool(has_retriever) and manifest["schema"]["layout"] == "events"
+    return manifest | {"settings": settings | {"calibrate": had}}
+
+
 def _notations_2(manifest: Manifest) -> Manifest:
     """Each column says how it was written, where the schema said so for all."""
     schema = dict(manifest["schema"])
@@ -73,11 +83,11 @@ def _notations_2(manifest: Manifest) -> Manifest:
 
 
 def _run_2(manifest: Manifest) -> Manifest:
-    return _notations_2(manifest)
+    return _correction_2(_notations_2(manifest))
 
 
 def _bundle_2(manifest: Manifest) -> Manifest:
-    return _notations_2(manifest)
+    return _correction_2(_notations_2(manifest))
 
 
 def upgrade_trained_rows(fields: dict[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ _RENAMED_1 = {"profile": "who", "embed.candidate": "embed.offer"}
 
 
 def upgrade_weights(version: int, tensors: Arrays, embeddings: Embeddings) -> Arrays:
-    for step in (_weights_1,)[version - 1 :]:
+    for step in (_weights_1, _weights_2)[version - 1 :]:
         step(tensors, embeddings)
     return tensors
 
@@ -30,6 +30,17 @@ def _weights_1(tensors: Arrays, embeddings: Embeddings) -> None:
             r"^(auxiliary\.net)\.(\d)", lambda m: f"{m[1]}.layers.{int(m[2]) // 2 * 3}", key
         )
         tensors[new.replace("net.layers.0.norm.", "net.layers.0.norms.0.")] = tensors.pop(key)
+
+
+def _weights_2(tensors: Arrays, embeddings: Embeddings) -> None:
+    """`Correction` was two layers. The blend had its shift as the fifth of its weights."""
+    if "calibration.scale" in tensors:
+        tensors["correction.weight"] = tensors.pop("calibration.scale")[:, None]
+        tensors["correction.shift"] = tensors.pop("calibration.shift")
+    if "blend.weight" in tensors and "retriever.by_age" in tensors:
+        weight = tensors.pop("blend.weight")
+        tensors["correction.weight"] = np.delete(weight, 4)[None]
+        tensors["correction.shift"] = weight[4:5]
 
 
 def _merge_tables(tensors: Arrays, path: str, columns: Sequence[Column]) -> None:

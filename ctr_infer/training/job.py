@@ -7,15 +7,13 @@ from functools import partial
 from pathlib import Path
 from shutil import copyfile
 from tempfile import TemporaryDirectory
-from types import UnionType
 
 from ctr_infer.config import TrainingOptions
 from ctr_infer.data import DataOptions, Dataset, load_dataset
 from ctr_infer.data.prepare.job import without_pipes
 from ctr_infer.errors import InputError
-from ctr_infer.layers.calibration import Calibration
+from ctr_infer.layers.correction import Correction
 from ctr_infer.layers.inputs.counts import Popularity
-from ctr_infer.layers.sequence.blend import Blend
 from ctr_infer.models import model_class
 from ctr_infer.models.model import Model
 from ctr_infer.reporter import SILENT, Reporter
@@ -196,7 +194,7 @@ class Job:
                 trainer.refit(best_epochs[len(refitted)])
                 refitted.append(len(trainer.epochs))
             if process_group.is_rank_zero():  # what only validation rows can teach
-                for name in _names_within(trainer.model, Blend | Calibration):
+                for name in _names_within(trainer.model, Correction):
                     state_of(trainer.model)[name].copy_(checkpoints.best()[name])
         else:
             model = self._validated_model(everything, dataset.schema, checkpoints)
@@ -238,7 +236,7 @@ class Job:
         return trainers(model, dataset, self.options, self.reporter, checkpointer, finished)
 
 
-def _names_within(model: Model, layer: type | UnionType) -> list[str]:
+def _names_within(model: Model, layer: type) -> list[str]:
     """Of the model's tensors that belong to layers of that type."""
     owners = {name: model.get_submodule(name.rpartition(".")[0]) for name in state_of(model)}
     return [name for name, owner in owners.items() if isinstance(owner, layer)]

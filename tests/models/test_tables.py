@@ -75,7 +75,7 @@ def test_an_mlp_learns_pairs_of_ids_by_default_and_stays_calibrated(tmp_path):
     predicted = scores(model, rows.inputs).ravel()
     assert roc_auc_score(labels, predicted) > 0.88
     assert predicted.mean() == pytest.approx(labels.mean(), abs=0.02)
-    model.calibration = None
+    model.correction = None
     assert log_loss(labels, predicted) < log_loss(labels, scores(model, rows.inputs).ravel()) - 0.02
 
 

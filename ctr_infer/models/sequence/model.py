@@ -6,9 +6,9 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
+from ctr_infer.layers.correction import Correction
 from ctr_infer.layers.inputs.behaviour import Behaviour, BehaviourEmbedding
 from ctr_infer.layers.inputs.counts import Counts
-from ctr_infer.layers.sequence.blend import Blend
 from ctr_infer.layers.towers import Tasks, head_for
 from ctr_infer.models.ranking import RankingModel
 from ctr_infer.models.recipe import Recipe
@@ -36,6 +36,7 @@ class SequenceSettings(Settings):
     retrieval_dim: int = setting(
         64, "with no labels, width of the retrieval logit; 0 for random negatives", below=4097
     )
+    calibrate: bool = setting(True, "weigh and shift the logits to fit the validation rows")
 
 
 class SequenceModel(RankingModel):
@@ -80,9 +81,12 @@ class SequenceModel(RankingModel):
         if settings.retrieval_dim and settings.counts and schema.layout == Layout.EVENTS:
             self.retriever = RecentItems(schema, Settings(settings.retrieval_dim))
         self.counts = Counts(schema) if settings.counts else None
+        plain = [1]
         if self.retriever and self.counts:
-            self.blend = Blend(self.counts.width)
+            plain = [1, 1, 0, 0] + [0] * self.counts.width  # for the terms in `logits`
             self.retriever.item_popularity = self.counts.popularity  # stored and read once
+        correction = Correction(len(schema.outputs), plain, is_funnel=settings.tasks == "esmm")
+        self.correction = correction if settings.calibrate else None
         # Rates are log odds, which belong in the logit as they are.
         self.by_rates: nn.Parameter | None = None
         if self.counts and schema.rates:
@@ -111,4 +115,10 @@ class SequenceModel(RankingModel):
         retrieved = x.batch.known.get("retrieval")
         if retrieved is None:
             retrieved = self.retriever.logits(x.batch)
-        return self.blend(logits, retrieved, *counts)
+        if self.training or not self.correction:  # the retriever knows only of new items
+            return logits + retrieved.where(counts[0][:, :, 0] == 0, 0)
+        head, retrieved = logits.unsqueeze(2), retrieved.unsqueeze(2)
+        is_new = (counts[0][:, :, :1] == 0).to(head.dtype)
+        return self.correction(
+            [torch.cat([head, retrieved * is_new, retrieved, is_new, *counts], 2)]
+        )[0]

@@ -4,15 +4,15 @@ import re
 from dataclasses import dataclass, replace
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from ctr_infer.errors import InputError
-from ctr_infer.layers.calibration import Calibration
+from ctr_infer.layers.correction import Correction
 from ctr_infer.layers.fields import Fields, LinearTerm
 from ctr_infer.layers.inputs.counts import Counts
 from ctr_infer.layers.inputs.numbers import Scaling
 from ctr_infer.layers.towers import Tasks, head_for
-from ctr_infer.models.ranking import Logits, RankingModel
+from ctr_infer.models.ranking import RankingModel
 from ctr_infer.models.recipe import Recipe
 from ctr_infer.models.settings import Settings, setting
 from ctr_infer.schema import Group, Input, Schema
@@ -96,8 +96,8 @@ class TabularModel(RankingModel):
         is_counted = schema.has_history and settings.history and settings.counts
         self.counts = Counts(schema) if is_counted else None
         is_funnel = getattr(settings, "tasks", None) == "esmm"
-        calibration = Calibration(len(schema.outputs), is_funnel=is_funnel)
-        self.calibration = calibration if settings.calibrate else None
+        correction = Correction(len(schema.outputs), is_funnel=is_funnel)
+        self.correction = correction if settings.calibrate else None
 
     @property
     def inputs(self) -> tuple[Input, ...]:
@@ -113,10 +113,6 @@ class TabularModel(RankingModel):
 
     def start_from(self, log_odds: float) -> None:
         nn.init.constant_(self.bias, log_odds)
-
-    def by_label(self, logits: Logits) -> dict[str, Tensor]:
-        raw = super().by_label(logits)
-        return self.calibration(raw) if self.calibration else raw
 
     def make_fields(self, vectors_per_field: int = 1) -> Fields:
         width = self.settings.embedding_dim * vectors_per_field

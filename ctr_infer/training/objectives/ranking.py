@@ -1,29 +1,30 @@
 """Ranking: a logistic loss on each labelled row, judged by AUC."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import expit
 
 from ctr_infer.data import Dataset, Rows, Split
 from ctr_infer.errors import InputError
 from ctr_infer.evaluation import predictions
 from ctr_infer.evaluation.metrics import MODEL, SPLIT_TITLES, Metrics
-from ctr_infer.evaluation.predictions import BATCH_ROWS, Outcomes
+from ctr_infer.evaluation.predictions import BATCH_ROWS, Outcomes, Predictions
 from ctr_infer.evaluation.queries import Queries, Scorer
 from ctr_infer.layers.batch import Batch, Columns
-from ctr_infer.layers.calibration import Calibration
+from ctr_infer.layers.correction import Correction
 from ctr_infer.models import RankingModel
 from ctr_infer.models.ranking import Losses
 from ctr_infer.schema import Group, input_names
 from ctr_infer.storage.arrays import Arrays
 from ctr_infer.training import process_group
-from ctr_infer.training.objectives.calibrating import calibrate, keep_means
+from ctr_infer.training.objectives.correcting import fit_correction, shift_towards
 from ctr_infer.training.objectives.objective import Objective, check_finite, log_loss
 
+MOST_CORRECTED = 1 << 19  # validation rows, which is ample for two numbers
 RATE_BATCHES = 64  # enough to tell a rate of 1% to within a twenty-fifth
 
 
@@ -85,43 +86,54 @@ class Ranking(Objective):
         return outcomes
 
     def validate(self, model: RankingModel) -> Outcomes:
-        evaluate = partial(self.evaluate, model, self.held_out["valid"])
-        layer = _calibration(model)
-        return calibrate(layer, evaluate) if layer else evaluate()
+        """Fits the correction to the plain predictions, and returns the corrected ones."""
+        if not (layer := model.part(Correction)):
+            return self.evaluate(model, self.held_out["valid"])
+        layer.reset()
+        outcomes = self.evaluate(model, self.held_out["valid"])
+        for i, each in enumerate(outcomes.values()):
+            count, rng = len(each.logits), np.random.default_rng(0)
+            some = each.only(rng.choice(count, min(count, MOST_CORRECTED), replace=False))
+            weight, layer.shift[i] = fit_correction(some.logits[:, None], some.labels, some.weights)
+            layer.weight[i] = weight.item()
+        corrected = layer([torch.tensor(x.logits, device=self.device) for x in outcomes.values()])
+        return Outcomes(
+            (label, replace(each, logits=logits.numpy(force=True)))
+            for (label, each), logits in zip(outcomes.items(), corrected, strict=True)
+        )
 
-    @torch.no_grad()
     def settle(self, model: RankingModel) -> None:
-        """The weights have learnt the rate that the validated shift stood in for."""
-        if layer := _calibration(model):
-            keep_means(layer, partial(self._some_logits, model))
+        """The weights have learnt the rate that the validated shift stood in for, so the shift
+        is set to leave their mean score as it is.
+        """
+        if (layer := model.part(Correction)) and layer.has_one_term:
+            scales = layer.weight[:, 0].tolist()
+            layer.reset()
+            for i, (scale, x) in enumerate(
+                zip(scales, self._trained_on(model).values(), strict=True)
+            ):
+                shift = shift_towards(scale * x.logits, expit(x.logits), x.weights)
+                layer.weight[i], layer.shift[i] = scale, shift
 
-    def _some_logits(self, model: RankingModel) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for rows in self._some_rows():
-            logits = model.by_label(model.eval()(self._batch(rows))).values()
-            yield torch.stack(list(logits)).flatten(1).numpy(force=True), rows.weights.ravel()
-
-    def _some_rows(self) -> Sequence[Rows]:
-        batches = self.train.batches(BATCH_ROWS)
-        return batches[:: -(-len(batches) // RATE_BATCHES)]
+    def rates(self, model: RankingModel) -> Metrics:
+        found = self._trained_on(model) if self.scores == "probability" else Outcomes()
+        return {
+            label: {key: x.value for key, x in own.rates().items()} for label, own in found.items()
+        }
 
     @torch.no_grad()
-    def rates(self, model: RankingModel) -> Metrics:
-        """Every row counts alike, whichever an epoch favoured, and sees items as they were."""
-        if self.scores != "probability":
-            return {}
-        totals = np.zeros((len(model.outputs), 3))
-        for rows in self._some_rows():
-            for total, (label, x) in zip(
-                totals, model.eval().scores(self._batch(rows)).items(), strict=True
-            ):
-                each = x.cpu().numpy(), rows.targets[label], 1
-                total += [(rows.weights * values).sum(dtype=float) for values in each]
-        return {
-            label: {"predicted_rate": predicted / weight, "observed_rate": observed / weight}
-            for label, (predicted, observed, weight) in zip(
-                model.schema.outputs, totals.tolist(), strict=True
-            )
-        }
+    def _trained_on(self, model: RankingModel) -> Outcomes:
+        """A sample of the training rows, which see items as they were then. Every row counts
+        alike, whichever an epoch favoured.
+        """
+        batches = self.train.batches(BATCH_ROWS)
+        pieces: dict[str, list[np.ndarray]] = {label: [] for label in model.schema.outputs}
+        for rows in batches[:: -(-len(batches) // RATE_BATCHES)]:
+            for label, logits in model.by_label(model.eval()(self._batch(rows))).items():
+                fields = logits.numpy(force=True), rows.targets[label], rows.weights
+                pieces[label].append(np.array(fields, float).reshape(3, -1))
+        columns = {label: np.hstack(own) for label, own in pieces.items()}
+        return Outcomes((k, Predictions(*x, np.zeros(x.shape[1], int))) for k, x in columns.items())
 
 
 def scorer_of(model: Any, device: torch.device) -> Scorer:
@@ -140,10 +152,6 @@ def predict(model: RankingModel, split: Split, device: torch.device) -> Outcomes
     """The processes share out the batches, and each gets all the predictions."""
     scorers = {MODEL: scorer_of(model, device)}
     return predictions.predict(scorers, split, process_group.share, process_group.gather)[MODEL]
-
-
-def _calibration(model: RankingModel) -> Calibration | None:
-    return next((each for each in model.children() if isinstance(each, Calibration)), None)
 
 
 def _check_both_labels(split: Split, name: str) -> None:

@@ -9,7 +9,8 @@ whole estimates the chance that an item is the next, out of the entire catalogue
 
 import math
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,16 +18,21 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from ctr_infer.data import Dataset, Rows, Split
+from ctr_infer.evaluation.baselines import commonest
+from ctr_infer.evaluation.lists import NOTHING, about, ask, best_first, padded, ranks_of
+from ctr_infer.evaluation.metrics import MODEL
 from ctr_infer.evaluation.predictions import Outcomes
+from ctr_infer.evaluation.queries import Lister, Queries
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models.ranking import Losses, RankingModel
 from ctr_infer.models.sequence.model import SequenceModel
 from ctr_infer.schema import HISTORY_LENGTH, Group
-from ctr_infer.training.objectives.blending import Shortlists
-from ctr_infer.training.objectives.catalogue import item_columns
-from ctr_infer.training.objectives.ranking import Ranking
+from ctr_infer.training.objectives.catalogue import catalogue_vectors, item_columns, lister_of
+from ctr_infer.training.objectives.correcting import fit_correction
+from ctr_infer.training.objectives.ranking import Ranking, scorer_of
 from ctr_infer.training.objectives.sampled_softmax import NEVER, SampledSoftmax, SoftmaxSample
 
+SHORTLIST = 100  # of the retriever's best new items, and where users repeat as many of their own
 HARD_NEGATIVES = 7
 HEAD_SHARE = 8  # the head, which costs far more, sees one request in so many
 # Softmaxes leave a user's logits free to shift. These terms tie them to the odds against one
@@ -118,18 +124,45 @@ class Shortlist(Ranking):
         as_new = estimate.log_total[: len(had)].detach() - math.log(self._count - self._own_count)
         return as_new.where(had == 0, as_own) - self._log_items
 
-    def evaluate(self, model: RankingModel, split: Split) -> Outcomes:
-        return self._judged(
-            model, split, Shortlists.of(model, split.samples, self.listed(split), self.device)
-        )
-
     def validate(self, model: RankingModel) -> Outcomes:
-        split = self.held_out["valid"]
-        shortlists = Shortlists.of(model, split.samples, self.listed(split), self.device)
-        shortlists.tune(model, self._log_items)
-        return self._judged(model, split, shortlists)
+        return self.evaluate(model, self.held_out["valid"], corrects=True)
 
-    def _judged(self, model: RankingModel, split: Split, shortlists: Shortlists) -> Outcomes:
+    def evaluate(self, model: Any, split: Split, *, corrects: bool = False) -> Outcomes:
+        """With lists. If it `corrects`, that is first fitted to whether each item is the next."""
+        samples, chosen, layer = split.samples, self.listed(split), model.correction
+        vectors = catalogue_vectors(model.eval().retriever, self.dataset.encoding, self.device)
+        found = ask(self._shortlisters(model, vectors), samples, chosen)
+        terms = found.pop("terms")
+        ranks = ranks_of(found, samples, chosen, len(vectors))[MODEL]
+        if layer and corrects:
+            is_listed = ranks.lists != NOTHING
+            is_next = (ranks.lists == ranks.targets[:, None])[is_listed]
+            weight, layer.shift[0] = fit_correction(
+                terms[is_listed], is_next, np.ones(len(is_next)), layer.plain, -self._log_items
+            )
+            layer.weight[0] = torch.as_tensor(weight)
         outcomes = super().evaluate(model, split)
-        outcomes.lists = shortlists.ranks(model)
+        logits = terms @ layer.weight[0].numpy(force=True) if layer else terms
+        outcomes.lists = replace(ranks, lists=best_first(ranks.lists, logits))
         return outcomes
+
+    def _shortlisters(self, model: Any, vectors: Tensor) -> dict[str, Lister]:
+        """Each user's shortlist, and what the correction weighs of each item, or else its logit."""
+        new = lister_of(model.retriever, vectors, keep_seen=False, depth=SHORTLIST)
+        score = scorer_of(model, self.device)
+
+        @lru_cache(1)
+        def shortlists(queries: Queries) -> np.ndarray:
+            if not model.schema.repeats:
+                return new(queries)
+            return np.hstack([new(queries), padded(list(map(commonest, queries.pasts)), SHORTLIST)])
+
+        def terms(queries: Queries) -> np.ndarray:
+            asked, seen = about(queries, shortlists(queries)), list[Tensor]()
+            if not model.correction:
+                return next(iter(score(asked).values()))
+            with model.correction.register_forward_pre_hook(lambda _, x: seen.extend(*x)):
+                score(asked)
+            return seen[0].numpy(force=True)
+
+        return {MODEL: shortlists, "terms": terms}
