@@ -10,8 +10,8 @@ from ctr_infer.models import MODELS
 from ctr_infer.models.tabular.model import TabularModel
 from ctr_infer.reporter import SILENT
 from ctr_infer.training.device import repeatable
-from ctr_infer.training.job import trainers
 from ctr_infer.training.objectives.ranking import predict
+from ctr_infer.training.phases import trainers
 
 CPU = torch.device("cpu")
 

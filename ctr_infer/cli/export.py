@@ -52,16 +52,23 @@ def command(
     }
     if checkpoint and keep_run:
         raise InputError("--checkpoint is a run that is already kept; leave out --keep-run")
-    job = {} if checkpoint else flags.job()
+    config = None if checkpoint else flags.configuration()
     with Terminal() as terminal:
-        if checkpoint:
-            run = _finished_run(checkpoint, flags)
-            bundle = ctr_infer.export_run(
-                run, out or run.manifest["model"], reporter=terminal, **how
+        if config:
+            bundle = ctr_infer.train_and_export(
+                config.model,
+                out,
+                config.data,
+                settings=config.settings,
+                options=config.options,
+                keep_run=keep_run,
+                reporter=terminal,
+                **how,
             )
         else:
-            bundle = ctr_infer.train_and_export(
-                **job, out=out or job["model"], keep_run=keep_run, reporter=terminal, **how
+            run = _finished_run(Path(str(checkpoint)), flags)
+            bundle = ctr_infer.export_run(
+                run, out or run.manifest["model"], reporter=terminal, **how
             )
 
     from ctr_infer.cli.summary import print_summary
@@ -110,7 +117,7 @@ def _finished_run(folder: Path, flags: TrainingFlags) -> "ctr_infer.Run":
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    run_command("ctr-export", command, arguments, epilog=settings_help())
+    run_command("ctr-export", command, arguments, epilog=settings_help(arguments))
 
 
 if __name__ == "__main__":

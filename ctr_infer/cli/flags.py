@@ -4,22 +4,20 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 from ctr_infer.cli.command import comma_separated, require_files
-from ctr_infer.cli.model_list import model_list
-from ctr_infer.config import DEMO_EPOCHS, TrainingOptions
-from ctr_infer.data.options import TABLE_MIN_COUNT, DataOptions
+from ctr_infer.cli.model_list import model_names
+from ctr_infer.config import DEMO_EPOCHS, Config, TrainingOptions
+from ctr_infer.data.options import FILES, MEMORY, TABLE_MIN_COUNT, DataOptions
 from ctr_infer.errors import InputError
 from ctr_infer.schema import Schema
-from ctr_infer.storage.manifest import RUN
 
 _REFIT = (
     "After validating, train afresh on all rows, or ship the model that was validated. "
-    "By default, training goes on for a while with the held-out rows."
+    "By default, it goes on to learn the held-out rows, unless a trial shows that to harm."
 )
 
 
@@ -29,9 +27,10 @@ def _flag(metavar: str, description: str, *names: str) -> Any:
 
 @dataclass(frozen=True)
 class TrainingFlags:
-    """Named as the fields of `DataOptions` and `TrainingOptions`, whose defaults they show."""
+    """Named as the fields of `DataOptions` and `TrainingOptions`."""
 
-    model: Annotated[str | None, _flag("NAME", "One of the models listed below.", "--model")] = None
+    model: Annotated[str | None, _flag("NAME", "With --help, its settings.", "--model")] = None
+    config: Annotated[str | None, _flag("FILE", "A run's config.toml; flags override it.")] = None
     data: Annotated[str | None, _flag("FILE", "Training rows; by default a synthetic log.")] = None
     valid: Annotated[str | None, _flag("FILE", "Validation rows, instead of a split.")] = None
     test: Annotated[str | None, _flag("FILE", "Test rows.")] = None
@@ -63,21 +62,21 @@ class TrainingFlags:
         int | None, _flag("N", f"Rarer ids are unknown; 1, or {TABLE_MIN_COUNT} in a table.")
     ] = None
     max_vocabulary: Annotated[int | None, _flag("N", "The most ids that a column keeps.")] = None
-    memory: Annotated[float, _flag("GB", "Larger data is prepared on disk.")] = DataOptions.memory
+    memory: Annotated[float | None, _flag("GB", f"More goes to disk; by default {MEMORY:g}.")] = (
+        None
+    )
     cache: Annotated[str | None, _flag("FOLDER", "Keeps prepared data for reuse.")] = None
 
     epochs: Annotated[int | None, _flag("N", f"At most; {DEMO_EPOCHS} in a demo.")] = None
     patience: Annotated[int | None, _flag("N", "Epochs to wait for a gain.")] = None
     batch_size: Annotated[int | None, _flag("N", "Labelled rows in a step.")] = None
     learning_rate: Annotated[float | None, _flag("RATE", "For AdamW.")] = None
-    seed: Annotated[int, _flag("N", "For splits, weights and batches.")] = TrainingOptions.seed
+    seed: Annotated[int | None, _flag("N", "For splits, weights and batches; by default 0.")] = None
     refit: Annotated[bool | None, Option("--refit/--no-refit", help=_REFIT)] = None
     resume: Annotated[bool, Option("--resume", help="Continue after an interruption.")] = False
     init_from: Annotated[str | None, _flag("RUN", "Start from its model and weights.")] = None
     threads: Annotated[int | None, _flag("N", "By default, one per core.")] = None
-    device: Annotated[str, _flag("NAME", "cpu, cuda, cuda:N; auto prefers a GPU.")] = (
-        TrainingOptions.device
-    )
+    device: Annotated[str | None, _flag("NAME", "cpu, cuda, cuda:N; auto prefers a GPU.")] = None
 
     embedding_dim: Annotated[int | None, _flag("N", "Short for --set embedding_dim=N.")] = None
     set: Annotated[list[str] | None, _flag("KEY=VALUE", "A model's setting; repeatable.")] = None
@@ -87,30 +86,21 @@ class TrainingFlags:
         names = [each.name for each in fields(self) if getattr(self, each.name) != each.default]
         return ["--" + name.replace("_", "-") for name in names]
 
-    def job(self) -> dict[str, Any]:
-        """Keyword arguments for `train` and `train_and_export`."""
-        model = self.model or (self.init_from and RUN.read(Path(self.init_from))["model"])
-        if not model:
-            names = (paragraph.partition(":")[0] for paragraph in model_list().split("\n\n"))
-            raise InputError(f"choose a model with --model: {', '.join(names)}")
-        require_files(self.data, self.valid, self.test, self.items, self.users, self.history)
-        columns = ("categories", "user_columns", "ignore", "known_before")
-        lists = {
-            **{name: comma_separated(getattr(self, name) or "") for name in columns},
-            "missing": self.missing or (),
-            "label": self.label[0] if self.label and len(self.label) == 1 else self.label or None,
-        }
-        return {
-            "model": model,
-            "data": self._as(DataOptions, **lists),
-            "options": self._as(TrainingOptions),
-            "settings": self._settings(),
-        }
-
-    def _as[Options: (DataOptions, TrainingOptions)](
-        self, options: type[Options], **parsed: Any
-    ) -> Options:
-        return options(**{each.name: getattr(self, each.name) for each in fields(options)} | parsed)
+    def configuration(self) -> Config:
+        if not (self.model or self.config or self.init_from):
+            raise InputError(f"choose a model with --model: {', '.join(model_names())}")
+        said = {x: each for x, each in vars(self).items() if each not in (None, [])}
+        for name in said.keys() & {"categories", "user_columns", "ignore", "known_before"}:
+            said[name] = comma_separated(said[name])
+        if len(said.get("label", ())) == 1:
+            (said["label"],) = said["label"]
+        data, options = (
+            {each.name: said[each.name] for each in fields(cls) if each.name in said}
+            for cls in (DataOptions, TrainingOptions)
+        )
+        config = Config.merged(self.model, data, self._settings(), options, self.config)
+        require_files(*(getattr(config.data, name) for name in FILES))
+        return config
 
     def _settings(self) -> dict[str, str]:
         shorthand = [] if self.embedding_dim is None else [f"embedding_dim={self.embedding_dim}"]

@@ -1,17 +1,27 @@
 """The models and their settings, as `--help` and `--list` show them."""
 
 import inspect
+import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 # Importing the models takes seconds, so `tools/refresh-docs reference` keeps a copy of their text.
 STORED = Path(__file__).with_name("models.txt")
 
 
-def settings_help() -> str:
-    """Every model with its settings, for the end of `--help`."""
-    paragraphs = [f"\b\n{each}" for each in model_list().split("\n\n")]  # \b: keep the line breaks
-    return "\n\n".join(["Models, and what --set can change in each:", *paragraphs])
+def settings_help(arguments: Sequence[str] | None) -> str:
+    """For the end of `--help`: the settings of the models that `arguments` name."""
+    line = " ".join(sys.argv[1:] if arguments is None else arguments)
+    named = {x for each in re.findall(r"--model[ =](\S+)", line) for x in each.split(",")}
+    paragraphs = zip(model_names(), model_list().split("\n\n"), strict=True)
+    if own := [f"\b\n{text}" for name, text in paragraphs if name in named]:  # \b: keep the lines
+        return "\n\n".join(["What --set can change:", *own])
+    return f"Models: {', '.join(model_names())}. For one's settings, give --model NAME --help."
+
+
+def model_names() -> list[str]:
+    return [paragraph.partition(":")[0] for paragraph in model_list().split("\n\n")]
 
 
 def model_list() -> str:

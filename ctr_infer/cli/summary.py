@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from ctr_infer.cli.ending import describe_ending
 from ctr_infer.cli.terminal import print_table
 from ctr_infer.evaluation.metrics import (
     BASELINE_TITLES,
@@ -30,14 +31,10 @@ def print_summary(manifest: Manifest) -> None:
         print(
             f"Best epoch: {best} of {trained}, at {metrics['samples_per_second']:,.0f} samples/s."
         )
-    if not best:
-        print(f"The weights are {manifest['training']['init_from']}'s, with room for new ids.")
-    elif best == trained == manifest["training"]["epochs"]:
+    if best and best == trained == manifest["training"]["epochs"]:
         print("That was the last epoch allowed, so a higher --epochs may give a better model.")
-    if manifest["training"]["refit"]:
-        print("The model was then refitted on all rows; the figures are from before that.")
-    elif "refit" in metrics:
-        print("It then went on to learn the held-out rows too; the figures are from before that.")
+    for line in describe_ending(manifest):
+        print(line)
     if manifest["schema"]["repeats"] and "repeats" in metrics["valid"]:
         share = metrics["valid"]["repeats"]
         print(

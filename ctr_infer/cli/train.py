@@ -30,7 +30,7 @@ def command(
     if list_models:
         print(model_list(), end="")
         return
-    job = flags.job()
+    config = flags.configuration()
 
     from ctr_infer.cli.summary import print_comparison, print_summary
     from ctr_infer.training import process_group
@@ -41,14 +41,21 @@ def command(
         process_group.joined(),
         Terminal() if process_group.is_rank_zero() else nullcontext(SILENT) as reporter,
     ):
-        job |= {"overwrite": overwrite, "reporter": reporter}
-        model = job.pop("model")
-        if several := model == ALL or "," in model:
+        if several := config.model == ALL or "," in config.model:
             out = out or Path("runs")
-            manifests = compare(ALL if model == ALL else comma_separated(model), out, **job)
+            manifests = compare(
+                ALL if config.model == ALL else comma_separated(config.model),
+                out,
+                config.data,
+                settings=config.settings,
+                options=config.options,
+                overwrite=overwrite,
+                reporter=reporter,
+            )
         else:
-            out, data = out or Path(f"{model}-run"), job.pop("data")
-            Job(model, out, **job).run(data)
+            job = Job(config, out, overwrite, reporter)
+            job.run()
+            out = job.out
         if not process_group.is_rank_zero():
             return
     if several:
@@ -60,7 +67,7 @@ def command(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    run_command("ctr-train", command, arguments, epilog=settings_help())
+    run_command("ctr-train", command, arguments, epilog=settings_help(arguments))
 
 
 if __name__ == "__main__":

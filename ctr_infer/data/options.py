@@ -86,3 +86,7 @@ class DataOptions:
         for name in ("valid", "test", "items", "users", "history"):
             if self.data is None and getattr(self, name) is not None:
                 raise InputError(f"--{name} needs --data: name the file to train on.")
+
+
+def min_count(options: DataOptions, has_history: bool) -> int:
+    return options.min_count or (1 if has_history else TABLE_MIN_COUNT)

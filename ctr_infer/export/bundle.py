@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 from importlib.metadata import version
 from itertools import count, permutations
@@ -12,7 +13,7 @@ from typing import Any
 
 import onnx_ir as ir
 
-from ctr_infer.config import TrainingOptions
+from ctr_infer.config import Config, TrainingOptions
 from ctr_infer.data import DataOptions
 from ctr_infer.errors import InputError
 from ctr_infer.export.graph import fused_operators, to_onnx
@@ -48,8 +49,8 @@ from ctr_infer.schema import Task, input_names
 from ctr_infer.storage.arrays import save_arrays
 from ctr_infer.storage.manifest import BUNDLE
 from ctr_infer.storage.staging import Stage, staged
-from ctr_infer.training.job import train
-from ctr_infer.training.run import REPORTS, Run
+from ctr_infer.training.job import Job
+from ctr_infer.training.run import REPORTS, Run, load_run
 
 
 def export_run(
@@ -67,39 +68,40 @@ def export_run(
 
 
 def train_and_export(
-    model: str,
-    out: str | Path,
+    model: str | None = None,
+    out: str | Path | None = None,
     data: DataOptions | None = None,
     *,
     settings: Mapping[str, object] | None = None,
     options: TrainingOptions | None = None,
+    config: str | Path | None = None,
     keep_run: str | Path | None = None,
     overwrite: bool = False,
     reporter: Reporter = SILENT,
     **export: Any,
 ) -> Bundle:
-    """`train` and `export_run` in one step.
+    """`train` and `export_run` in one step. By default `out` is the model's name.
 
     The run is kept in the folder `keep_run`, if one is given, or if the export is refused.
     """
+    given = Config.of(model, data, settings, options, config)
+    folder = Path(out or given.model)
     if keep_run:
-        _check_apart(Path(out), Path(keep_run))
+        _check_apart(folder, Path(keep_run))
     how = ExportOptions(**export)
-    fit = partial(train, model, data=data, settings=settings, options=options, reporter=reporter)
 
     def write(stage: Stage) -> None:
-        run = fit(
-            keep_run or stage.scratch / "run", overwrite=overwrite, checkpoints=stage.checkpoints()
-        )
+        job = Job(given, keep_run or stage.scratch / "run", overwrite, reporter)
+        job.run(stage.checkpoints())
+        run = load_run(job.out)
         try:
             write_bundle(Source.of(run), stage, how, reporter)
         except InputError as error:
             shutil.rmtree(stage.checkpoints(), ignore_errors=True)
-            advice = f"The training is kept: use --checkpoint {keep_run or _keep(run, out)}"
+            advice = f"The training is kept: use --checkpoint {keep_run or _keep(run, folder)}"
             raise InputError(f"{error}. {advice}") from error
 
-    synthetic = data is None or data.data is None
-    return publish(Path(out), write, how, overwrite=overwrite, synthetic=synthetic)
+    return publish(folder, write, how, overwrite=overwrite, synthetic=given.data.data is None)
 
 
 def _check_apart(bundle: Path, run: Path) -> None:
@@ -140,6 +142,7 @@ def _write(
     model, graphs = _write_graphs(source, stage.folder, how, in_int16)
     description: dict[str, Any] = {
         "ctr_infer": version("ctr-infer"),
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
         **source.description,
         **graphs,
     }

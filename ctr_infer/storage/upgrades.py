@@ -83,7 +83,14 @@ def _notations_2(manifest: Manifest) -> Manifest:
 
 
 def _run_2(manifest: Manifest) -> Manifest:
-    return _correction_2(_notations_2(manifest))
+    """It kept no paths, so its configuration has only what --init-from takes over."""
+    identity, columns = manifest["identity"], manifest["schema"]["columns"]
+    kept = ("split", "negatives", "min_count", "max_vocabulary", "known_before")
+    data = {name: identity[f"options.{name}"] for name in kept}
+    if identity["files.schema"]:  # which vouched for its columns
+        data["known_before"] = [x["name"] for x in columns if x["role"] in ("candidate", "context")]
+    manifest = _correction_2(_notations_2(manifest))
+    return manifest | {"config": {"data": data}, "sources": {}, "logs": []}
 
 
 def _bundle_2(manifest: Manifest) -> Manifest:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 
-from ctr_infer.config import TrainingOptions
+from ctr_infer.config import Config, TrainingOptions
 from ctr_infer.data import DataOptions
 from ctr_infer.data.prepare.job import without_pipes
 from ctr_infer.errors import InputError
@@ -43,7 +43,10 @@ def compare(
     device, synthetic = find_device(options.device), data.data is None
     if options.init_from:
         raise InputError("--init-from continues one run; name its model alone, or none")
-    jobs = {n: Job(n, out / n, chosen[n], options, overwrite, reporter) for n in chosen}
+    jobs = {
+        n: Job(Config(n, data, own, options), out / n, overwrite, reporter)
+        for n, own in chosen.items()
+    }
     if process_group.is_rank_zero():
         if (out / MANIFEST).exists():
             raise InputError(f"{out} holds one model; choose another --out for several")
@@ -89,7 +92,7 @@ def _share_out(
 def _objection(job: Job, schema: Schema) -> InputError | None:
     """Why a model cannot work on the data. It is better heard before the others have trained."""
     try:
-        MODELS[job.model](schema, job.settings)
+        MODELS[job.config.model](schema, job.settings)
     except InputError as error:
         return error
     return None

@@ -8,60 +8,46 @@ from pathlib import Path
 from shutil import copyfile
 from tempfile import TemporaryDirectory
 
-from ctr_infer.config import TrainingOptions
+import torch
+
+from ctr_infer.config import Config, TrainingOptions
 from ctr_infer.data import DataOptions, Dataset, load_dataset
 from ctr_infer.data.prepare.job import without_pipes
 from ctr_infer.errors import InputError
-from ctr_infer.layers.correction import Correction
-from ctr_infer.layers.inputs.counts import Popularity
 from ctr_infer.models import model_class
-from ctr_infer.models.model import Model
 from ctr_infer.reporter import SILENT, Reporter
 from ctr_infer.schema import Schema
 from ctr_infer.storage.manifest import MANIFEST, RUN
 from ctr_infer.storage.staging import Stage, check_replaceable, staged
-from ctr_infer.training import process_group, report, run, saving
-from ctr_infer.training.checkpoints.checkpointer import Checkpointer, DiskCheckpointer
+from ctr_infer.training import process_group, run, saving
+from ctr_infer.training.checkpoints.checkpointer import DiskCheckpointer
 from ctr_infer.training.checkpoints.identity import Identity, differences, identify, identify_data
 from ctr_infer.training.device import find_device, repeatable
-from ctr_infer.training.loop import Trainer
-from ctr_infer.training.warm_start import EarlierRun, grow_into
-from ctr_infer.training.weights import state_of
+from ctr_infer.training.phases import Phases
+from ctr_infer.training.warm_start import PreviousRun
 
 
 def train(
-    model: str,
-    out: str | Path,
+    model: str | None = None,
+    out: str | Path | None = None,
     data: DataOptions | None = None,
     *,
     settings: Mapping[str, object] | None = None,
     options: TrainingOptions | None = None,
+    config: str | Path | None = None,
     overwrite: bool = False,
     reporter: Reporter = SILENT,
     checkpoints: Path | None = None,
 ) -> run.Run:
-    """Trains the registered `model` and keeps its best epoch in the folder `out`.
+    """Trains the registered `model` and keeps it in the folder `out`, by default `MODEL-run`.
 
-    Without `data` it trains on the synthetic log. `settings` are the model's own. A caller with
-    more to do before the work is safe gives `checkpoints` a folder, and deletes it afterwards.
+    Without `data` it trains on the synthetic log. `settings` are the model's own. What is not
+    given is taken from the file `config`, such as a run's config.toml. A caller with more to do
+    before the work is safe gives `checkpoints` a folder, and deletes it afterwards.
     """
-    job = Job(model, Path(out), settings or {}, options or TrainingOptions(), overwrite, reporter)
-    job.run(data or DataOptions(), checkpoints)
-    return run.load_run(out)
-
-
-def trainers(
-    model: Model,
-    dataset: Dataset,
-    options: TrainingOptions,
-    reporter: Reporter,
-    checkpointer: Checkpointer | None = None,
-    finished: int = 0,
-) -> Iterator[Trainer]:
-    """What is left to fit, in order: any pre-training, and then the model."""
-    first = None if options.init_from else model.pretraining()
-    for each in [*filter(None, [first]), model][finished:]:
-        yield Trainer(each, dataset, options, reporter, checkpointer, whole=model)
+    job = Job(Config.of(model, data, settings, options, config), out, overwrite, reporter)
+    job.run(checkpoints)
+    return run.load_run(job.out)
 
 
 def read(
@@ -69,11 +55,11 @@ def read(
     scratch: Path,
     seed: int,
     reporter: Reporter,
-    earlier: EarlierRun | None = None,
+    previous: PreviousRun | None = None,
 ) -> Dataset:
     """Prepares the data, and reports how it was understood."""
     reporter.begin("Reading the data")
-    known = earlier.knowledge() if earlier else {}
+    known = previous.knowledge(data, reporter) if previous else {}
     if process_group.size() > 1:  # one prepares for its machine, in a cache that ends with the run
         shared = process_group.of_local_rank_zero(scratch / "cache")
         data = replace(data, cache=data.cache or shared)
@@ -83,7 +69,19 @@ def read(
     reporter.schema(dataset.schema)
     for note in dataset.notes:
         reporter.note(note)
+    if dataset.schema.has_history:
+        reporter.note(_choices(dataset.schema))
     return dataset
+
+
+def _choices(schema: Schema) -> str:
+    """Besides the columns' roles, what a client or a list would notice."""
+    events = "impressions, clicked or not" if schema.has_skips else "events"
+    lists = "may include" if schema.repeats else "leave out"
+    return (
+        f"A history keeps the newest {schema.max_history:,} {events}, and lists {lists} a user's "
+        "own items. --config and --init-from keep these choices and the columns' roles."
+    )
 
 
 @contextmanager
@@ -101,31 +99,26 @@ class Job:
     """One run to be written. Every process has the same job."""
 
     def __init__(
-        self,
-        model: str,
-        out: Path,
-        settings: Mapping[str, object],
-        options: TrainingOptions,
-        overwrite: bool,
-        reporter: Reporter,
+        self, config: Config, out: str | Path | None, overwrite: bool, reporter: Reporter
     ) -> None:
-        self.model, self.out, self.options = model, out, options
+        self.config, self.options = config, config.options
+        self.out = Path(out or f"{config.model}-run")
         self.overwrite, self.reporter = overwrite, reporter
-        self.settings = model_class(model).Settings.parse(settings)
-        self._given = settings
-        self.device = find_device(options.device)
-        self.earlier = EarlierRun(options.init_from) if options.init_from else None
-        if self.earlier:
-            self.settings = self.earlier.settings(model, settings)
+        self.settings = model_class(config.model).Settings.parse(config.settings)
+        self.device = find_device(self.options.device)
+        self.previous = PreviousRun(self.options.init_from) if self.options.init_from else None
+        if self.previous:
+            self.settings = self.previous.settings(config.model, config.settings)
 
-    def run(self, data: DataOptions, checkpoints: Path | None = None) -> None:
-        if self.earlier and data.data is None:
+    def run(self, checkpoints: Path | None = None) -> None:
+        data = self.config.data
+        if self.previous and data.data is None:
             raise InputError("--init-from needs --data: name the new rows to train on")
-        data = self.earlier.data_options(data) if self.earlier else data
+        data = self.previous.data_options(data) if self.previous else data
         with self.staged(synthetic=data.data is None) as stage:
             data = without_pipes(data, stage.scratch)
             dataset = partial(
-                read, data, stage.scratch, self.options.seed, self.reporter, self.earlier
+                read, data, stage.scratch, self.options.seed, self.reporter, self.previous
             )
             self.write(stage, identify_data(data), dataset, checkpoints)
 
@@ -139,7 +132,7 @@ class Job:
     ) -> None:
         """Fills the stage, unless the run to resume has finished. Checkpoints go in `folder`."""
         options = self.options
-        identity = identify(self.model, self.settings, options, data)
+        identity = identify(self.config.model, self.settings, options, data)
         for rank, theirs in enumerate(process_group.gather(identity)):
             if changed := differences(identity, theirs):
                 raise InputError(
@@ -155,88 +148,17 @@ class Job:
             checkpoints.announce()
             dataset = read()
             with repeatable(options.seed, options.threads, self.device):
-                trainer = self._fit(dataset, stage.scratch, checkpoints)
+                phases = Phases(self.config, dataset, self.previous, checkpoints, self.reporter)
+                model, objective = phases.run(stage.scratch)
+                options = replace(phases.options, threads=torch.get_num_threads())
             if process_group.is_rank_zero():
                 copyfile(folder / run.PLOT, stage.folder / run.PLOT)
-                saving.save(stage.folder, trainer, self.model, checkpoints.notes, identity)
+                config = Config(self.config.model, dataset.options, asdict(model.settings), options)
+                logs = self.previous.manifest["logs"] if self.previous else []
+                saving.save(stage.folder, model, objective, config, phases.notes, identity, logs)
 
     def _is_done(self, identity: Identity) -> bool:
         if (self.out / MANIFEST).exists() and RUN.read(self.out).get("identity") == identity:
             return True
         check_replaceable(self.out, RUN, self.overwrite, synthetic=not identity["files.data"])
         return False
-
-    def _fit(self, dataset: Dataset, scratch: Path, checkpoints: DiskCheckpointer) -> Trainer:
-        """Each checkpoint's notes say which of these steps were over before it was taken."""
-        notes = checkpoints.notes
-        best_epochs = notes.setdefault("best_epochs", [])
-        refitted = notes.setdefault("refitted", [])
-        if "metrics" not in notes:
-            checkpoints.start_clock()
-            for trainer in self._trainers(dataset, checkpoints, len(best_epochs)):
-                trainer.objective.check_held_out()
-                best_epochs.append(trainer.fit()[0].number)
-            seconds, plot = checkpoints.seconds, checkpoints.folder / run.PLOT
-            notes["metrics"] = report.measure(trainer, self.model, plot) | {"seconds": seconds}
-            notes |= {"work": trainer.work_done(), "recipe": asdict(trainer.recipe)}
-            refit, has_trained = self.options.refit, trainer.epochs[-1].number > 0
-            if not (has_trained and dataset.has_carved_rows if refit is None else refit):
-                return trainer
-            del trainer  # its tables, before there are new ones
-        self.reporter.begin("Adding the held-out rows")
-        everything = process_group.local_rank_zero_first(
-            lambda: (
-                dataset.refit(scratch / "refit") if self.options.refit else dataset.with_carved_rows
-            )
-        )
-        if self.options.refit:
-            for trainer in self._trainers(everything, checkpoints, len(refitted)):
-                trainer.refit(best_epochs[len(refitted)])
-                refitted.append(len(trainer.epochs))
-            if process_group.is_rank_zero():  # what only validation rows can teach
-                for name in _names_within(trainer.model, Correction):
-                    state_of(trainer.model)[name].copy_(checkpoints.best()[name])
-        else:
-            model = self._validated_model(everything, dataset.schema, checkpoints)
-            trainer = Trainer(
-                model, everything, self.options, self.reporter, checkpoints, validated=notes["work"]
-            )
-            trainer.refit(trainer.recipe.epochs)
-        if trainer.epochs:
-            trainer.objective.settle(trainer.model)
-        seconds = sum(each.seconds for each in trainer.epochs)
-        notes["metrics"]["refit"] = {"epochs": len(trainer.epochs), "seconds": seconds}
-        if rates := trainer.objective.rates(trainer.model):
-            notes["metrics"]["refit"]["labels"] = rates
-        return trainer
-
-    def _validated_model(
-        self, dataset: Dataset, before: Schema, checkpoints: DiskCheckpointer
-    ) -> Model:
-        """With room for new ids. Items' popularity starts again from where this run began."""
-        model = self._new_model(dataset)
-        if process_group.is_rank_zero():
-            kept = {name: state_of(model)[name] for name in _names_within(model, Popularity)}
-            grow_into(model, checkpoints.best() | kept, before)
-        return model
-
-    def _new_model(self, dataset: Dataset) -> Model:
-        cls, settings = model_class(self.model), self.settings
-        if not self.earlier:
-            settings = cls.Settings.parse({**cls.defaults_for(dataset.schema), **self._given})
-        model = cls(dataset.schema, settings)
-        if self.earlier:
-            self.earlier.copy_into(model)
-        return model
-
-    def _trainers(
-        self, dataset: Dataset, checkpointer: Checkpointer, finished: int
-    ) -> Iterator[Trainer]:
-        model = self._new_model(dataset)
-        return trainers(model, dataset, self.options, self.reporter, checkpointer, finished)
-
-
-def _names_within(model: Model, layer: type) -> list[str]:
-    """Of the model's tensors that belong to layers of that type."""
-    owners = {name: model.get_submodule(name.rpartition(".")[0]) for name in state_of(model)}
-    return [name for name, owner in owners.items() if isinstance(owner, layer)]

@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from statistics import fmean
 
 import numpy as np
 import torch
@@ -15,7 +14,7 @@ from ctr_infer.data import Dataset, Rows
 from ctr_infer.evaluation.metrics import METRIC_TITLES, Metrics
 from ctr_infer.models.model import Model
 from ctr_infer.reporter import Reporter
-from ctr_infer.training import process_group
+from ctr_infer.training import process_group, verdicts
 from ctr_infer.training.catch_up import SLOWDOWN, CatchUp
 from ctr_infer.training.checkpoints.checkpointer import Checkpointer, Progress
 from ctr_infer.training.device import find_device, keep_freed_memory, random_state, set_random_state
@@ -108,6 +107,8 @@ class Trainer:
         if self.options.init_from and not self.epochs:
             outcome = self.objective.evaluate(self.optimiser.kept, self.objective.held_out["valid"])
             self._record(Epoch(0, None, 0, self._report("As it was:", outcome)))
+            if "auc" in self.best.valid and not self.dataset.sampled_negatives:
+                verdicts.refuse_reversed_labels(self.best.valid, self._validation_rows)
         while self._trained < self.recipe.epochs and not self._has_stalled():
             self._record(self._validated_epoch(self._trained + 1))
             self._checkpoint_if_due()
@@ -118,10 +119,10 @@ class Trainer:
         """The best epoch, the last, and the rows of each."""
         return [self.best.number, self._trained, len(self.objective.train)]
 
-    def refit(self, epochs: int) -> None:
+    def refit(self, epochs: int, title: str) -> None:
         """Trains for that many epochs, with nothing held out."""
         for number in range(self._trained + 1, epochs + 1):
-            loss, seconds = self.train_epoch(f"Refit, epoch {number} of {epochs}")
+            loss, seconds = self.train_epoch(f"{title}, epoch {number} of {epochs}")
             self.epochs.append(Epoch(number, loss, seconds))
             self._checkpoint_if_due()
         self.model.load_state_dict(self.optimiser.kept.state_dict())
@@ -174,18 +175,25 @@ class Trainer:
 
     @property
     def best(self) -> Epoch:
-        return max(self.epochs, key=self._merit)
+        return max((x for x in self.epochs if not x.number or self.is_credible(x)), key=self._merit)
+
+    def is_credible(self, epoch: Epoch) -> bool:
+        """On a day of noise some epoch seems the best, and must not replace an earlier run."""
+        if not self.options.init_from:
+            return True
+        items = len(self.dataset.encoding.catalogue.rows) if self.dataset.schema.item else 0
+        return verdicts.beats_chance(epoch.valid, self._validation_rows, items)
+
+    @property
+    def _validation_rows(self) -> int:
+        return len(self.objective.held_out["valid"])
 
     @property
     def _trained(self) -> int:
         return self.epochs[-1].number if self.epochs else 0
 
     def _merit(self, epoch: Epoch) -> float:
-        """With several labels, their mean."""
-        labels, recipe = epoch.valid.get("labels", {"": epoch.valid}).values(), self.recipe
-        value = fmean(each[recipe.best_by] or 0 for each in labels)
-        loss = fmean(each.get("logloss") or 0 for each in labels)
-        return -loss if recipe.best_by == "logloss" else value - recipe.loss_share * loss
+        return verdicts.merit(epoch.valid, self.recipe)
 
     def _has_stalled(self) -> bool:
         merits, recipe = list(map(self._merit, self.epochs)), self.recipe

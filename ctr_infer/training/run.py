@@ -25,8 +25,9 @@ VALIDATION_SAMPLE = "validation_sample"
 TRAINED_ROWS = "trained_rows.json"
 METRICS = "metrics.json"
 SCHEMA = "schema.toml"
+CONFIG = "config.toml"
 PLOT = "training.png"
-REPORTS = (METRICS, SCHEMA, PLOT)  # for people, who may edit or delete them; never read back
+REPORTS = (METRICS, SCHEMA, CONFIG, PLOT)  # for people, who may edit or delete them
 
 
 @dataclass(frozen=True)

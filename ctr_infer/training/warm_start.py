@@ -8,16 +8,18 @@ from typing import Any
 from torch import Tensor
 
 from ctr_infer.data import DataOptions
+from ctr_infer.data.read.sources import Files, digest, expand
 from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
 from ctr_infer.models import Model, Settings, model_class
+from ctr_infer.reporter import Reporter
 from ctr_infer.schema import UNKNOWN, Schema
 from ctr_infer.storage.manifest import RUN
 from ctr_infer.training.run import misfit, stored_weights, trained_rows
 from ctr_infer.training.weights import Tensors, state_of
 
 
-class EarlierRun:
+class PreviousRun:
     """The run that `--init-from` names. Its weights stay on disk until they are copied."""
 
     def __init__(self, folder: str | Path) -> None:
@@ -25,21 +27,43 @@ class EarlierRun:
         self.manifest = RUN.open(self.folder)
         self.schema = Schema.from_dict(self.manifest["schema"])
 
-    def knowledge(self) -> dict[str, Any]:
-        """What `prepare` needs in order to read a new log as this run's sequel."""
+    def knowledge(self, data: DataOptions, reporter: Reporter) -> dict[str, Any]:
+        """What `load_dataset` needs in order to read a new log as this run's sequel."""
         return {
             "earlier": Encoding.load(self.folder, self.schema),
             "trained": trained_rows(self.folder),
+            "logs": self._logs(data, reporter) if self.schema.layout.is_log else [],
         }
+
+    def _logs(self, data: DataOptions, reporter: Reporter) -> list[Files]:
+        """Those of this run and its ancestors that are still as they were.
+
+        Requests bring whole histories, so a model must not learn from one day's alone.
+        """
+        logs = self.manifest["logs"]
+        if data.history is not None:
+            given = list(map(digest, expand(data.history)))
+            others = [log for log in logs if [each["sha256"] for each in log] != given]
+            if len(others) == len(logs):  # a new --history replaces them
+                return []
+            logs = others
+        gone = [each for log in logs for each in log if not _is_intact(**each)]
+        found = [tuple(Path(each["path"]) for each in log if each not in gone) for log in logs]
+        if (lost := ", ".join(each["path"] for each in gone)) or not self.manifest["logs"]:
+            why = f"{lost:.200} cannot be found unchanged" if lost else "it has no record of them"
+            reporter.note(
+                f"The earlier run's logs are not all used as history, since {why}. Unless --data "
+                "has their events too, give them as --history: requests will have whole histories."
+            )
+        return list(filter(None, found))
 
     def data_options(self, given: DataOptions) -> DataOptions:
         """How the run sampled its rows and bounded its vocabularies, unless the user says anew."""
-        own = {
-            name: self.manifest["identity"][f"options.{name}"]
-            for name in ("split", "negatives", "min_count", "max_vocabulary")
-            if getattr(given, name) is None
-        }
-        return replace(given, **own)
+        own = self.manifest["config"]["data"]
+        kept = ("split", "negatives", "min_count", "max_vocabulary")
+        known = dict.fromkeys([*own.get("known_before", ()), *given.known_before])
+        unsaid = {name: own.get(name) for name in kept if getattr(given, name) is None}
+        return replace(given, **unsaid, known_before=tuple(known))
 
     def settings(self, model: str, given: Mapping[str, object]) -> Settings:
         """The run's own, which the user may repeat but not change."""
@@ -60,6 +84,13 @@ class EarlierRun:
             grow_into(model, stored_weights(self.folder, self.manifest, model), self.schema)
         except ValueError:
             raise misfit(self.folder, self.manifest) from None
+
+
+def _is_intact(path: str, sha256: str) -> bool:
+    try:
+        return Path(path).is_file() and digest(Path(path)) == sha256
+    except OSError:
+        return False
 
 
 def grow_into(model: Model, stored: Tensors, schema: Schema) -> None:

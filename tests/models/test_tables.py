@@ -14,7 +14,7 @@ from ctr_infer.reporter import SILENT
 from ctr_infer.runtime.random_inputs import random_inputs
 from ctr_infer.schema import Column, Kind, Layout, Role, Schema
 from ctr_infer.training.device import repeatable
-from ctr_infer.training.job import trainers
+from ctr_infer.training.phases import trainers
 
 OF_PAIRS = ["pnn", "afm", "onn", "fibinet"]
 CPU = torch.device("cpu")

@@ -15,7 +15,7 @@ from ctr_infer.runtime.random_inputs import random_inputs
 from ctr_infer.schema import UNKNOWN
 from ctr_infer.storage.manifest import RUN
 from ctr_infer.training.run import WEIGHTS
-from ctr_infer.training.warm_start import EarlierRun
+from ctr_infer.training.warm_start import PreviousRun
 from ctr_infer.training.weights import save_tensors, state_of
 
 GROWN = replace(
@@ -50,7 +50,7 @@ def test_known_ids_score_as_they_did_and_new_ones_as_unknown(name, tmp_path):
         each.add_(torch.randn_like(each) / 20)
     save_tensors(tmp_path / WEIGHTS, state_of(old))
     RUN.seal(tmp_path, {"model": name, "settings": asdict(settings), "schema": SCHEMA.to_dict()})
-    EarlierRun(tmp_path).copy_into(new)
+    PreviousRun(tmp_path).copy_into(new)
 
     known, mixed = (random_inputs(m.inputs, 20, 5, 6, np.random.default_rng(0)) for m in (old, new))
     assert outputs(old, known).std() > 0
@@ -124,6 +124,6 @@ def test_the_earlier_runs_bounds_on_vocabularies_still_hold(small_log, new_day, 
 def test_a_default_that_is_given_wins_over_the_earlier_runs_choice(new_day, tmp_path):
     chosen = replace(new_day, split="random", negatives=3)
     train("lr", tmp_path / "run", chosen, options=TrainingOptions(epochs=1))
-    earlier, given = EarlierRun(tmp_path / "run"), replace(new_day, split="auto", negatives=1)
-    assert earlier.data_options(new_day) == chosen
-    assert earlier.data_options(given) == given
+    earlier, given = PreviousRun(tmp_path / "run"), replace(new_day, split="auto", negatives=1)
+    assert earlier.data_options(new_day) == replace(chosen, min_count=1)
+    assert earlier.data_options(given) == replace(given, min_count=1)

@@ -1,34 +1,35 @@
 """A prepared data set: what training needs to know of the user's files."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from ctr_infer.data.arrays import chunks, places, span
-from ctr_infer.data.batches.habits import with_habits
 from ctr_infer.data.batches.impressions import with_rates
 from ctr_infer.data.batches.item_statistics import ItemStatistics
 from ctr_infer.data.batches.next_items import NextItems
 from ctr_infer.data.batches.ragged import Requests
 from ctr_infer.data.batches.recency import RecentEvents
+from ctr_infer.data.batches.repeat_detection import users_repeat, with_room_to_count
 from ctr_infer.data.batches.samplers import AnyOther, NewToUser, Sampler
 from ctr_infer.data.batches.samples import Samples
 from ctr_infer.data.batches.split import Split
 from ctr_infer.data.batches.trends import Trends, time_span
-from ctr_infer.data.options import DataOptions
+from ctr_infer.data.options import FILES, DataOptions, min_count
 from ctr_infer.data.prepare.ingest import Prepared
 from ctr_infer.data.prepare.job import PreparationJob
-from ctr_infer.data.prepare.partition import split_method
+from ctr_infer.data.prepare.partition import HeldOut, split_method
 from ctr_infer.data.prepare.trained_rows import TrainedRows
+from ctr_infer.data.read.names import fold
 from ctr_infer.data.read.relation import Part
 from ctr_infer.data.read.schema_file import to_toml
+from ctr_infer.data.read.sources import Files
 from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
-from ctr_infer.schema import FIRST_ID, Layout, Schema
+from ctr_infer.schema import FIRST_ID, Layout, Role, Schema
 
 _WITH_SKIPS = " with skips"  # in the names of arrays
 
@@ -40,16 +41,16 @@ def load_dataset(
     seed: int,
     earlier: Encoding | None = None,
     trained: TrainedRows | None = None,
+    logs: Sequence[Files] = (),
 ) -> "Dataset":
     """Reads the files, unless `options.cache` has them prepared already.
 
     The data set may map arrays in `folder`, which the caller deletes after it. With an `earlier`
     run's encoding it has that run's columns, and every id that the run knew keeps its index.
-    Rows that it `trained` on are not held out.
+    Rows that it `trained` on are not held out, and its `logs`, the newest first, are history.
     """
-    return PreparationJob.of(options, Path(folder), seed, earlier, trained).run(
-        Path(folder), Dataset
-    )
+    job = PreparationJob.of(options, Path(folder), seed, earlier, trained, logs)
+    return job.run(Path(folder), Dataset)
 
 
 class Dataset:
@@ -60,12 +61,13 @@ class Dataset:
         self._store, self._past = prepared.store, prepared.past
         self.trained_rows = prepared.trained
         self.notes = list(prepared.notes)
+        self._sequels: dict[HeldOut, Self] = {}
         self.synthetic = self._options.data is None
         self.encoding = self._store.encoding
         self.schema = self.encoding.schema
         self.sampled_negatives = self.schema.layout == Layout.EVENTS
         self._positives = {part: self._samples(part, only_positives=True) for part in Part}
-        self.schema = self.encoding.schema = self._with_what_rows_show(self.schema)
+        self.schema = self.encoding.schema = self._with_blanks_filled(self.schema)
 
         keep, size = self._store.arrays.keep, len(self.encoding.item_vocabulary)
         self._first_parts = keep("first parts", self._find_first_parts(), np.int8)
@@ -87,25 +89,36 @@ class Dataset:
                 "row. Include both classes, or remove the column to have negatives sampled."
             )
 
-    def _with_what_rows_show(self, schema: Schema) -> Schema:
-        """An earlier run's model keeps its shape, but learns anew whether users repeat."""
-        is_new = self._job.earlier is None
-        may_grow = is_new and self._options.max_history is None
-        is_by_time = schema.clock is not None and self._split_method() == "time"
-        positives = self._positives[Part.TRAIN]
-        if is_new and is_by_time and schema.layout.is_log and len(positives):
-            schema = replace(schema, trend_span=time_span(positives))
-        if is_new and schema.layout == Layout.IMPRESSIONS and len(positives) and not schema.rates:
-            schema = with_rates(schema, self._samples(Part.TRAIN))
+    def _with_blanks_filled(self, schema: Schema) -> Schema:
+        """Only a new model learns these from its rows, and only those that are not declared."""
+        declared, positives = self._job.declared.choices, self._positives[Part.TRAIN]
+        if self._job.earlier is None and schema.has_history and len(positives):
+            if schema.clock and self.split_method == "time" and schema.layout.is_log:
+                schema = replace(schema, trend_span=time_span(positives))
+            if schema.layout == Layout.IMPRESSIONS and not schema.rates:
+                schema = with_rates(schema, self._samples(Part.TRAIN))
+                if declared.get("has_skips") and not schema.has_skips:
+                    raise InputError(
+                        "The configuration has has_skips = true, which needs every negative, and "
+                        f"a value in each row's {schema.label!r}. Give those, or set it to false."
+                    )
+                schema = replace(schema, has_skips=declared.get("has_skips", schema.has_skips))
+            repeats = declared["repeats"] if "repeats" in declared else users_repeat(positives)
+            schema = replace(schema, repeats=repeats)
+            if self._options.max_history is None:
+                skips = self._samples(Part.TRAIN, has_skips=True) if schema.has_skips else None
+                schema = with_room_to_count(schema, skips or positives)
+            if declared.get("window", schema.max_history) < schema.max_history:
+                schema = replace(schema, window=declared["window"])
         if schema.has_skips and schema.negative_rate < 1:
             raise InputError(
                 "The earlier run learnt from all of each user's negatives, so it cannot go on with "
                 "--negative-rate. Give all the rows, or train without --init-from."
             )
-        read = self._samples(Part.TRAIN, has_skips=True) if schema.has_skips else positives
-        return with_habits(schema, positives, read, may_grow=may_grow)
+        return replace(schema, repeats=declared.get("repeats", schema.repeats))
 
-    def _split_method(self) -> str:
+    @property
+    def split_method(self) -> str:
         return split_method(self.schema, self._options, self.schema.clock is not None)
 
     def _find_births(self) -> Iterator[np.ndarray]:
@@ -170,7 +183,7 @@ class Dataset:
         return NewToUser.of(store.arrays, part.name, pool, births, owned)
 
     def _recent_events(self) -> RecentEvents | None:
-        if self._split_method() != "last" or not self.sampled_negatives:
+        if self.split_method != "last" or not self.sampled_negatives:
             return None
         facts, rows = self._store.facts, self._positives[Part.TRAIN].rows
         recent = RecentEvents.of(self._store.arrays, facts["user"], facts["moment"], rows)
@@ -204,6 +217,25 @@ class Dataset:
         rows = self.train.samples if has_rates else self._positives[Part.TRAIN]
         return Trends.of(rows, earlier, has_rates=has_rates)
 
+    @property
+    def options(self) -> DataOptions:
+        """With which these files give this data set, and leave nothing to infer but its schema."""
+        given, schema = self._options, self.schema
+        of_rows = [c.name for c in schema.with_role(Role.CANDIDATE, Role.CONTEXT) if schema.labels]
+        is_vouched = self._job.declared.columns and self._job.declared.vouches
+        known = set(map(fold, of_rows if is_vouched else given.known_before))
+        return DataOptions(
+            **{name: getattr(given, name) for name in FILES if name != "schema"},
+            split=self.split_method,
+            max_history=schema.max_history if schema.has_history else None,
+            negatives=(given.negatives or 1) if self.sampled_negatives else None,
+            negative_rate=schema.negative_rate if schema.labels else None,
+            missing=schema.missing,
+            min_count=min_count(given, schema.has_history),
+            max_vocabulary=given.max_vocabulary,
+            known_before=[x for x in of_rows if fold(x) in known and x not in schema.keys],
+        )
+
     def schema_toml(self) -> str:
         """The schema as a file that can be edited and passed back as `DataOptions.schema`."""
         return to_toml(self.schema)
@@ -231,7 +263,9 @@ class Dataset:
         """Whether rows of the training file were held out."""
         return self._options.valid is None
 
-    @cached_property
-    def with_carved_rows(self) -> Self:
-        """With those as training rows too, marked by the fact `carved`. Ids keep their indices."""
-        return self._job.with_carved_rows(self.encoding).run(self._job.scratch, type(self))
+    def with_carved_rows(self, holds_out: HeldOut) -> Self:
+        """With some of those as training rows too, marked `carved`. Ids keep their indices."""
+        if holds_out not in self._sequels:  # which the models of a comparison share
+            job = self._job.with_carved_rows(self.encoding, holds_out)
+            self._sequels[holds_out] = job.run(job.scratch, type(self))
+        return self._sequels[holds_out]

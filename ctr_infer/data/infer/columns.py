@@ -118,10 +118,7 @@ def _log_columns(
     left_out |= _useless(log, [profiled[x] for x in columns if x not in lists], columns)
 
     kept = [name for name in names if name not in left_out]
-    by_item = determined_by(log, log.get(schema.item), kept)
-    by_user = determined_by(log, log.get(schema.user), [x for x in kept if not by_item[x]])
-    owners = {name: Role.ITEM for name in kept if by_item[name]}
-    owners |= {name: Role.USER for name in kept if by_user.get(name) and name not in lists}
+    owners, varying = _owners(log, schema, kept, lists)
     ids = [
         x for x in kept if x not in lists and _could_be_id(profiled[x], columns[x], owners, schema)
     ]
@@ -131,7 +128,7 @@ def _log_columns(
     known = set(map(fold, (*options.known_before, *options.user_columns)))
     positives = {label.name: parse_label(log, label, schema) for label in schema.labels}
     suspects = [
-        Suspect(columns[name], profiled[name], name in owners, by_item[name] is False)
+        Suspect(columns[name], profiled[name], name in owners, name in varying)
         for name in kept
         if fold(name) not in known
     ]
@@ -154,6 +151,36 @@ def _log_columns(
         verdicts[name] = [Finding(name, reason, name in past)]
         verdicts[name] += [replace(columns[name], role=Role.HISTORY)] * (name in past)
     return verdicts
+
+
+def _owners(
+    log: Relation, schema: Schema, names: Sequence[str], lists: Collection[str] = ()
+) -> tuple[dict[str, Role], set[str]]:
+    """The columns that the item or the user determines, and those seen to vary for an item."""
+    by_item = determined_by(log, log.get(schema.item), names)
+    by_user = determined_by(log, log.get(schema.user), [x for x in names if not by_item[x]])
+    owners = {name: Role.ITEM for name in names if by_item[name]}
+    owners |= {name: Role.USER for name in names if by_user.get(name) and name not in lists}
+    return owners, {name for name in names if by_item[name] is False}
+
+
+def refuse_outcomes(profiles: Profiles, schema: Schema, options: DataOptions) -> None:
+    """Where the columns are settled already, one that has begun to leak cannot be left out."""
+    log, known = profiles.table, set(map(fold, (*options.known_before, *schema.keys)))
+    own = {c.name: c for c in schema.with_role(Role.CANDIDATE, Role.CONTEXT) if schema.labels}
+    names = [name for name in own if fold(name) not in known and log.find(name)]
+    owners, varying = _owners(log, schema, names)
+    suspects = [
+        Suspect(own[name], profile, name in owners, name in varying)
+        for name, profile in zip(names, profiles.of(names), strict=True)
+    ]
+    positives = {label.name: parse_label(log, label, schema) for label in schema.labels}
+    if outcomes := find_outcomes(log, schema, positives, suspects):
+        reasons = "; ".join(f"{name!r}, as {why}" for name, why in outcomes.items())
+        raise InputError(
+            f"In {log.path}, the model must not read {reasons}. Mend the file, train a new model "
+            f"without that, or give --known-before {','.join(outcomes)!r} if a request has it."
+        )
 
 
 def _roles(

@@ -1,4 +1,4 @@
-"""The file given as --history in training: events from before the log, which are only history."""
+"""Events from before the log, which are only history: earlier runs' logs, and --history."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,12 +9,13 @@ from ctr_infer.data.infer.kinds import column_of
 from ctr_infer.data.infer.padding import find_padding, strip_padding
 from ctr_infer.data.infer.patterns import EXCEPTIONS, MANY
 from ctr_infer.data.infer.profiles import Profiles
-from ctr_infer.data.options import DataOptions
+from ctr_infer.data.options import Data, DataOptions
 from ctr_infer.data.prepare.history_log import PAST, find_positives, keep_known_events
 from ctr_infer.data.read.ids import settle_ids
 from ctr_infer.data.read.lists import history_lists, refuse_foreign_ids, unnest_lists
 from ctr_infer.data.read.load import load
 from ctr_infer.data.read.relation import Part, Relation
+from ctr_infer.data.read.sources import Files
 from ctr_infer.data.read.times import parse_times
 from ctr_infer.data.read.typed import typed
 from ctr_infer.errors import InputError
@@ -29,10 +30,18 @@ def add_earlier_events(
     rows: Relation,
     schema: Schema,
     options: DataOptions,
-    earlier_logs: Sequence[Path],
+    earlier_logs: Sequence[Files],
     scratch: Path,
 ) -> None:
-    """Puts the file's events in front of the typed rows of the log's users."""
+    """Puts them in front of the typed rows of the log's users. The newest log comes first."""
+    count = 0
+    for files in earlier_logs:
+        events = _read(files, replace(rows, notes=[]), schema, scratch)
+        _keep_earlier(events, rows)
+        _drop_overlap(events, rows, schema)
+        count += _prepend(events, rows, schema)
+    if earlier_logs:
+        rows.notes.append(f"Events of the earlier runs' logs, which are only history: {count:,}.")
     if options.history is None:
         return
     if not (schema.layout.is_log and schema.user):
@@ -40,7 +49,17 @@ def add_earlier_events(
             f"--history goes before a log of users' events, and {rows.path} is read as "
             f"{schema.layout}. Give a user's lists of items with --users instead."
         )
-    table = load(rows.db, "earlier", {Part.TRAIN: options.history}, scratch, rows.notes, rows.known)
+    events = _read(options.history, rows, schema, scratch)
+    _check_history(events, rows, schema, _keep_earlier(events, rows))
+    _prepend(events, rows, schema)
+
+
+def _read(data: Data | Files, rows: Relation, schema: Schema, scratch: Path) -> Relation:
+    """The tables of the file before it are dropped."""
+    tables = "SELECT table_name FROM duckdb_tables() WHERE prefix(table_name, 'earlier')"
+    for (name,) in rows.db.execute(tables).fetchall():
+        rows.db.execute(f"DROP TABLE {name}")
+    table = load(rows.db, "earlier", {Part.TRAIN: data}, scratch, rows.notes, rows.known)
     user = table.require(table.find(schema.user, *USUAL_NAMES["user"]) or schema.user)
     names = {schema.user if name == user else name: sql for name, sql in table.columns.items()}
     table = replace(table, columns=names)
@@ -50,18 +69,24 @@ def add_earlier_events(
     profiles = Profiles(table).of(name for name in table.columns if name != schema.user)
     lists = [x.name for x in profiles if column_of(x, Role.USER).kind == Kind.LIST]
     item = table.find(schema.item)
-    events = _events(table, schema) if item and item not in lists else _listed(table, schema, lists)
-    _keep_earlier(events, rows, schema)
-    item_column = Column(schema.item, Role.ITEM, Kind.CATEGORY, history=str(table.path))
-    refuse_foreign_ids(rows, events, item_column)
+    return _events(table, schema) if item and item not in lists else _listed(table, schema, lists)
 
+
+def _prepend(events: Relation, rows: Relation, schema: Schema) -> int:
+    """Returns how many. A moment that another file has given already is left out."""
+    (first,) = rows.one("least(min(row), 0)")
+    given = f"(SELECT user_key, t FROM {rows.name} WHERE part = {EARLIER:d})"
     stored = rows.columns.keys() - {schema.time}  # an attribute of --items is the catalogue's
     cells = {rows[name]: cell for name, cell in events.columns.items() if name in stored}
     cells |= {"part": f"{EARLIER:d}", "label": "label", "weight": "0", "user_key": "user_key"}
-    cells |= {"t": f"coalesce(t, {NO_TIME})", "row": "-row_number() OVER (ORDER BY step DESC)"}
+    cells |= {
+        "t": f"coalesce(t, {NO_TIME})",
+        "row": f"{first} - row_number() OVER (ORDER BY step DESC)",
+    }
     cells |= {f"label{i}": "false" for i in range(1, len(schema.labels))} | {"carved": "false"}
     selected = ", ".join(f"{sql} AS {name}" for name, sql in cells.items())
-    rows.db.execute(f"INSERT INTO {rows.name} BY NAME SELECT {selected} FROM {events.name}")
+    new = f"SELECT {selected} FROM {events.name} ANTI JOIN {given} USING (user_key, t)"
+    return rows.db.execute(f"INSERT INTO {rows.name} BY NAME {new}").fetchall()[0][0]
 
 
 def _events(table: Relation, schema: Schema) -> Relation:
@@ -129,17 +154,32 @@ def _longest(table: Relation, schema: Schema, lists: list[str]) -> str:
     return chosen
 
 
-def _keep_earlier(events: Relation, rows: Relation, schema: Schema) -> None:
-    """Leaves the events of the log's users that come before their rows."""
-    firsts = f"(SELECT user_key, min(t) AS first FROM {rows.name} GROUP BY user_key)"
+def _keep_earlier(events: Relation, rows: Relation) -> int:
+    """Leaves the events of the log's users that come before their rows. Returns how many do not."""
+    firsts = f"(SELECT user_key, min(t) AS first FROM {rows.name} WHERE part >= 0 GROUP BY ALL)"
     events.rewrite(f"FROM {events.name} JOIN {firsts} USING (user_key)")
-    total, late = events.one("count(*), count(*) FILTER (t >= first)")
-    if total == late:
+    (late,) = events.one("count(*)", "t >= first")
+    events.rewrite(f"FROM {events.name} WHERE t IS NULL OR t < first")
+    return late
+
+
+def _drop_overlap(events: Relation, rows: Relation, schema: Schema) -> None:
+    """With no clock, a log that has a user's first item may have their later rows too."""
+    first = f"SELECT (user_key, arg_min({rows[schema.item]}, (t, row))) FROM {rows.name}"
+    overlapping = f"""
+        SELECT user_key FROM {events.name}
+        WHERE t IS NULL AND (user_key, {events[schema.item]}) IN (
+            {first} WHERE label GROUP BY user_key)"""
+    events.rewrite(f"FROM {events.name} WHERE user_key NOT IN ({overlapping})")
+
+
+def _check_history(events: Relation, rows: Relation, schema: Schema, late: int) -> None:
+    (count,) = events.one("count(*)")
+    if not count:
         raise InputError(
             f"{events.path} has no event of a {schema.user} of {rows.path} from before their first "
             "row. Write the ids alike in both, and give the earlier file as --history."
         )
-    events.rewrite(f"FROM {events.name} WHERE t IS NULL OR t < first")
     untimed = f"(SELECT user_key, {events[schema.item]} AS id FROM {events.name} WHERE t IS NULL)"
     users, holding = rows.db.execute(f"""
         SELECT count(*), count(*) FILTER ((user_key, id) IN (SELECT (user_key, id) FROM {untimed}))
@@ -152,5 +192,7 @@ def _keep_earlier(events: Relation, rows: Relation, schema: Schema) -> None:
             f"{events.path} holds each user's last item in {rows.path}, which gives the answers "
             "away. Give as --history only what happened before the log."
         )
+    item_column = Column(schema.item, Role.ITEM, Kind.CATEGORY, history=str(events.path))
+    refuse_foreign_ids(rows, events, item_column)
     left_out = f" Left out, as they are not before their user's first row: {late:,}." * bool(late)
-    rows.notes.append(f"Earlier events, which are only history: {total - late:,}.{left_out}")
+    rows.notes.append(f"Earlier events, which are only history: {count:,}.{left_out}")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ctr_infer.data.arrays import ArrayFile
 from ctr_infer.data.infer.attributes import join_attributes, read_attributes
-from ctr_infer.data.infer.columns import infer_columns
+from ctr_infer.data.infer.columns import infer_columns, refuse_outcomes
 from ctr_infer.data.infer.declared import check_flags, declared_columns, with_flags
 from ctr_infer.data.infer.doubts import check_unlabelled, clock_suspects, refuse_unused_clock
 from ctr_infer.data.infer.earlier import check_same_meaning, in_locale_of
@@ -19,7 +19,7 @@ from ctr_infer.data.infer.keys import (
 from ctr_infer.data.infer.non_events import keep_events
 from ctr_infer.data.infer.padding import find_padding, refuse_own_item, strip_padding
 from ctr_infer.data.infer.profiles import Profiles
-from ctr_infer.data.options import TABLE_MIN_COUNT, DataOptions
+from ctr_infer.data.options import DataOptions, min_count
 from ctr_infer.data.prepare.earlier_events import add_earlier_events
 from ctr_infer.data.prepare.further_histories import refuse_answers, with_further_histories
 from ctr_infer.data.prepare.learn import Rarity, learn_encoding
@@ -39,7 +39,7 @@ from ctr_infer.data.read.lists import declared_lists
 from ctr_infer.data.read.load import load
 from ctr_infer.data.read.relation import Part, Relation
 from ctr_infer.data.read.schema_file import SchemaFile
-from ctr_infer.data.read.sources import Frame
+from ctr_infer.data.read.sources import Files, Frame
 from ctr_infer.data.read.sql import connect
 from ctr_infer.data.read.typed import typed
 from ctr_infer.encoding import Encoding
@@ -65,12 +65,15 @@ def ingest(
     seed: int,
     *,
     holds_out: HeldOut,
-    earlier_logs: Sequence[Path] = (),
+    earlier_logs: Sequence[Files] = (),
 ) -> Prepared:
     notes: list[str] = []
     with connect(scratch, options.memory) as db:
         files = {Part.TRAIN: options.data, Part.VALID: options.valid, Part.TEST: options.test}
         log = load(db, "log", files, scratch, notes, earlier.schema if earlier else None)
+        is_unchecked = holds_out == HeldOut.CARVED_AND_GIVEN and (
+            not declared.vouches if declared.columns else earlier is not None
+        )
         if earlier:
             schema = earlier.schema
             check_same_meaning(log, schema, options, declared)
@@ -101,6 +104,8 @@ def ingest(
             schema = with_flags(infer_columns(profiles, schema, options, items, users), options)
         schema = schema.with_markers(schema.user, nobody)
         _require_columns(log, schema, items, users)
+        if is_unchecked:
+            refuse_outcomes(profiles, schema, options)
         join_attributes(log, schema, items, users)
         if schema.layout == Layout.SAMPLES:
             schema = _without_padding(log, schema)
@@ -121,8 +126,8 @@ def ingest(
         if holds_out != HeldOut.NOTHING:
             after = before.until if before else None
             partition(log, rows, schema, options, seed, is_clock, after, scratch)
-            if holds_out == HeldOut.GIVEN:
-                return_carved_rows(rows, options)
+            if holds_out != HeldOut.CARVED_AND_GIVEN:
+                return_carved_rows(rows, schema, options, seed, holds_out)
             elif before:
                 before.refuse_held_out(rows, schema)
         else:
@@ -131,8 +136,7 @@ def ingest(
         add_earlier_events(rows, schema, options, earlier_logs, scratch)
         if items:
             items = typed(items, "typed_items", schema, schema.with_role(Role.ITEM), {})
-        usual_count = 1 if schema.has_history else TABLE_MIN_COUNT
-        rarity = Rarity(options.min_count or usual_count, options.max_vocabulary)
+        rarity = Rarity(min_count(options, schema.has_history), options.max_vocabulary)
         if schema.layout == Layout.SAMPLES:
             past = typed_past(log, rows, schema, check_ids=not declared.columns)
             encoding = learn_encoding(schema, [rows, past], items, rarity, earlier)

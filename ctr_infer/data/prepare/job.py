@@ -1,7 +1,7 @@
 """Prepared data as a folder, and all that decides what is in it."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import mkdtemp
@@ -20,7 +20,7 @@ from ctr_infer.data.prepare.store import Store
 from ctr_infer.data.prepare.synthetic import write_synthetic_log
 from ctr_infer.data.prepare.trained_rows import TrainedRows
 from ctr_infer.data.read.schema_file import SchemaFile
-from ctr_infer.data.read.sources import Origin, expand, rereadable
+from ctr_infer.data.read.sources import Files, Origin, expand, rereadable
 from ctr_infer.encoding import Encoding
 from ctr_infer.schema import Schema
 
@@ -51,6 +51,7 @@ class PreparationJob:
     seed: int
     earlier: Encoding | None
     trained: TrainedRows | None
+    logs: Sequence[Files]  # of earlier runs, the newest first
     scratch: Path  # outlives every data set that is prepared from these files
     holds_out: HeldOut = HeldOut.CARVED_AND_GIVEN
 
@@ -62,16 +63,19 @@ class PreparationJob:
         seed: int,
         earlier: Encoding | None,
         trained: TrainedRows | None,
+        logs: Sequence[Files],
     ) -> Self:
         options = without_pipes(options, folder)
         declared = SchemaFile() if options.schema is None else SchemaFile.read(Path(options.schema))
-        return cls(options, declared, seed, earlier, trained, folder)
+        return cls(options, declared, seed, earlier, trained, logs, folder)
 
     def of_everything(self, schema: Schema) -> Self:
-        return replace(self, declared=self.declared.settled_by(schema), holds_out=HeldOut.NOTHING)
+        options = replace(self.options, max_history=schema.max_history)
+        declared = self.declared.settled_by(schema)
+        return replace(self, options=options, declared=declared, holds_out=HeldOut.NOTHING)
 
-    def with_carved_rows(self, encoding: Encoding) -> Self:
-        return replace(self, earlier=encoding, holds_out=HeldOut.GIVEN)
+    def with_carved_rows(self, encoding: Encoding, holds_out: HeldOut) -> Self:
+        return replace(self, earlier=encoding, holds_out=holds_out)
 
     def run[T: _Noted](self, folder: Path, make: Callable[[Self, Prepared], T]) -> T:
         """`make` may add to the arrays when they are new, and then finds its additions there."""
@@ -110,10 +114,11 @@ class PreparationJob:
             arrays,
             self.seed,
             holds_out=self.holds_out,
+            earlier_logs=self.logs,
         )
 
     def _files(self) -> list[Origin]:
-        patterns = (getattr(self.options, name) for name in FILES)
+        patterns = [*(getattr(self.options, name) for name in FILES), *self.logs]
         return [path for each in patterns if each is not None for path in expand(each)]
 
     def _settings(self) -> Iterator[bytes | memoryview]:

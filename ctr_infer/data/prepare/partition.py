@@ -21,13 +21,23 @@ class HeldOut(Enum):
     """Rows are carved out of the training file, or given as --valid and --test."""
 
     CARVED_AND_GIVEN = auto()
+    TRIAL = auto()  # the test rows, and half of the validation rows: with a time, the later half
     GIVEN = auto()
     NOTHING = auto()
 
 
-def return_carved_rows(rows: Relation, options: DataOptions) -> None:
+def return_carved_rows(
+    rows: Relation, schema: Schema, options: DataOptions, seed: int, holds_out: HeldOut
+) -> None:
     """After `partition`, makes them training rows again, with `carved` true."""
-    carved = f"part = {Part.VALID:d}" if options.test else "part > 0"
+    carved = f"part = {Part.VALID:d}"
+    if holds_out == HeldOut.TRIAL:
+        is_by_time = split_method(schema, options, schema.clock is not None) == "time"
+        is_by_time = is_by_time and rows.one("min(t) < max(t)", carved)[0]
+        key = "t" if is_by_time else _random_key(rows, schema, seed)
+        carved += f" AND NOT {_top_share(rows, key, 0.5, Part.VALID)}"
+    elif not options.test:
+        carved = "part > 0"
     rows.db.execute(f"UPDATE {rows.name} SET carved = true, part = 0 WHERE {carved}")
 
 
@@ -107,13 +117,13 @@ def _random_key(rows: Relation, schema: Schema, seed: int) -> str:
     return f"md5_number_lower(concat_ws(' ', {seed:d}, user_key, {'NULL' if by_user else 't'}))"
 
 
-def _top_share(rows: Relation, key: str, share: float) -> str:
+def _top_share(rows: Relation, key: str, share: float, part: Part = Part.TRAIN) -> str:
     """The rows with the highest keys: as near to that share as ties allow, but never all.
 
     The cut is at the `low`est key of the exact share, or else just above it.
     """
-    (count,) = rows.one("count(*)", "part = 0")
-    wanted, keys = ceil(share * count), f"SELECT {key} AS k FROM {rows.name} WHERE part = 0"
+    (count,) = rows.one("count(*)", f"part = {part:d}")
+    wanted, keys = ceil(share * count), f"SELECT {key} AS k FROM {rows.name} WHERE part = {part:d}"
     # A sample says roughly where the cut is, so that most rows need not be sorted.
     sample = (
         f"{keys} AND hash(row) % {_SAMPLE} = 0 ORDER BY k DESC LIMIT {wanted * 5 // 4 // _SAMPLE}"

@@ -9,7 +9,7 @@ from ctr_infer.data.read.formats.files import File, open_rows
 from ctr_infer.data.read.names import fold
 from ctr_infer.data.read.relation import Part, Relation, Source
 from ctr_infer.data.read.source_types import Field, SourceType, Unpacker
-from ctr_infer.data.read.sources import Origin, expand, partition_values
+from ctr_infer.data.read.sources import Files, Origin, expand, partition_values
 from ctr_infer.data.read.sql import Database, literal, make_room
 from ctr_infer.errors import InputError
 from ctr_infer.limits import MAX_COLUMNS, MAX_FIELD_BYTES
@@ -23,7 +23,7 @@ _PRINTED = (SourceType.INTEGER, SourceType.FLOAT, SourceType.BOOLEAN, SourceType
 def load(
     db: Database,
     name: str,
-    parts: Mapping[Part, Data | None],
+    parts: Mapping[Part, Data | Files | None],
     scratch: Path,
     notes: list[str],
     known: Schema | None,

@@ -1,13 +1,11 @@
-"""schema.toml: the inferred schema as users read it, edit it and pass it back."""
+"""The schema as users read it, edit it and pass it back: schema.toml, or config.toml's part."""
 
-import json
-import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from ctr_infer.data.read.formats.streams import read_text
+from ctr_infer.data.read.formats.toml import read_toml, toml_text
 from ctr_infer.errors import InputError
 from ctr_infer.schema import Column, Kind, Role, Schema
 
@@ -19,6 +17,7 @@ _SETTINGS = dict.fromkeys(KEYS, str) | {
     "decimal": str,
     "day_first": bool,
 }
+_CHOICES = {"repeats": bool, "has_skips": bool, "window": int}
 _TABLES = {"columns": dict, "ignored": list}
 _COLUMN_FIELDS = {"role": str, "kind": str, "missing": list, "separator": str, "history": str}
 _PREAMBLE = """\
@@ -26,6 +25,7 @@ _PREAMBLE = """\
 #   role: user, item, candidate (of one row), context (of a request) or history (known afterwards)
 #   kind: category, number (with missing = ["-1"]), list (with separator = "|"), time, vector,
 #         weighted (a list like a:0.5|b:2) or history (a user's further list of items)
+# The list of ignored columns is a reminder, and has no effect.
 """
 
 
@@ -39,6 +39,8 @@ class SchemaFile:
     day_first: bool | None = None
     labels: tuple[str, ...] | None = None  # as --label takes them
     quantity: str | None = None
+    choices: Mapping[str, Any] = field(default_factory=dict)  # other fields of `Schema`
+    vouches: bool = True  # for its columns, which are otherwise checked for leaks
 
     def settled_by(self, schema: Schema) -> Self:
         """A declaration that leaves nothing of the schema to be inferred."""
@@ -48,28 +50,32 @@ class SchemaFile:
             columns=schema.columns,
             labels=tuple(label.spec for label in schema.labels),
             quantity=schema.quantity or "",
+            choices=_choices(schema),
+            vouches=True,
         )
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        whole = read_toml(path)
+        fields = whole.get("schema", whole)
         try:
-            with read_text(path) as file:
-                fields = tomllib.loads(file.read())
             if isinstance(fields.get("label"), str):
                 fields["label"] = [fields["label"]]
-            _check_types(fields, _SETTINGS | _TABLES)
+            _check_types(fields, _SETTINGS | _CHOICES | _TABLES)
             _check_choice("decimal", fields.get("decimal", "."), (".", ","))
+            if fields.get("window", 1) < 1:
+                raise ValueError("window must be 1 or more")
             columns = tuple(_column(*each) for each in fields.get("columns", {}).items())
-        except OSError as error:
-            raise InputError(f"{path} cannot be read: {error.strerror}.") from None
-        except InputError:
-            raise
         except ValueError as error:
             raise InputError(f"{path}: {error}.") from None
-        keys = {key: fields[key] for key in KEYS if key in fields}
+        keys, choices = ({k: fields[k] for k in each if k in fields} for each in (KEYS, _CHOICES))
         labels = tuple(map(str, filter(None, fields["label"]))) if "label" in fields else None
         others = {key: fields.get(key) for key in ("decimal", "day_first", "quantity")}
-        return cls(keys, columns, labels=labels, **others)
+        return cls(keys, columns, labels=labels, choices=choices, vouches=fields is whole, **others)
+
+
+def _choices(schema: Schema) -> dict[str, Any]:
+    return {key: value for key in _CHOICES if (value := getattr(schema, key)) is not None}
 
 
 def _column(name: str, fields: Any) -> Column:
@@ -100,32 +106,32 @@ def _check_choice(what: str, value: Any, choices: Collection[str]) -> None:
         raise ValueError(f"{what} is {value!r}, but must be one of {', '.join(map(repr, choices))}")
 
 
-def to_toml(schema: Schema) -> str:
+def schema_table(schema: Schema) -> dict[str, Any]:
+    """All that `SchemaFile.read` needs in order to infer nothing."""
     specs = [label.spec for label in schema.labels]
-    settings = {
+    columns = {
+        column.name: {
+            "role": column.role,
+            "kind": column.kind,
+            "missing": column.missing or None,
+            "separator": column.separator if column.kind.is_list else None,
+            "history": column.history,
+        }
+        for column in schema.columns
+    }
+    return {
         **SchemaFile().settled_by(schema).keys,
         "label": specs if len(specs) > 1 else "".join(specs),
         "quantity": None if specs else schema.quantity or "",
         "decimal": schema.decimal,
         "day_first": schema.day_first,
+        **_choices(schema),
+        "ignored": schema.ignored or None,
+        "columns": columns,
     }
-    lines = [f"{key} = {_toml(value)}" for key, value in settings.items() if value is not None]
-    if schema.ignored:
-        lines.append(f"ignored = {_toml(schema.ignored)}  # a reminder; it has no effect")
-    lines += ["", "[columns]"]
-    for column in schema.columns:
-        fields = {
-            "role": column.role,
-            "kind": column.kind,
-            "missing": column.missing,
-            "separator": column.separator if column.kind.is_list else None,
-            "history": column.history,
-        }
-        pairs = ", ".join(f"{key} = {_toml(value)}" for key, value in fields.items() if value)
-        lines.append(f"{_toml(column.name)} = {{ {pairs} }}")
-    return _PREAMBLE + "\n".join(lines) + "\n"
 
 
-def _toml(value: Any) -> str:
-    """JSON's strings, booleans and arrays are TOML's too."""
-    return json.dumps(value, ensure_ascii=False)
+def to_toml(schema: Schema) -> str:
+    """Only how to read the columns, so that it suits other logs of the same shape."""
+    table = {key: each for key, each in schema_table(schema).items() if key not in _CHOICES}
+    return _PREAMBLE + toml_text(table, inline="columns")

@@ -55,6 +55,7 @@ class Frame:
 
 
 Origin = Path | Frame
+Files = tuple[Path, ...]  # of one log
 
 
 @overload
@@ -77,8 +78,10 @@ def rereadable(data: Data | None, scratch: Path, argument: str) -> Data | None:
     return folder / path.name
 
 
-def expand(data: Data) -> list[Origin]:
+def expand(data: Data | Files) -> list[Origin]:
     """The table or the file of that name, or else the files of the folder or the glob."""
+    if isinstance(data, tuple):
+        return [*data]
     if not isinstance(data, str | Path):
         return [Frame.of(data, "data")]
     path = Path(data).expanduser()

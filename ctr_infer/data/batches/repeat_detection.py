@@ -12,24 +12,26 @@ LONGEST_COUNTED = 1000
 _SAMPLE = 2000
 
 
-def with_habits(schema: Schema, positives: Samples, read: Samples, *, may_grow: bool) -> Schema:
-    """Sets `repeats` from the training positives.
-
-    If `may_grow`, `max_history` may follow the histories that a ranker will `read`.
-    """
-    if not schema.has_history or not len(positives):
-        return schema
-    chosen = np.linspace(0, len(positives) - 1, min(len(positives), _SAMPLE)).astype(int)
+def users_repeat(positives: Samples) -> bool:
+    chosen = _some(positives)
     items = positives.store.item_rows[positives.rows[chosen]]
     are_repeats = [
         item >= FIRST_ID and item in positives.past_items(sample)
         for sample, item in zip(chosen, items, strict=True)
     ]
-    schema = replace(schema, repeats=bool(np.mean(are_repeats) >= LEAST_REPEATS))
-    chosen = chosen * len(read) // len(positives)
+    return bool(np.mean(are_repeats) >= LEAST_REPEATS)
+
+
+def with_room_to_count(schema: Schema, read: Samples) -> Schema:
+    """Where a ranker counts repeats or skips, `max_history` follows what it will `read`."""
+    chosen = _some(read)
     usual, long = np.quantile(read.stop[chosen] - read.start[chosen], [0.75, 0.9])
     is_counted = schema.repeats or schema.has_skips
-    if not (may_grow and is_counted and schema.layout.is_log and usual > schema.max_history):
+    if not (is_counted and schema.layout.is_log and usual > schema.max_history):
         return schema
     grown = min(LONGEST_COUNTED, 100 * int(np.ceil(long / 100)))
     return replace(schema, max_history=grown, window=schema.window or schema.max_history)
+
+
+def _some(samples: Samples) -> np.ndarray:
+    return np.linspace(0, len(samples) - 1, min(len(samples), _SAMPLE)).astype(int)
