@@ -105,10 +105,11 @@ class Trainer:
         Returns that epoch, and all of them.
         """
         if self.options.init_from and not self.epochs:
-            outcome = self.objective.evaluate(self.optimiser.kept, self.objective.held_out["valid"])
+            split = self.objective.held_out["valid"]
+            outcome = self.objective.evaluate(self.optimiser.kept, split)
             self._record(Epoch(0, None, 0, self._report("As it was:", outcome)))
             if "auc" in self.best.valid and not self.dataset.sampled_negatives:
-                verdicts.refuse_reversed_labels(self.best.valid, self._validation_rows)
+                verdicts.refuse_reversed_labels(self.best.valid, len(split))
         while self._trained < self.recipe.epochs and not self._has_stalled():
             self._record(self._validated_epoch(self._trained + 1))
             self._checkpoint_if_due()
@@ -181,12 +182,11 @@ class Trainer:
         """On a day of noise some epoch seems the best, and must not replace an earlier run."""
         if not self.options.init_from:
             return True
-        items = len(self.dataset.encoding.catalogue.rows) if self.dataset.schema.item else 0
-        return verdicts.beats_chance(epoch.valid, self._validation_rows, items)
-
-    @property
-    def _validation_rows(self) -> int:
-        return len(self.objective.held_out["valid"])
+        split = self.objective.held_out["valid"]
+        if "auc" in epoch.valid:
+            return verdicts.ranks_above_chance(epoch.valid, len(split))
+        events, items = self.objective.listed(split), self.dataset.encoding.catalogue.rows
+        return verdicts.lists_above_chance(epoch.valid, len(events), len(items))
 
     @property
     def _trained(self) -> int:

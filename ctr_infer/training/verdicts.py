@@ -15,12 +15,13 @@ from ctr_infer.models.recipe import Recipe
 UNLIKELY = 0.001  # small, since the best of many epochs has as many tries
 
 
-def beats_chance(valid: Metrics, rows: int, items: int) -> bool:
-    """On so many `rows`, for any label. A model of lists chooses among so many `items`."""
-    if "auc" in valid:
-        return any(_chance_of_more(each, rows) < UNLIKELY for each in _labels(valid).values())
-    hits = round(valid["hr@10"] * rows)
-    return items <= 10 or bdtrc(hits - 1, rows, 10 / items) < UNLIKELY
+def ranks_above_chance(valid: Metrics, rows: int) -> bool:
+    """For any label."""
+    return any(_chance_of_more(each, rows) < UNLIKELY for each in _labels(valid).values())
+
+
+def lists_above_chance(valid: Metrics, events: int, items: int) -> bool:
+    return items <= 10 or bdtrc(round(valid["hr@10"] * events) - 1, events, 10 / items) < UNLIKELY
 
 
 def refuse_reversed_labels(valid: Metrics, rows: int) -> None:
@@ -55,10 +56,8 @@ def _resampled(outcome: Outcomes | Ranks) -> Metrics:
     """As its metrics, but each is an array: the figure, and then its resamples."""
 
     def arrays(part: Predictions | Ranks) -> Metrics:
-        estimates = part.estimates().items()
-        return {
-            key: np.append(x.value, x.resample()) for key, x in estimates if x.figure is not None
-        }
+        known = {key: x for key, x in part.estimates().items() if x.figure is not None}
+        return {key: np.append(x.value, x.resample()) for key, x in known.items()}
 
     if isinstance(outcome, Ranks):
         return arrays(outcome)

@@ -76,12 +76,6 @@ def with_heavy_users(path):
     impressions(path, users=8, each=160)
 
 
-def with_an_empty_label(path):
-    frame = impressions(path).astype({"click": "Int64"})
-    frame.loc[frame.click.idxmin(), "click"] = None
-    frame.to_csv(path, index=False)
-
-
 @pytest.mark.parametrize("write", [with_moves, with_heavy_users])
 def test_a_file_that_would_be_read_otherwise_changes_nothing(write, monday, tmp_path):
     write(path := tmp_path / "tuesday.csv")
@@ -94,6 +88,23 @@ def test_a_file_that_would_be_read_otherwise_changes_nothing(write, monday, tmp_
     options = TrainingOptions(init_from=monday.folder, **once)
     continued = train(out=tmp_path / "b", data=data, options=options)
     assert contract(configured) == contract(continued) == contract(monday)
+
+
+def test_one_empty_label_cell_changes_nothing(tmp_path):
+    """A skip with no value in the label's column would pass for a positive in a history."""
+    frame = impressions(tmp_path / "log.csv").rename(columns={"click": "stars"})
+    frame["stars"] = 1.5 + 3 * frame.stars
+    first = train("din", tmp_path / "first", DataOptions(frame, label="stars>=4"), options=QUICK)
+    frame["timestamp"] += 86_400
+    frame.loc[frame.stars.idxmin(), "stars"] = None
+    options = TrainingOptions(init_from=first.folder, epochs=1)
+    assert contract(
+        train(out=tmp_path / "a", data=DataOptions(frame), options=options)
+    ) == contract(first)
+    configured = train(
+        out=tmp_path / "b", data=DataOptions(frame), config=first.folder / "config.toml"
+    )
+    assert contract(configured) == contract(first)
 
 
 @pytest.mark.parametrize("by", ["config", "init_from"])

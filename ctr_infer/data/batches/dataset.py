@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -96,13 +97,7 @@ class Dataset:
             if schema.clock and self.split_method == "time" and schema.layout.is_log:
                 schema = replace(schema, trend_span=time_span(positives))
             if schema.layout == Layout.IMPRESSIONS and not schema.rates:
-                schema = with_rates(schema, self._samples(Part.TRAIN))
-                if declared.get("has_skips") and not schema.has_skips:
-                    raise InputError(
-                        "The configuration has has_skips = true, which needs every negative, and "
-                        f"a value in each row's {schema.label!r}. Give those, or set it to false."
-                    )
-                schema = replace(schema, has_skips=declared.get("has_skips", schema.has_skips))
+                schema = with_rates(schema, self._samples(Part.TRAIN), declared.get("has_skips"))
             repeats = declared["repeats"] if "repeats" in declared else users_repeat(positives)
             schema = replace(schema, repeats=repeats)
             if self._options.max_history is None:

@@ -28,18 +28,18 @@ the positives. So is a third, which lacks just the first label; a fourth has tha
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-def with_rates(schema: Schema, rows: Samples) -> Schema:
-    """Sets `rates` and `has_skips` from all the training rows."""
+def with_rates(schema: Schema, rows: Samples, has_skips: bool | None) -> Schema:
+    """Sets `rates` from all the training rows, and `has_skips` unless that has been decided."""
     totals = sum(tallies(rows, chunk).sum(0, dtype=float) for chunk in chunks(len(rows), 8))
     everything, *positives = np.asarray(totals).tolist()
     rates = tuple(
-        LabelRate((count + 0.5) / (everything + 1), *_positives_of(label, schema, rows))
+        LabelRate((count + 0.5) / (everything + 1), *_positives_of(label, schema, rows, has_skips))
         for label, count in zip(schema.labels, positives, strict=True)
     )
     # A request has all of its user's skips, so those of a thinned log would misrepresent it.
-    return replace(
-        schema, rates=rates, has_skips=bool(rates[0].column) and schema.negative_rate == 1
-    )
+    if has_skips is None:
+        has_skips = schema.negative_rate == 1
+    return replace(schema, rates=rates, has_skips=has_skips and bool(rates[0].column))
 
 
 def tallies(rows: Samples, chunk: slice) -> np.ndarray:
@@ -51,7 +51,7 @@ def tallies(rows: Samples, chunk: slice) -> np.ndarray:
     return np.stack([np.ones(len(own)), *labels], 1) * stands_for[:, None]
 
 
-def _positives_of(label: Label, schema: Schema, rows: Samples) -> tuple:
+def _positives_of(label: Label, schema: Schema, rows: Samples, has_skips: bool | None) -> tuple:
     """Its column and the ranges of its positives, or nothing if a history cannot show them."""
     column = next((each for each in schema.outcomes if each.name == label.column), None)
     if column is None or column.kind not in (Kind.NUMBER, Kind.CATEGORY):
@@ -61,7 +61,7 @@ def _positives_of(label: Label, schema: Schema, rows: Samples) -> tuple:
     for chunk in chunks(len(rows)):
         values, is_met = rows.store.gather(column.name, rows.rows[chunk]), facts[rows.rows[chunk]]
         is_known = np.isfinite(values) if column.kind == Kind.NUMBER else values >= FIRST_ID
-        if label == schema.labels[0] and not (is_known | is_met).all():
+        if not has_skips and label == schema.labels[0] and not (is_known | is_met).all():
             return ()  # a skip with an empty cell would pass for a positive
         if not is_stated:
             ranges |= {(x, x) for x in np.unique(values[is_met & is_known]).tolist()}
