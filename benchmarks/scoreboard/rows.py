@@ -86,13 +86,18 @@ def news(folder: Path, _: int) -> Task:
     )
 
 
-def shop(folder: Path, one_in: int) -> Task:
-    """Known customers' purchases of products. Each gets one list for the last 30 days."""
+def shop_log(folder: Path, one_in: int) -> pd.DataFrame:
+    """Known customers' purchases of products."""
     rows = pd.read_parquet(folder / "events.parquet").dropna(subset="CustomerID")
     rows = rows[(rows.Quantity > 0) & rows.StockCode.str.match(r"\d")]
     seconds = rows.InvoiceDate.dt.as_unit("s").astype(int)
     log = pd.DataFrame({USER: rows.CustomerID.astype(int), ITEM: rows.StockCode, CLOCK: seconds})
-    log = _in_order(_some_users(log.astype(IDS), one_in), CLOCK)
+    return _in_order(_some_users(log.astype(IDS), one_in), CLOCK)
+
+
+def shop(folder: Path, one_in: int) -> Task:
+    """Each customer gets one list for the last 30 days."""
+    log = shop_log(folder, one_in)
     is_later = log[CLOCK] >= pd.Timestamp("2011-11-10").timestamp()
     cases = one_list_each(earlier := log[~is_later], log[is_later])
     baselines = COUNTING | OWN_ITEMS | EASE | {"LightGBM": listed.boosted}

@@ -1,4 +1,4 @@
-// The operators of the domain ctr_infer. docs/operators.md gives their signatures.
+// The operators of the domain ctr_infer. ctr_infer/ops/ gives their signatures.
 #include <optional>
 
 #include "core/heap_host.h"

@@ -8,7 +8,7 @@ from ctr_infer.data.batches.samples import Samples
 from ctr_infer.schema import FIRST_ID, Schema
 
 LEAST_REPEATS = 0.02  # of positives; fewer are taken for slips
-LONGEST_COUNTED = 1000
+LONGEST_COUNTED = 1000  # the most that the default history grows to
 _SAMPLE = 2000
 
 

@@ -19,8 +19,8 @@ _NOBODY = (
     r"(?i)#?n/?a|<na>|nan|\(?(null|none|nil|not.?set)\)?|\\N|[-?]|-\d+|undefined|unknown|unk"
     r"|anon(ymous)?|guest|nobody|missing|0[-0]*"
 )
-_LARGE_SHARE = 0.01
-_BEYOND_THE_KEENEST, _BEYOND_THE_USUAL = 4, 10
+_LARGE_SHARE = 0.01  # of all rows, before a marker such as NULL is taken for nobody
+_BEYOND_THE_KEENEST, _BEYOND_THE_USUAL = 4, 10  # times the rows of those users
 
 
 def keep_events(log: Relation, schema: Schema, declared: SchemaFile) -> tuple[Schema, Markers]:

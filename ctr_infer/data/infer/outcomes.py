@@ -25,7 +25,7 @@ SUSPECT = 0.96  # is in doubt, or is an outcome if its name may be one's
 TELLING = 0.7  # is in doubt if its name may be an outcome's
 RELATED = 0.6  # is an outcome if its name may be one's, and the file has others
 
-GREAT_LIFT, SOME_LIFT = 10, 2
+GREAT_LIFT, SOME_LIFT = 10, 2  # times as often in positives: a sign of an outcome, and a doubt
 
 _SAMPLE_ROWS = 3000  # of each class
 
