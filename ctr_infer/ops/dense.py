@@ -1,6 +1,7 @@
 """One layer of an MLP: a dense layer, its bias and its activation.
 
 Only onnxruntime has kernels for it. PyTorch's own are as good for a batch, and need no compiler.
+Each layer is a node, because an ONNX function cannot take a varying number of weights.
 """
 
 from collections.abc import Sequence

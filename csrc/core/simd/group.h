@@ -56,7 +56,8 @@ CTR_INLINE inline void in_groups(int64_t count, Body body) {
 }
 
 // 2^x as a ratio, to a relative error of 5e-7. An activation has to divide anyway, so a ratio of
-// quadratics does the work of a polynomial of the fifth degree.
+// quadratics does the work of a polynomial of the fifth degree. A clamped rational tanh needs more
+// operations, and is slower on Zen 5 with AVX2 or AVX-512.
 template <int K>
 struct PowerOfTwo {
   using G = Group<K>;

@@ -11,7 +11,7 @@ from ctr_infer.errors import InputError
 from ctr_infer.schema import Layout, Schema
 
 HELD_OUT = 0.1
-FEWEST_VALIDATION_USERS = 2000
+FEWEST_VALIDATION_USERS = 2000  # who give up an event, where the split is by last events
 
 _SAMPLE = 64
 _HOW = {"time": "by time", "last": "by each user's last events", "random": "at random"}

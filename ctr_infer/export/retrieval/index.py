@@ -12,7 +12,7 @@ from ctr_infer.runtime.index import CLUSTERS, ITEM_ROWS, ITEM_VECTORS, RECALL_DE
 
 MOST_EXACT = 100_000  # items: a search through so many takes about a millisecond
 WANTED_RECALL = 0.98
-MOST_QUERIES = 1024
+MOST_QUERIES = 1024  # validation users, on whom an approximate index is tuned and measured
 
 
 def write_index(

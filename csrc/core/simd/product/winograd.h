@@ -4,7 +4,7 @@
 //   w0 x0 + w1 x1 = (w0 + x1) (w1 + x0) - w0 w1 - x0 x1,
 //
 // trades a multiplication for two additions. The weights' own term is known beforehand, and the
-// activations' is shared by every unit.
+// activations' is shared by every unit. With AVX2's 16 registers it gains nothing.
 //
 //   depth   | first third | second third | last third |     Two additions and two multiply-adds
 //             \____ paired as above ___/   as usual         do the work of three multiply-adds.
