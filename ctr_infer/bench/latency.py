@@ -12,7 +12,7 @@ from onnxruntime import InferenceSession
 from ctr_infer.bench.captured import captured_runner
 from ctr_infer.bench.requests import random_request
 from ctr_infer.bench.stock import as_rows, stock_session
-from ctr_infer.bench.timing import Contender, alternate
+from ctr_infer.bench.timing import Contender, Latency, alternate
 from ctr_infer.bench.workloads import Workload
 from ctr_infer.errors import InputError
 from ctr_infer.runtime.bundle import Bundle
@@ -107,64 +107,45 @@ def measure(
     """One row of `ctr-bench`'s report."""
     is_ranker = BUNDLE.read(Path(folder))["task"] == Task.RANKING
     served = (Ranker if is_ranker else Retriever)(folder, threads=threads, device=device)
-    figures = (
-        _ranking(served, workload, threads, device, seconds)
-        if isinstance(served, Ranker)
-        else _retrieval(served, workload, threads, device, seconds)
-    )
+    bundle, requests = served.bundle, random_requests(served.bundle, workload)
+    captured, not_captured = captured_contender(bundle, requests, threads, device)
+    if is_ranker:
+        contenders = graph_contenders(bundle, requests, threads, device) | captured
+    else:
+        contenders = {"graph": serving(served.score_encoded, requests)} | captured
+    difference = largest_difference(contenders, 2 * bundle.manifest["tolerance"])
+    latency = alternate(contenders | _raw_contender(served, workload), seconds)
     return {
         "workload": workload.name,
-        "model": served.bundle.manifest["model"],
+        "model": bundle.manifest["model"],
         "users": workload.users,
         "candidates": workload.candidates,
-        "history": workload.steps if HISTORY_LENGTH in served.bundle.input_names else 0,
-        **figures,
-    }
-
-
-def _ranking(
-    ranker: Ranker, workload: Workload, threads: int, device: str, seconds: float
-) -> dict[str, Any]:
-    bundle = ranker.bundle
-    requests = random_requests(bundle, workload)
-    captured, not_captured = captured_contender(bundle, requests, threads, device)
-    contenders = graph_contenders(bundle, requests, threads, device) | captured
-    difference = largest_difference(contenders, 2 * bundle.manifest["tolerance"])
-    if raw := _raw_requests(bundle, workload):
-        contenders["ranker"] = serving(lambda request: ranker.score(**request), raw)
-    latency = alternate(contenders, seconds)
-    best = latency["fused" if bundle.fused else "unfused"].median_ms
-    return {
+        "history": workload.steps if HISTORY_LENGTH in bundle.input_names else 0,
         "latency": {name: asdict(each) for name, each in latency.items()},
-        "speedup": {name: latency[name].median_ms / best for name in ("stock", "unfused")},
-        "ranker_overhead": latency["ranker"].median_ms / best - 1 if "ranker" in latency else None,
-        "largest_difference": difference,
+        **(_gains(latency, bundle) | {"largest_difference": difference} if is_ranker else {}),
         "not_captured": not_captured,
     }
 
 
-def _retrieval(
-    retriever: Retriever, workload: Workload, threads: int, device: str, seconds: float
-) -> dict[str, Any]:
-    """The workload's candidates are the items to retrieve."""
-    bundle = retriever.bundle
-    requests = random_requests(bundle, workload)
-    captured, not_captured = captured_contender(bundle, requests, threads, device)
-    contenders = {"graph": serving(retriever.score_encoded, requests)} | captured
-    largest_difference(contenders, 2 * bundle.manifest["tolerance"])
-    if raw := _raw_requests(bundle, workload):
-        for request in raw:
-            del request["candidates"]
-        contenders["retriever"] = serving(lambda r: retriever.top(**r, k=workload.candidates), raw)
-    latency = {name: asdict(each) for name, each in alternate(contenders, seconds).items()}
-    return {"latency": latency, "not_captured": not_captured}
+def _gains(latency: Mapping[str, Latency], bundle: Bundle) -> dict[str, Any]:
+    best = latency["fused" if bundle.fused else "unfused"].median_ms
+    return {
+        "speedup": {name: latency[name].median_ms / best for name in ("stock", "unfused")},
+        "ranker_overhead": latency["ranker"].median_ms / best - 1 if "ranker" in latency else None,
+    }
 
 
-def _raw_requests(bundle: Bundle, workload: Workload) -> list[dict[str, Any]]:
-    """None unless they would be the workload: they are for one user, and long histories are cut."""
+def _raw_contender(served: Ranker | Retriever, workload: Workload) -> dict[str, Contender]:
+    """None unless raw requests would be the workload: they have one user, and cut long histories.
+
+    A retriever finds as many items as the workload has candidates.
+    """
+    bundle, count, rng = served.bundle, workload.candidates, np.random.default_rng(0)
     if workload.users > 1 or workload.steps > bundle.schema.max_history:
-        return []
-    rng = np.random.default_rng(0)
-    return [
-        random_request(bundle, workload.candidates, workload.steps, rng) for _ in range(REQUESTS)
-    ]
+        return {}
+    raw = [random_request(bundle, count, workload.steps, rng) for _ in range(REQUESTS)]
+    if isinstance(served, Ranker):
+        return {"ranker": serving(lambda request: served.score(**request), raw)}
+    for request in raw:
+        del request["candidates"]
+    return {"retriever": serving(lambda request: served.top(**request, k=count), raw)}

@@ -18,6 +18,12 @@ class CategoryCodec(Codec):
     def encode(self, values: Any) -> np.ndarray:
         return self.vocabulary.lookup(values)
 
+    def decode(self, encoded: np.ndarray) -> Any:
+        return self.id_at(encoded)
+
+    def id_at(self, index: Any) -> str | None:
+        return self.vocabulary.ids[int(index) - FIRST_ID] if index >= FIRST_ID else None
+
     def random(self, shape: Shape, rng: np.random.Generator) -> np.ndarray:
         return with_gaps(rng.integers(UNKNOWN, self.column.size, shape), shape, UNKNOWN, rng)
 

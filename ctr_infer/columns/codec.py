@@ -38,6 +38,10 @@ class Codec(ABC):
     def encode(self, values: Any) -> np.ndarray:
         """`[n, ...]`, from what `as_column` gives."""
 
+    def decode(self, encoded: np.ndarray) -> Any:
+        """One value, as a request could give it. Unknown ids are lost."""
+        return self.from_raw(encoded).tolist()
+
     def gaps(self, values: Any, encoded: np.ndarray) -> np.ndarray:
         """bool `[n]`: where no value was given."""
         return np.fromiter(map(is_missing, as_objects(values)), bool, len(encoded))

@@ -54,6 +54,9 @@ class ListCodec(CategoryCodec):
         indices = self.vocabulary.lookup([member for each in lists for member in each])
         return padded(indices, [len(each) for each in lists])
 
+    def decode(self, encoded: np.ndarray) -> Any:
+        return list(map(self.id_at, encoded))
+
     def members(self, value: Any) -> list[Any]:
         """Those that a model reads."""
         separator, most = self.column.separator, self.column.length or MAX_MEMBERS

@@ -104,6 +104,9 @@ class WeightedCodec(CategoryCodec):
         flat = np.column_stack([indices, [weight for _, weight in pairs]]).astype(np.float32)
         return padded(flat, [len(each) for each in lists])
 
+    def decode(self, encoded: np.ndarray) -> Any:
+        return [(self.id_at(index), weight) for index, weight in encoded.tolist()]
+
     def shape(self, members: int) -> Shape:
         return members, 2
 

@@ -19,10 +19,10 @@ from ctr_infer.evaluation.metrics import BASELINE_TITLES
 from ctr_infer.evaluation.plot import draw_evaluation
 from ctr_infer.evaluation.sections import Sections
 from ctr_infer.reporter import SILENT, Reporter
+from ctr_infer.runtime.bundle_runner import BundleRunner
 from ctr_infer.runtime.ranker import Ranker
 from ctr_infer.runtime.recommender import Recommender
 from ctr_infer.runtime.retriever import Retriever, check_count
-from ctr_infer.runtime.served import Served
 from ctr_infer.schema import Task
 from ctr_infer.storage.manifest import BUNDLE
 
@@ -81,7 +81,7 @@ def evaluate(
     return report
 
 
-def _open(paths: Sequence[str | Path], threads: int | None, device: str) -> dict[str, Served]:
+def _open(paths: Sequence[str | Path], threads: int | None, device: str) -> dict[str, BundleRunner]:
     """By the names of their folders, or by their paths where those would not tell them apart."""
     if not paths:
         raise InputError("name at least one bundle")
@@ -99,7 +99,7 @@ def _open(paths: Sequence[str | Path], threads: int | None, device: str) -> dict
 
 
 def _check_purposes(
-    models: list[Served], has_ranker: bool, importance: bool, negative_rate: float | None
+    models: list[BundleRunner], has_ranker: bool, importance: bool, negative_rate: float | None
 ) -> None:
     if has_ranker:
         *others, ranker = models

@@ -24,8 +24,8 @@ from ctr_infer.evaluation.queries import Lister, Queries, Scorer
 from ctr_infer.limits import CANDIDATES
 from ctr_infer.reporter import Reporter
 from ctr_infer.runtime.bundle import FINGERPRINTS
+from ctr_infer.runtime.bundle_runner import BundleRunner
 from ctr_infer.runtime.retriever import Retriever
-from ctr_infer.runtime.served import Served
 from ctr_infer.schema import FIRST_ID, Group, Role
 from ctr_infer.storage.arrays import Arrays
 
@@ -37,11 +37,11 @@ class JudgedBundle:
     """Bundles number the file's rows alike, but each has a catalogue of its own."""
 
     name: str
-    model: Served
+    model: BundleRunner
     rows: EvalData
 
     @classmethod
-    def read(cls, name: str, model: Served, files: Files, folder: Path) -> Self:
+    def read(cls, name: str, model: BundleRunner, files: Files, folder: Path) -> Self:
         """Refuses rows that the bundle was trained on."""
         bundle, trained = model.bundle, None
         if FINGERPRINTS in bundle.manifest["files"]:

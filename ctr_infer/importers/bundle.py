@@ -17,16 +17,16 @@ from ctr_infer.export.options import ExportOptions
 from ctr_infer.export.passes.precision import TOLERANCES
 from ctr_infer.export.source import Source
 from ctr_infer.export.torch_precision import full_precision
-from ctr_infer.export.verify.compare import VerificationError, first_outputs
+from ctr_infer.export.verify.compare import first_outputs
 from ctr_infer.importers import deepctr, rechub
-from ctr_infer.importers.columns import Columns
+from ctr_infer.importers.columns import PeerColumns
 from ctr_infer.importers.model import ImportedModel
 from ctr_infer.importers.peer import Peer
 from ctr_infer.importers.proof import proofs
 from ctr_infer.models.probe import evaluating
 from ctr_infer.reporter import SILENT, Reporter
 from ctr_infer.runtime.bundle import Bundle
-from ctr_infer.runtime.vectors import largest_difference
+from ctr_infer.runtime.replay import VerificationError, largest_difference
 from ctr_infer.schema import FIRST_ID, SCORE, Role
 from ctr_infer.storage.staging import Stage
 
@@ -69,7 +69,7 @@ def import_model(
     def write(stage: Stage) -> None:
         with torch.no_grad(), torch.random.fork_rng([]), evaluating(model), _in_float32(model):
             peer = _taken_apart(model)
-            columns = Columns(peer, ids or {}, candidate_columns, padded_to)
+            columns = PeerColumns(peer, ids or {}, candidate_columns, padded_to)
             encoding = columns.encoding(
                 label=label,
                 user=user,

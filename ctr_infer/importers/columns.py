@@ -19,16 +19,16 @@ LONGEST = 1000  # of a history or list that the peer reads at any length
 
 
 @dataclass(frozen=True, eq=False)
-class Ids:
+class PeerIds:
     vocabulary: Vocabulary
     integers: np.ndarray  # the peer's, for each of its ids
 
     @classmethod
-    def counting_to(cls, size: int) -> "Ids":
+    def counting_to(cls, size: int) -> "PeerIds":
         return cls(Vocabulary(map(str, range(size))), np.arange(size))
 
     @classmethod
-    def of(cls, name: str, given: Any, size: int) -> "Ids":
+    def of(cls, name: str, given: Any, size: int) -> "PeerIds":
         """From a mapping, or an encoder of scikit-learn's, for a table of `size` rows."""
         if hasattr(given, "classes_"):
             if len(given.classes_) < size:
@@ -62,7 +62,7 @@ def column_name(feature: Feature) -> str:
     return feature.past_of or feature.name
 
 
-class Columns:
+class PeerColumns:
     """A field of the history takes the name of the candidate's feature whose past it is."""
 
     def __init__(
@@ -95,15 +95,15 @@ class Columns:
         }
         self.max_history = self.lengths[keys[0]]
 
-    def _all_ids(self, names: Collection[str], given: Mapping[str, Any]) -> dict[str, Ids]:
+    def _all_ids(self, names: Collection[str], given: Mapping[str, Any]) -> dict[str, PeerIds]:
         """Columns that share a table share its ids, unless each is given its own."""
         tables = {name: [each.table for each in self._features[name]] for name in names}
         sizes = {name: max(len(x) for x in own if x is not None) for name, own in tables.items()}
-        found = {name: Ids.of(name, given[name], sizes[name]) for name in given}
+        found = {name: PeerIds.of(name, given[name], sizes[name]) for name in given}
         for name in names:
             alike = (x for x in found if {*map(id, tables[x])} & {*map(id, tables[name])})
             other = name if name in found else next(alike, None)
-            found[name] = found[other] if other else Ids.counting_to(sizes[name])
+            found[name] = found[other] if other else PeerIds.counting_to(sizes[name])
         return found
 
     def _column(self, name: str, features: list[Feature], is_candidates: bool) -> Column:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ctr_infer.importers.columns import Columns, Ids, column_name
+from ctr_infer.importers.columns import PeerColumns, PeerIds, column_name
 from ctr_infer.importers.dense import Layer, copied
 from ctr_infer.importers.peer import Feature, Interest, Peer
 from ctr_infer.layers.batch import Batch
@@ -40,7 +40,7 @@ class Embedded(nn.Module):
 
     is_masked: Tensor
 
-    def __init__(self, table: CategoryEmbedding, feature: Feature, ids: Ids) -> None:
+    def __init__(self, table: CategoryEmbedding, feature: Feature, ids: PeerIds) -> None:
         super().__init__()
         self.table = table
         masked = np.append([True, False], ids.integers == feature.padding) & feature.masks_padding
@@ -74,7 +74,7 @@ class Pooled(nn.Module):
         return total / count.clamp(min=1) if self.pooling == "mean" else total
 
 
-class Head(nn.Module):
+class PeerMlp(nn.Module):
     """The peer's MLP, on the user's parts `[U, 1, *]` and the candidates' `[U, N, *]`."""
 
     def __init__(self, layers: Sequence[Layer], widths: list[int], is_shared: list[bool]) -> None:
@@ -100,7 +100,7 @@ class Head(nn.Module):
 class ImportedModel(RankingModel):
     embeds_everything = True
 
-    def __init__(self, peer: Peer, columns: Columns, schema: Schema) -> None:
+    def __init__(self, peer: Peer, columns: PeerColumns, schema: Schema) -> None:
         super().__init__(schema, Settings())
         self.parts, self.features = peer.parts, peer.features
         self.is_users = {each.name for each in schema.with_role(Role.USER)}
@@ -110,7 +110,7 @@ class ImportedModel(RankingModel):
         reads_padding = any(each.past_of and each.reads_padding for each in self.features)
         self.least_steps = schema.max_history if reads_padding else peer.least_steps
         is_shared = [isinstance(x, Feature) and x.name in self.is_users for x in self.parts]
-        self.head = Head(peer.head, [each.width for each in self.parts], is_shared)
+        self.head = PeerMlp(peer.head, [each.width for each in self.parts], is_shared)
 
     @property
     def inputs(self) -> tuple[Input, ...]:
@@ -158,7 +158,9 @@ def _padded(ids: Tensor, count: int) -> Tensor:
     return torch.cat([ids, ids.new_full([*ids.shape[:-1], count], PADDING)], ids.dim() - 1)
 
 
-def _input(feature: Feature, columns: Columns, tables: dict[tuple, CategoryEmbedding]) -> nn.Module:
+def _input(
+    feature: Feature, columns: PeerColumns, tables: dict[tuple, CategoryEmbedding]
+) -> nn.Module:
     """`tables` holds those made so far, so that what the peer shares is stored once."""
     if feature.table is None:
         return Numbers(feature.width)
@@ -173,7 +175,7 @@ def _input(feature: Feature, columns: Columns, tables: dict[tuple, CategoryEmbed
     return Pooled(embed, feature, columns.lengths[feature]) if feature.pooling else embed
 
 
-def _table(theirs: Tensor, column: Column, ids: Ids, padding: int) -> CategoryEmbedding:
+def _table(theirs: Tensor, column: Column, ids: PeerIds, padding: int) -> CategoryEmbedding:
     """An id that the peer has no row for is zeros, which is about how its untrained rows start."""
     ours, rows = CategoryEmbedding([column], theirs.shape[1]), copied(theirs)
     integers = torch.from_numpy(ids.integers)

@@ -5,7 +5,7 @@ import torch
 
 from ctr_infer.columns import codec_of
 from ctr_infer.errors import InputError
-from ctr_infer.importers.columns import Columns, column_name
+from ctr_infer.importers.columns import PeerColumns, column_name
 from ctr_infer.importers.peer import Feature, Peer
 from ctr_infer.limits import EXACT_IN_FLOAT32
 from ctr_infer.schema import FIRST_ID, HISTORY_LENGTH, PADDING, SCORE, Group, Role
@@ -15,7 +15,7 @@ SHAPES = {"ragged": (24, 3), "request": (3, 40)}  # users, and the candidates of
 LONGEST = 100  # of a sequence that the peer reads at any length
 
 
-def proofs(peer: Peer, columns: Columns, device: torch.device) -> dict[str, Arrays]:
+def proofs(peer: Peer, columns: PeerColumns, device: torch.device) -> dict[str, Arrays]:
     """Graph inputs and `score`. The first two users' sequences are full, and empty."""
     rng, cases = np.random.default_rng(0), {}
     for name, shape in SHAPES.items():
@@ -35,7 +35,7 @@ def proofs(peer: Peer, columns: Columns, device: torch.device) -> dict[str, Arra
 
 class _Draw:
     def __init__(
-        self, peer: Peer, columns: Columns, shape: tuple[int, int], rng: np.random.Generator
+        self, peer: Peer, columns: PeerColumns, shape: tuple[int, int], rng: np.random.Generator
     ) -> None:
         self._features, self._columns, self._shape, self._rng = peer.features, columns, shape, rng
         self._ours: Arrays = {}

@@ -1,6 +1,7 @@
 """What a server learns of one request while a model works on it, and how it calls the work off."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from contextvars import ContextVar
 
 
@@ -10,6 +11,9 @@ class Call:
     def __init__(self) -> None:
         # By a bundle's checksum and then its input: the ids given, and the unknown among them.
         self.ids: dict[str, dict[str, tuple[int, int]]] = defaultdict(dict)
+
+    def check_size(self, axes: Mapping[str, int]) -> None:
+        """The request has so many steps `T` and candidates `N`. To raise is to refuse it."""
 
     def before_run(self) -> None:
         """A graph is about to run on one slice. To raise is to call off the rest."""

@@ -4,13 +4,13 @@ from functools import cached_property
 
 import numpy as np
 
+from ctr_infer.runtime.bundle_runner import BundleRunner
 from ctr_infer.runtime.graph import joined
 from ctr_infer.runtime.request import Values
-from ctr_infer.runtime.served import Served
 from ctr_infer.schema import Task
 
 
-class Ranker(Served):
+class Ranker(BundleRunner):
     """Opens a ranking bundle's folder, to score one user's candidates at a time."""
 
     task = Task.RANKING

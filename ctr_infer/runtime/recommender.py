@@ -137,12 +137,7 @@ class Recommender:
         encoding = self.bundle.encoding
         for place, row in zip(new, encoding.item_rows([ids[each] for each in new]), strict=True):
             for name, values in attributes.items():
-                value = encoding.catalogue.columns[name][row]
-                if name in encoding.vocabularies:
-                    texts = encoding.vocabularies[name].ids
-                    members = [texts[i - FIRST_ID] for i in value.ravel() if i >= FIRST_ID]
-                    value = members if value.ndim else next(iter(members), None)
-                values[place] = value
+                values[place] = encoding.codec(name).decode(encoding.catalogue.columns[name][row])
         return attributes
 
 

@@ -25,7 +25,7 @@ SLICE = 4096
 
 def padding_ids(schema: Schema) -> Vocabulary:
     """The ids with which the training file padded its histories."""
-    return Vocabulary(each for c in schema.columns if c.name == schema.item for each in c.missing)
+    return Vocabulary(schema.markers(schema.item))
 
 
 class RequestEncoder:
@@ -62,6 +62,9 @@ class RequestEncoder:
         self._keys[Group.CONTEXT] |= {name.casefold(): name for name in self._shareable}
         self._drops_skips = bool(schema.skips) and not schema.reads_skips(input_names)
         self._further = [column.name for column in schema.further_histories]
+        self._sequences = [
+            each.name for each in used if each.group == Group.HISTORY or each.column.ids_of
+        ]
         for group in Group.HISTORY, Group.CONTEXT:
             self._keys[group] |= {name.casefold(): name for name in self._further}
 
@@ -87,7 +90,7 @@ class RequestEncoder:
         """As `encode`, for a few thousand of the candidates at a time."""
         context = self.by_column(Group.CONTEXT, context)
         shared = self.encode_users([user], [self.events(history)], [context])
-        for part in self._slices(self.by_column(Group.CANDIDATE, candidates)):
+        for part in self._slices(self.by_column(Group.CANDIDATE, candidates), shared):
             yield shared | self._candidates(part, context)
 
     def encode_users(
@@ -109,6 +112,8 @@ class RequestEncoder:
         """A history by column, which has only any further histories if it has no events."""
         values = self.by_column(Group.HISTORY, history)
         further = {name: values.pop(name) for name in self._further if name in values}
+        if call := CALL.get():
+            call.check_size({"T": max(map(len, filter(is_list, values.values())), default=0)})
         if self._drops_skips:
             values = without_skips(values, self._encoding)
         for each in values.values():
@@ -180,9 +185,13 @@ class RequestEncoder:
             joined[column] = list(chain.from_iterable(map(as_objects, parts)))
         return joined
 
-    def _slices(self, candidates: Values) -> Iterator[Values]:
+    def _slices(self, candidates: Values, shared: Arrays) -> Iterator[Values]:
         lengths = {name: len(each) for name, each in candidates.items() if is_list(each)}
-        if (count := max(lengths.values(), default=0)) > MAX_CANDIDATES:
+        count = max(lengths.values(), default=0)
+        if call := CALL.get():
+            steps = (shared[name].shape[1] for name in self._sequences)
+            call.check_size({"N": count, "T": max(steps, default=0)})
+        if count > MAX_CANDIDATES:
             raise InputError(f"a request may have {MAX_CANDIDATES:,} candidates at most; split it")
         read = lengths.keys() & {self._schema.item, *self._inputs[Group.CANDIDATE]}
         # Columns of unequal lengths go whole too, so that their refusal gives the right figures.

@@ -9,9 +9,9 @@ import numpy as np
 
 from ctr_infer.columns.containers import as_objects
 from ctr_infer.errors import InputError
+from ctr_infer.runtime.bundle_runner import BundleRunner
 from ctr_infer.runtime.index import ITEM_ROWS, open_index
 from ctr_infer.runtime.request import Values, is_list
-from ctr_infer.runtime.served import Served
 from ctr_infer.schema import FIRST_ID, Task
 from ctr_infer.storage.arrays import Arrays
 from ctr_infer.storage.held import HeldFolder
@@ -24,7 +24,7 @@ NOT_OFFERED = -1
 _NONE = np.zeros(0, np.int64)
 
 
-class Retriever(Served):
+class Retriever(BundleRunner):
     """A retrieval bundle, ready to serve. It is opened as a `Ranker` is."""
 
     task = Task.RETRIEVAL

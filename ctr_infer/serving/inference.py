@@ -7,7 +7,7 @@ from starlette.datastructures import Headers
 from starlette.responses import Response
 
 from ctr_infer.errors import InputError
-from ctr_infer.runtime.served import Served
+from ctr_infer.runtime.bundle_runner import BundleRunner
 from ctr_infer.serving.limits import check_size
 from ctr_infer.serving.messages import InferInput, InferRequest, OutputParameters, json_response
 from ctr_infer.serving.tensors import Tensor
@@ -18,7 +18,7 @@ VERSION = "1"  # the only one, as in a Triton repository
 
 
 class Endpoint:
-    def __init__(self, name: str, model: Served) -> None:
+    def __init__(self, name: str, model: BundleRunner) -> None:
         self.name, self._graph = name, model.graph
         self.inputs = {each.name: Tensor.of(each) for each in model.session.get_inputs()}
         self.outputs = {each.name: Tensor.of(each) for each in model.session.get_outputs()}

@@ -44,14 +44,16 @@ def request_schemas(models: Models) -> Json:
         own = schemas[route.request.__name__]
         used = {ARGUMENT[each.group]: each.group for each in route.inputs}
         own["properties"] |= {n: _argument(route.inputs, item, group) for n, group in used.items()}
-        own["required"] = list(used)
+        placed = {each.group for each in route.inputs if not each.column.ids_of}
+        own["required"] = [name for name, group in used.items() if group in placed]
     schemas[InferRequest.__name__]["examples"] = [{"inputs": _smallest_inputs(models.endpoint)}]
     return schemas
 
 
 def _argument(inputs: Sequence[Input], item: str, group: Group) -> Json:
     values = {e.column.name: codec_of(e.column).json_schema for e in inputs if e.group == group}
-    needed = list(values)
+    further = {e.column.name for e in inputs if e.column.ids_of}  # which may be in the history
+    needed = [name for name in values if name not in further]
     if group in LONGEST:
         values |= {item: CategoryCodec.json_schema} if item else {}
         lists = {"type": "array", "maxItems": LONGEST[group]}

@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from queue import SimpleQueue
 from threading import Thread
@@ -17,6 +17,7 @@ from ctr_infer.errors import InputError
 from ctr_infer.runtime.call import CALL, Call
 from ctr_infer.serving.body import CLIENT_GONE, SMALL_BYTES, Bodies, decompressed
 from ctr_infer.serving.connection import ON_DISCONNECT
+from ctr_infer.serving.limits import check_size
 from ctr_infer.serving.messages import error_response
 from ctr_infer.serving.metrics import ServerMetrics
 
@@ -35,9 +36,12 @@ class _Job(Call):
         self.is_abandoned, self.seconds = False, 0.0
         self.earlier: tuple[_Job, Response | Exception] | None = None
 
-    def settle(self, outcome: Response | Exception) -> None:
+    def resolve(self, outcome: Response | Exception) -> None:
         if not self.answer.done():
             self.answer.set_result(outcome)
+
+    def check_size(self, axes: Mapping[str, int]) -> None:
+        check_size(axes)
 
     def before_run(self) -> None:
         self.deliver_earlier()
@@ -51,7 +55,7 @@ class _Job(Call):
 
     def deliver(self, outcome: Response | Exception) -> None:
         with suppress(RuntimeError):  # the loop has closed, so the process is ending
-            self.answer.get_loop().call_soon_threadsafe(self.settle, outcome)
+            self.answer.get_loop().call_soon_threadsafe(self.resolve, outcome)
 
 
 class Worker:
@@ -90,7 +94,7 @@ class Worker:
     async def _in_turn(self, job: _Job, request: Request, patience: float) -> Response:
         def withdraw(response: Response) -> None:
             if self._waiting.pop(job, False):
-                job.settle(response)
+                job.resolve(response)
 
         def abandon() -> None:
             job.is_abandoned = True

@@ -71,3 +71,22 @@ def test_a_raw_graph_reads_the_dates_of_training_as_a_request_does(notation):
     expected = time.encode(time.from_raw(given).tolist())
     assert np.count_nonzero(given != expected) >= 190
     np.testing.assert_array_equal(session.run(None, {"raw": given})[0], expected)
+
+
+@pytest.mark.parametrize(
+    ("kind", "values"),
+    [
+        (Kind.CATEGORY, ["b", None]),
+        (Kind.LIST, [["b", "a"], ["a"], None]),
+        (Kind.WEIGHTED, [{"b": 2.5, "a": 3}, {"a": -1}, None]),
+        (Kind.VECTOR, [[1.5, 2], None]),
+        (Kind.NUMBER, [2.5, None]),
+        (Kind.TIME, [JANUARY_31, None]),
+    ],
+)
+def test_one_models_encoded_value_can_be_given_to_another(kind, values):
+    """As a recommender gives its ranker the attributes of items that only the retriever has."""
+    column = Column("x", Role.ITEM, kind, length=2)
+    first, second = (codec_of(column, Vocabulary(ids)) for ids in ("ab", "cba"))
+    decoded = list(map(first.decode, first.encode(values)))
+    np.testing.assert_array_equal(second.encode(decoded), second.encode(values))

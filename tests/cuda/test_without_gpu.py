@@ -128,7 +128,7 @@ def test_a_gpu_must_give_the_test_vectors(stored_bundle, monkeypatch, form):
     for spoil in lambda x: x + 3e-5, lambda x: x * np.nan, lambda x: x[:, :0]:
         with pytest.raises(InputError, match=r"cannot run on cuda: .* from PyTorch's"):
             opened(spoil)
-    with pytest.raises(InputError, match=r"test vector '.*' fails there"):
+    with pytest.raises(InputError, match=r"fails there on its test vector '.*': "):
         opened(lambda x: x.reshape(-7, -7))
 
 

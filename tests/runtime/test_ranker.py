@@ -69,7 +69,7 @@ def run(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def ranker(run):
-    """Served from somewhere other than where it was exported, with an awkward name."""
+    """BundleRunner from somewhere other than where it was exported, with an awkward name."""
     exported = export_run(run, run.folder.with_name("ex port ß")).folder
     return Ranker(exported.rename(exported.with_name("mövéd 模型")))
 

@@ -36,7 +36,7 @@ def guard_integers(graph: ir.Graph) -> None:
     nodes, original = Nodes(graph, "integers"), list(graph)
 
     def as_float(value: ir.Value | None) -> ir.Value | None:
-        return value and nodes("Cast", value, to=ir.DataType.FLOAT)
+        return value and nodes.cast(value, np.float32)
 
     rough: dict[ir.Value | None, ir.Value | None]
     rough = {each: as_float(each) for each in graph.inputs if each.dtype == ir.DataType.INT64}
@@ -52,7 +52,7 @@ def guard_integers(graph: ir.Graph) -> None:
         elif node.op_type == "Mod" and operands[0] in rough and not node.attributes.get_int("fmod"):
             value, divisor = operands
             quotient = nodes("Div", rough[value], as_float(divisor))
-            multiple = nodes("Mul", nodes("Cast", quotient, to=ir.DataType.INT64), divisor)
+            multiple = nodes("Mul", nodes.cast(quotient, np.int64), divisor)
             node.replace_input_with(0, nodes("Sub", value, multiple))
     graph.sort()
 
@@ -62,6 +62,6 @@ def _saturated(nodes: Nodes, value: ir.Value | None, rough: ir.Value | None) -> 
     zone: np.float32 | ir.Value = np.float32(0)
     for number, edge in enumerate(_EDGES, 1):
         zone = nodes("Where", nodes("Greater", rough, edge), np.float32(number), zone)
-    index = nodes("Cast", zone, to=ir.DataType.INT64)
+    index = nodes.cast(zone, np.int64)
     raised = nodes("Max", value, nodes("Gather", _FLOORS, index))
     return nodes("Min", raised, nodes("Gather", _CEILINGS, index))

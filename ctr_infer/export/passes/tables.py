@@ -65,7 +65,7 @@ def _read_rounded(graph: ir.Graph, nodes: Nodes, exact: ir.Value, table: Rounded
     stored = [nodes.constant(each) for each in (table.codes, table.row_scales) if each is not None]
     for lookup in exact.consumers():
         rows = [nodes(lookup.op_type, each, lookup.inputs[1]) for each in stored]
-        values, *scales = (nodes("Cast", each, to=ir.DataType.FLOAT) for each in rows)
+        values, *scales = (nodes.cast(each, "float32") for each in rows)
         if table.table_scale is not None:
             scales = [nodes("Abs", values), nodes.constant(table.table_scale)]
         for scale in scales:

@@ -9,20 +9,15 @@ import numpy as np
 import torch
 from onnxruntime import InferenceSession
 
-from ctr_infer.errors import InputError
 from ctr_infer.export.passes.precision import TOLERANCES, Precision
 from ctr_infer.layers.batch import Batch
 from ctr_infer.models.model import Model
 from ctr_infer.models.probe import evaluating
 from ctr_infer.ops import reference_ops
+from ctr_infer.runtime.replay import VerificationError, replay
 from ctr_infer.runtime.session import open_session
-from ctr_infer.runtime.vectors import largest_difference
 from ctr_infer.storage.arrays import Arrays
 from ctr_infer.training.device import repeatable
-
-
-class VerificationError(InputError):
-    """The graph is not the model. No bundle is written."""
 
 
 @torch.no_grad()
@@ -68,28 +63,14 @@ def verify(
 def _largest_error(
     session: InferenceSession, cases: Mapping[str, Arrays], how: str, precision: Precision
 ) -> float:
-    largest, tolerance = 0.0, TOLERANCES[precision]
-    advice = "; leave out --precision int16" if precision == "int16" else ""
     outputs = [each.name for each in session.get_outputs()]
-    for name, case in cases.items():
-        inputs = {key: array for key, array in case.items() if key not in outputs}
-        failure = f"the exported graph, {how}, fails on the case '{name}'"
-        try:
-            results = session.run(outputs, inputs)
-        except Exception as error:  # onnxruntime's exceptions have no narrower common base
-            raise VerificationError(f"{failure}: {error}") from error
-        for output, actual in zip(outputs, results, strict=True):
-            expected = case[output]
-            if actual.shape != expected.shape:
-                raise VerificationError(f"{failure}: shape {actual.shape}, not {expected.shape}")
-            difference = largest_difference(actual, expected)
-            if not difference <= tolerance:  # true of NaN too
-                raise VerificationError(
-                    f"{failure}: its {output} is {difference:.1e} from PyTorch's, "
-                    f"and the limit is {tolerance:.0e}{advice}"
-                )
-            largest = max(largest, difference)
-    return largest
+
+    def run(inputs: Arrays) -> Arrays:
+        return dict(zip(outputs, session.run(outputs, inputs), strict=True))
+
+    failure = f"the exported graph, {how}, fails on the case"
+    advice = "; leave out --precision int16" if precision == "int16" else ""
+    return replay(run, outputs, cases, TOLERANCES[precision], failure, advice)
 
 
 def _operators_run(session: InferenceSession) -> set[str]:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ctr_infer.layers.batch import Columns
-from ctr_infer.layers.inputs.ids import CategoryEmbedding
+from ctr_infer.layers.inputs.ids import CategoryEmbedding, mean_of_members
 from ctr_infer.layers.table import Table, or_unknown, tables_of
 from ctr_infer.ops.masking import masked_softmax
 from ctr_infer.schema import PADDING, Column
@@ -34,7 +34,7 @@ class HistoryEmbedding(nn.Module):
 
     def forward(self, values: Columns) -> Tensor:
         histories = [values[column.name] for column in self.columns]  # [..., L]
-        means = [_mean(self._lookup(ids), ids != PADDING) for ids in histories]
+        means = [mean_of_members(self._lookup(ids), ids != PADDING) for ids in histories]
         return torch.stack(means, histories[0].dim() - 1)
 
     def matches(self, user: Columns, queries: Tensor) -> Tensor:
@@ -44,7 +44,7 @@ class HistoryEmbedding(nn.Module):
             ids = user[column.name]  # [U, L]
             events, is_event = self._lookup(ids), ids != PADDING
             attention = masked_softmax(queries @ events.mT, is_event.unsqueeze(1))
-            pooled = _mean(events, is_event).unsqueeze(1), attention @ events
+            pooled = mean_of_members(events, is_event).unsqueeze(1), attention @ events
             products += [queries * each for each in pooled]
         return torch.cat(products, 2)
 
@@ -55,8 +55,3 @@ def _places(tables: Iterable[Table], name: str) -> Iterable[tuple[Table, int]]:
         names = [each.name for each in table.columns]
         if name in names:
             yield table, sum(each.size for each in table.columns[: names.index(name)])
-
-
-def _mean(events: Tensor, is_event: Tensor) -> Tensor:
-    axis, mask = is_event.dim() - 1, is_event.unsqueeze(-1).to(events.dtype)
-    return (events * mask).sum(axis) / mask.sum(axis).clamp(min=1)

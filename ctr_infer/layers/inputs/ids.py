@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
@@ -58,19 +59,25 @@ class ListEmbedding(CategoryEmbedding):
     """The mean over a list's members, or zero for an empty list."""
 
     def forward(self, values: Columns) -> Tensor:
-        means, offset = [], 0
-        for column in self.columns:
-            members = values[column.name]  # [..., L]
-            means.append(self._mean(members, column.size, offset))
-            offset += column.size
-        return torch.stack(means, members.dim() - 1)
+        offsets = accumulate((column.size for column in self.columns), initial=0)
+        means = [
+            self._mean(values[c.name], c, at) for c, at in zip(self.columns, offsets, strict=False)
+        ]
+        return torch.stack(means, means[0].dim() - 1)
 
-    def _mean(self, members: Tensor, size: int, offset: int) -> Tensor:
-        axis, rows = members.dim() - 1, or_unknown(members, size - 1)
-        mask = (members != PADDING).to(self.table.dtype)
+    def _mean(self, members: Tensor, column: Column, offset: int) -> Tensor:
+        """`members` are `[..., L]`, and the column's rows start at `offset`."""
+        axis, size = members.dim() - 1, column.size
+        rows, is_member = or_unknown(members, size - 1), members != PADDING
         if self.training and self.reads is None and size <= FEW_IDS:  # no vector for each member
+            mask = is_member.to(self.table.dtype)
             counts = mask.new_zeros(*members.shape[:-1], size).scatter_add_(axis, rows, mask)
             shares = counts / mask.sum(axis, keepdim=True).clamp(min=1)
             return shares @ self.table[offset : offset + size]
-        mask = mask.unsqueeze(-1)
-        return (self.lookup(rows + offset) * mask).sum(axis) / mask.sum(axis).clamp(min=1)
+        return mean_of_members(self.lookup(rows + offset), is_member)
+
+
+def mean_of_members(vectors: Tensor, is_member: Tensor) -> Tensor:
+    """`[..., L, D]` and `[..., L]` give `[..., D]`."""
+    axis, mask = is_member.dim() - 1, is_member.unsqueeze(-1).to(vectors.dtype)
+    return (vectors * mask).sum(axis) / mask.sum(axis).clamp(min=1)

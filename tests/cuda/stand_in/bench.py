@@ -10,8 +10,8 @@ if __name__ == "__main__":
     sys.modules["ctr_infer.export.graph"] = Mock()
     from ctr_infer.bench import latency
     from ctr_infer.cli.bench import main
-    from ctr_infer.runtime import served
+    from ctr_infer.runtime import bundle_runner
 
     use_stand_in()
-    served.replay = latency.largest_difference = lambda *_: 0.0
+    bundle_runner.replay = latency.largest_difference = lambda *_: 0.0
     main()

@@ -9,15 +9,15 @@ from onnxruntime import InferenceSession
 
 from ctr_infer.runtime.bundle import MODEL, Bundle
 from ctr_infer.runtime.graph import Graph
+from ctr_infer.runtime.replay import replay
 from ctr_infer.runtime.request import RequestEncoder
-from ctr_infer.runtime.vectors import replay
 from ctr_infer.schema import Task
 from ctr_infer.storage.arrays import Arrays
 from ctr_infer.storage.held import HeldFolder
 from ctr_infer.storage.manifest import BUNDLE
 
 
-class Served:
+class BundleRunner:
     """Any number of threads may share one, and so may the processes forked from theirs.
 
     `threads` is how many work on each call; `None` means every core. With `fused=False` the
@@ -44,7 +44,10 @@ class Served:
         self._encoded = graph(bundle.encoded_path.name)
         if device != "cpu":  # the export was verified on a CPU only
             whole = graph(MODEL) if bundle.takes_raw_ids else self._encoded
-            replay(whole, bundle.test_vectors(held), bundle.manifest["tolerance"], device)
+            whole.session  # noqa: B018  a failure to open says why by itself
+            cases, limit = bundle.test_vectors(held), bundle.manifest["tolerance"]
+            failure = f"cannot run on {device}: the bundle fails there on its test vector"
+            replay(whole.run, bundle.outputs, cases, limit, failure, "; use the CPU")
             del whole  # and any second copy of the tables
         self._encoded.session  # noqa: B018  so that what is wrong with it shows now
         # That of model.onnx. One that takes raw ids is opened only if it is used.
