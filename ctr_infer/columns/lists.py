@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import compress, filterfalse
+from itertools import compress
 from typing import Any, ClassVar
 
 import numpy as np
@@ -38,7 +38,7 @@ def every_member(value: Any, separator: str, most: int = MAX_LIST_LENGTH) -> lis
     if len(parts) > most:
         start = ", ".join(str(each)[:20] for each in parts[:3])
         raise ValueError(f"the list {start}, ... is over the limit of {most:,} members")
-    return list(filterfalse(is_missing, parts))
+    return [x for x in parts if (x.strip() if type(x) is str else not is_missing(x))]
 
 
 class ListCodec(CategoryCodec):
