@@ -6,7 +6,7 @@ Metrics = dict[str, Any]
 
 SPLIT_TITLES = {"valid": "validation", "test": "test"}
 ROW_METRICS = {"auc": "AUC", "gauc": "per-user AUC", "logloss": "log loss"}
-REQUEST_METRICS = {"request_auc": "AUC in a request", "request_ndcg": "NDCG in a request"}
+REQUEST_METRICS = {"request_auc": "request AUC", "request_ndcg": "request NDCG"}
 LIST_METRICS = {
     "hr@10": "HR@10",
     "ndcg@10": "NDCG@10",

@@ -31,14 +31,12 @@ def measure(trainer: Trainer, name: str, plot: Path) -> dict[str, Any]:
         if not process_group.is_rank_zero():
             continue
         is_ranker, is_counted = isinstance(outcome, Outcomes), bool(dataset.schema.item)
+        has_lists = dataset.sampled_negatives or not is_ranker
         counting = _scored(trainer, split) if is_ranker and is_counted else {}
-        lists = (
-            _listed(trainer, split, outcome) if dataset.sampled_negatives or not is_ranker else {}
-        )
+        lists = _listed(trainer, split, outcome) if has_lists else {}
         for whose, each in lists.items():
-            (report[key] if whose == MODEL else counting.setdefault(whose, {})).update(
-                each.metrics()
-            )
+            figures = report[key] if whose == MODEL else counting.setdefault(whose, {})
+            figures |= each.metrics()
         if key == "valid":
             draw_training(plot, title, trainer, outcome, counting, lists)
         if is_counted:

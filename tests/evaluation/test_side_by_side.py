@@ -63,7 +63,7 @@ def test_training_and_evaluation_measure_within_requests_alike(as_samples, tmp_p
         "lr", folder, DataOptions(past, test=later), options=BRIEF, keep_run=tmp_path / "run"
     )
     print_summary(load_run(tmp_path / "run").manifest)
-    assert "NDCG in a request" in capsys.readouterr().out
+    assert "request NDCG" in capsys.readouterr().out
 
     score_file(folder, later, tmp_path / "scores.csv", history=None if as_samples else log)
     scored = later.assign(score=pd.read_csv(tmp_path / "scores.csv").score.to_numpy())

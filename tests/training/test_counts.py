@@ -83,7 +83,7 @@ def test_counts_are_those_of_a_plain_loop():
 
 def test_a_training_row_sees_the_popularity_of_its_past_alone(loyal, tmp_path):
     dataset = load_dataset(DataOptions(loyal), tmp_path, seed=0)
-    trends, (rows,) = dataset.trends(), dataset.train.batches(10**6)
+    trends, (rows,) = dataset.items.trends(), dataset.train.batches(10**6)
     codes = trends.at(rows.times, rows.inputs["candidate.item_id"])
     for row in range(0, len(codes), 97):
         edge = trends.edges[trends.periods(rows.times[row])]

@@ -49,7 +49,7 @@ def test_a_small_skewed_samples_denominator_is_unbiased(small_log, only_new, mon
     model = MODELS["youtube-dnn"](dataset.schema, MODELS["youtube-dnn"].Settings(4)).eval()
     for parameter in model.requires_grad_(False).parameters():
         parameter.normal_(0, 0.5)
-    positives, trends = dataset.next_items()[0], dataset.trends()
+    positives, trends = dataset.next_items()[0], dataset.items.trends()
     softmax = sampled_softmax.SampledSoftmax(model, dataset, trends, only_new=only_new)
     rows = positives.batches(12, 0)[0]
     batch, items = Batch.from_inputs(rows.inputs), np.asarray(softmax.items)

@@ -115,7 +115,7 @@ def test_an_items_rate_is_true_though_negatives_were_thinned(log, tmp_path):
     kept = log[log.click | (log.index % 4 == 0)]
     data = DataOptions(kept, label=["click", "like"], negative_rate=0.25)
     dataset = load_dataset(data, tmp_path, seed=0)
-    codes = torch.as_tensor(dataset.trends(has_rates=True).codes[-1, :, Popularity.width :])
+    codes = torch.as_tensor(dataset.items.trends(has_rates=True).codes[-1, :, Popularity.width :])
     shown, *hits = Popularity.counts(Popularity.features(codes)).sum(0)
     assert [each / shown for each in hits] == pytest.approx(log[data.label].mean(), rel=0.1)
     assert not dataset.schema.has_skips

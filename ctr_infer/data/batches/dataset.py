@@ -10,6 +10,7 @@ import numpy as np
 
 from ctr_infer.data.arrays import chunks, places, span
 from ctr_infer.data.batches.impressions import with_rates
+from ctr_infer.data.batches.item_popularity import time_span
 from ctr_infer.data.batches.item_statistics import ItemStatistics
 from ctr_infer.data.batches.next_items import NextItems
 from ctr_infer.data.batches.ragged import Requests
@@ -18,7 +19,6 @@ from ctr_infer.data.batches.repeat_detection import users_repeat, with_room_to_c
 from ctr_infer.data.batches.samplers import AnyOther, NewToUser, Sampler
 from ctr_infer.data.batches.samples import Samples
 from ctr_infer.data.batches.split import Split
-from ctr_infer.data.batches.trends import Trends, time_span
 from ctr_infer.data.options import FILES, DataOptions, min_count
 from ctr_infer.data.prepare.ingest import Prepared
 from ctr_infer.data.prepare.job import PreparationJob
@@ -207,10 +207,6 @@ class Dataset:
             NextItems(valid, longest=longest),
             None if self.test is None else NextItems(test, longest=longest),
         )
-
-    def trends(self, earlier: Trends | None = None, *, has_rates: bool = False) -> Trends:
-        rows = self.train.samples if has_rates else self._positives[Part.TRAIN]
-        return Trends.of(rows, earlier, has_rates=has_rates)
 
     @property
     def options(self) -> DataOptions:

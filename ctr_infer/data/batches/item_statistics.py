@@ -11,6 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ctr_infer.data.arrays import chunks, evenly
+from ctr_infer.data.batches.item_popularity import Trends
 from ctr_infer.data.batches.samples import Samples
 from ctr_infer.schema import FIRST_ID, UNKNOWN, Schema
 
@@ -97,6 +98,13 @@ class ItemStatistics:
         pairs.data[order[np.arange(len(rows)) - pairs.indptr[rows] >= NEIGHBOURS]] = 0
         pairs.eliminate_zeros()
         return pairs
+
+    def trends(self, earlier: Trends | None = None, *, has_rates: bool = False) -> Trends:
+        """The counts, and any rates, as they stood at a few dozen times: what a model reads."""
+        rows = self.positives
+        if has_rates and self.labelled is not None:
+            rows = Samples.without_history(rows.store, self.labelled)
+        return Trends.of(rows, earlier, has_rates=has_rates)
 
     def _faded(self, items: np.ndarray, half_life: float) -> np.ndarray:
         weights = 0.5 ** (np.linspace(1, 0, len(items)) / half_life)

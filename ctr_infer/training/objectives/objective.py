@@ -13,7 +13,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ctr_infer.data import Dataset, Rows, Split
 from ctr_infer.data.arrays import evenly
-from ctr_infer.data.batches.trends import Trends
+from ctr_infer.data.batches.item_popularity import Trends
 from ctr_infer.errors import InputError
 from ctr_infer.evaluation.metrics import Metrics
 from ctr_infer.layers.batch import Batch, on_device
@@ -46,7 +46,7 @@ class Objective(ABC):
         if stored := _popularities(model)[:1]:
             until, codes = (x.numpy(force=True)[None] for x in (stored[0].until, stored[0].codes))
             earlier = None if until == NO_TIME else Trends(until, codes)
-            self.trends = dataset.trends(earlier, has_rates=stored[0].has_rates)
+            self.trends = dataset.items.trends(earlier, has_rates=stored[0].has_rates)
 
     def freeze_trends(self, model: Model) -> None:
         """Held-out rows, and then a bundle, see each item as it was where training ends."""

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from ctr_infer.data import Dataset, Rows
+from ctr_infer.data.batches.item_popularity import Trends
 from ctr_infer.data.batches.samplers import ByFrequency, InBatch, Positives
-from ctr_infer.data.batches.trends import Trends
 from ctr_infer.errors import InputError
 from ctr_infer.layers.batch import Batch, on_device
 from ctr_infer.layers.inputs.counts import Popularity
