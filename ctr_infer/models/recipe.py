@@ -4,8 +4,10 @@ import math
 from dataclasses import dataclass, replace
 from typing import Self
 
+# An epoch needs enough steps to learn in, and the noise that they leave grows with their root.
+USUAL_STEPS = 120
+FEW_STEPS = 60
 SMALLEST_BATCH = 64
-SHORT_EPOCH = 50  # steps
 LONGEST_EPOCH = 5000  # steps, beyond which the rate falls no further
 
 
@@ -29,31 +31,21 @@ class Recipe:
     warm_up: int = 1  # steps over which the rate climbs to `learning_rate`
 
     def scaled_to(self, rows: int) -> Self:
-        """Few rows get smaller, gentler batches, so that an epoch still has enough steps.
-
-        Many rows get a lower rate, since the noise of an epoch grows with the root of its steps.
+        """Few rows get smaller batches, and many a lower rate. Either way the rate falls with the
+        root of the change in an epoch's steps.
         """
-        steps = min(rows / self.batch_size, LONGEST_EPOCH)
-        if self.long_epoch and steps > self.long_epoch:
-            gentler = (self.long_epoch / steps) ** 0.5
-            return replace(self, learning_rate=self.learning_rate * gentler)
-        if self.epoch_steps is None:
-            return self
-        batch_size = min(self.batch_size, max(SMALLEST_BATCH, rows // self.epoch_steps))
-        return replace(
-            self,
-            batch_size=batch_size,
-            learning_rate=self.learning_rate * (batch_size / self.batch_size) ** 0.5,
-        )
+        size, share = self.batch_size, 1.0
+        if self.epoch_steps:
+            size = min(size, max(SMALLEST_BATCH, rows // self.epoch_steps))
+        if self.long_epoch:
+            share = self.long_epoch / max(self.long_epoch, min(rows / size, LONGEST_EPOCH))
+        rate = self.learning_rate * (share * size / self.batch_size) ** 0.5
+        return replace(self, batch_size=size, learning_rate=rate)
 
     def warmed_in_time(self, rows: int) -> Self:
-        """Short epochs warm up for longer, or their best would fall between two of them.
-
-        A short run reaches its rate within its first half.
-        """
-        steps = math.ceil(rows / self.batch_size)
-        longer = self.warm_up * max(steps, SHORT_EPOCH) // steps if self.warm_up > 1 else 1
-        return replace(self, warm_up=max(1, min(longer, self.epochs * steps // 2)))
+        """A short run reaches its rate within its first half."""
+        half = self.epochs * math.ceil(rows / self.batch_size) // 2
+        return replace(self, warm_up=max(1, min(self.warm_up, half)))
 
     def rate_at(self, step: int) -> float:
         """`step` counts from 1."""
@@ -67,3 +59,49 @@ class Recipe:
             learning_rate=self.learning_rate * factor,
             most_decay_per_epoch=most and most * factor,
         )
+
+
+# For table models without an MLP. While pairs are learnt, AUC climbs and log loss may not, so the
+# loss only decides between epochs that rank about equally well.
+SHALLOW_RECIPE = Recipe(
+    epochs=100,
+    patience=3,
+    least_steps=FEW_STEPS,
+    least_gain=2e-4,
+    batch_size=512,
+    weight_decay=0.3,
+    most_decay_per_epoch=0.2,
+    loss_share=0.25,
+    averaging=1.0,
+)
+# At a low rate an MLP overfits single ids before it has found any pair. A small table has few
+# pairs to find, and is at its best within the warm-up.
+MLP_RECIPE = replace(
+    SHALLOW_RECIPE,
+    patience=5,
+    learning_rate=0.02,
+    warm_up=200,
+    long_epoch=USUAL_STEPS,
+    most_decay_per_epoch=0.4,
+    averaging=2.0,
+)
+SEQUENCE_RECIPE = Recipe(
+    batch_size=1024,
+    learning_rate=2e-2,
+    weight_decay=0.1,
+    most_decay_per_epoch=0.24,
+    least_gain=5e-4,
+    averaging=2,
+    epoch_steps=USUAL_STEPS,
+)
+# Every step pays for its own sample of the catalogue, so there are fewer.
+RETRIEVAL_RECIPE = replace(
+    SEQUENCE_RECIPE,
+    epochs=25,
+    patience=3,
+    batch_size=512,
+    learning_rate=5e-3,
+    most_decay_per_epoch=0.12,
+    best_by="ndcg@50",
+    epoch_steps=FEW_STEPS,
+)

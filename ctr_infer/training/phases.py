@@ -117,7 +117,7 @@ class Phases:
         except InputError:  # too few rows to halve, and so to show any harm
             return {"harms": False}
         trainer.refit(trainer.recipe.epochs, "Trial")
-        trainer.objective.settle(trainer.model)
+        trainer.objective.keep_mean_scores(trainer.model)
         after = trainer.objective.evaluate(trainer.model, trainer.objective.held_out["valid"])
         del trainer
         model, objective = self._validated(dataset)
@@ -152,7 +152,7 @@ class Phases:
 
     def _settled(self, trainer: Trainer) -> Fitted:
         if trainer.epochs:
-            trainer.objective.settle(trainer.model)
+            trainer.objective.keep_mean_scores(trainer.model)
         seconds = sum(each.seconds for each in trainer.epochs)
         refit = self.notes["metrics"]["refit"] = {"epochs": len(trainer.epochs), "seconds": seconds}
         if rates := trainer.objective.rates(trainer.model):

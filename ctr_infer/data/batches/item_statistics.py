@@ -4,7 +4,7 @@ Each column is worked out when it is first wanted. Those that only baselines rea
 sample of a large log, which bounds time and memory.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -103,7 +103,7 @@ class ItemStatistics:
         """The counts, and any rates, as they stood at a few dozen times: what a model reads."""
         rows = self.positives
         if has_rates and self.labelled is not None:
-            rows = Samples.without_history(rows.store, self.labelled)
+            rows = replace(rows, rows=self.labelled)  # of which no history is read
         return Trends.of(rows, earlier, has_rates=has_rates)
 
     def _faded(self, items: np.ndarray, half_life: float) -> np.ndarray:

@@ -9,7 +9,7 @@ from ctr_infer.errors import InputError
 from ctr_infer.layers.batch import Batch, Columns
 from ctr_infer.layers.inputs.counts import Popularity
 from ctr_infer.models.model import Model
-from ctr_infer.models.recipe import Recipe
+from ctr_infer.models.recipe import RETRIEVAL_RECIPE
 from ctr_infer.models.settings import Settings
 from ctr_infer.schema import USER_VECTOR, Group, Input, Schema, Task
 
@@ -19,18 +19,7 @@ class RetrievalModel(Model):
 
     task = Task.RETRIEVAL
     outputs = (USER_VECTOR,)
-    recipe = Recipe(
-        epochs=25,
-        patience=3,
-        batch_size=512,
-        learning_rate=5e-3,
-        weight_decay=0.1,
-        most_decay_per_epoch=0.12,
-        best_by="ndcg@50",
-        least_gain=5e-4,
-        averaging=2,
-        epoch_steps=60,
-    )
+    recipe = RETRIEVAL_RECIPE
     negatives: ClassVar[Literal["sampled", "in-batch"]] = "sampled"
     learns_from_labels: ClassVar[bool] = False  # or else only from a labelled file's positives
     has_item_tower: ClassVar[bool] = False  # which can describe an item that training never saw

@@ -11,7 +11,7 @@ from ctr_infer.layers.inputs.behaviour import Behaviour, BehaviourEmbedding
 from ctr_infer.layers.inputs.counts import Counts
 from ctr_infer.layers.towers import Tasks, head_for
 from ctr_infer.models.ranking import RankingModel
-from ctr_infer.models.recipe import Recipe
+from ctr_infer.models.recipe import SEQUENCE_RECIPE, USUAL_STEPS
 from ctr_infer.models.retrieval.recent_items import RecentItems
 from ctr_infer.models.settings import Settings, setting
 from ctr_infer.schema import Layout, Role, Schema
@@ -19,7 +19,11 @@ from ctr_infer.schema import Layout, Role, Schema
 WIDEST_ITEM, NARROWEST_FIELD = 54, 4  # by default, in a log of impressions
 # There, rates say most of what ids can, and the rest is faint and soon overfitted.
 IMPRESSIONS_SETTINGS = {"dropout": 0.1, "identity_dropout": 0.6}
-IMPRESSIONS_RECIPE: dict[str, Any] = {"learning_rate": 5e-3, "batch_size": 512, "long_epoch": 125}
+IMPRESSIONS_RECIPE: dict[str, Any] = {
+    "learning_rate": 5e-3,
+    "batch_size": 512,
+    "long_epoch": USUAL_STEPS,
+}
 
 
 @dataclass(frozen=True)
@@ -47,15 +51,7 @@ class SequenceModel(RankingModel):
     """
 
     embeds_everything = True
-    recipe = Recipe(
-        batch_size=1024,
-        learning_rate=2e-2,
-        weight_decay=0.1,
-        most_decay_per_epoch=0.24,
-        least_gain=5e-4,
-        averaging=2,
-        epoch_steps=120,
-    )
+    recipe = SEQUENCE_RECIPE
 
     @classmethod
     def defaults_for(cls, schema: Schema) -> dict[str, object]:

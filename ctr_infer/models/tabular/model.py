@@ -1,7 +1,7 @@
 """What the feature-interaction models have in common."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import nn
@@ -13,34 +13,9 @@ from ctr_infer.layers.inputs.counts import Counts
 from ctr_infer.layers.inputs.numbers import Scaling
 from ctr_infer.layers.towers import Tasks, head_for
 from ctr_infer.models.ranking import RankingModel
-from ctr_infer.models.recipe import Recipe
+from ctr_infer.models.recipe import MLP_RECIPE
 from ctr_infer.models.settings import Settings, setting
 from ctr_infer.schema import Group, Input, Schema
-
-# For models without an MLP. While pairs are learnt, AUC climbs and log loss may not, so the loss
-# only decides between epochs that rank about equally well.
-GENTLE = Recipe(
-    epochs=100,
-    patience=3,
-    least_steps=50,
-    least_gain=2e-4,
-    batch_size=512,
-    weight_decay=0.3,
-    most_decay_per_epoch=0.2,
-    loss_share=0.25,
-    averaging=1.0,
-)
-# At a low rate an MLP overfits single ids before it has found any pair. A small table has few
-# pairs to find, and is at its best within the warm-up.
-BRISK = replace(
-    GENTLE,
-    patience=5,
-    learning_rate=0.02,
-    warm_up=200,
-    long_epoch=160,
-    most_decay_per_epoch=0.4,
-    averaging=2.0,
-)
 
 
 def sizes(name: str, text: str) -> list[int]:
@@ -88,7 +63,7 @@ class TabularModel(RankingModel):
     """Sees each input as a field. Subclasses add `self.bias` to their logit."""
 
     embeds_everything = True
-    recipe = BRISK
+    recipe = MLP_RECIPE
 
     def __init__(self, schema: Schema, settings: TabularSettings) -> None:
         super().__init__(schema, settings)

@@ -85,7 +85,7 @@ class Objective(ABC):
         """After an epoch. A task may first tune on the validation rows what training cannot."""
         return self.evaluate(model, self.held_out["valid"])
 
-    def settle(self, model: Any) -> None:
+    def keep_mean_scores(self, model: Any) -> None:
         """After training on the held-out rows too, mends what `validate` had tuned on them."""
         return
 

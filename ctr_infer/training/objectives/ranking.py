@@ -102,7 +102,7 @@ class Ranking(Objective):
             for (label, each), logits in zip(outcomes.items(), corrected, strict=True)
         )
 
-    def settle(self, model: RankingModel) -> None:
+    def keep_mean_scores(self, model: RankingModel) -> None:
         """The weights have learnt the rate that the validated shift stood in for, so the shift
         is set to leave their mean score as it is.
         """

@@ -5,8 +5,9 @@ from torch import Tensor
 from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.inputs.groups import join
 from ctr_infer.layers.interaction.pairs import OperationProducts
+from ctr_infer.models.recipe import MLP_RECIPE
 from ctr_infer.models.settings import setting
-from ctr_infer.models.tabular.model import BRISK, MLPSettings, TabularModel
+from ctr_infer.models.tabular.model import MLPSettings, TabularModel
 from ctr_infer.schema import Schema
 
 
@@ -20,7 +21,7 @@ class ONN(TabularModel):
         )
 
     # Every pair of fields has vectors of its own to overfit with.
-    recipe = replace(BRISK, weight_decay=0.5, most_decay_per_epoch=0.9)
+    recipe = replace(MLP_RECIPE, weight_decay=0.5, most_decay_per_epoch=0.9)
 
     def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)

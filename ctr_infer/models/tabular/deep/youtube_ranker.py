@@ -5,8 +5,9 @@ from torch import Tensor
 from ctr_infer.errors import InputError
 from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.inputs.numbers import Scaling
+from ctr_infer.models.recipe import SHALLOW_RECIPE
 from ctr_infer.models.settings import setting
-from ctr_infer.models.tabular.model import GENTLE, DeepSettings, TabularModel
+from ctr_infer.models.tabular.model import DeepSettings, TabularModel
 from ctr_infer.schema import Schema
 
 LINEAR_GAINS = 200  # by default, at most, over all the columns
@@ -34,7 +35,7 @@ class YouTubeRanker(TabularModel):
     # A few heavy rows make a noisy gradient, and decay would pull every score towards the mean.
     # The more steps an epoch has, the gentler they are.
     recipe = replace(
-        GENTLE,
+        SHALLOW_RECIPE,
         batch_size=1024,
         long_epoch=2,
         weight_decay=0.01,

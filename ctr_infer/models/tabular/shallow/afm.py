@@ -7,8 +7,9 @@ from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.inputs.groups import join
 from ctr_infer.layers.interaction.field_attention import AttentionPooling
 from ctr_infer.layers.interaction.pairs import ElementProducts
+from ctr_infer.models.recipe import SHALLOW_RECIPE
 from ctr_infer.models.settings import setting
-from ctr_infer.models.tabular.model import GENTLE, EmbeddingSettings, TabularModel
+from ctr_infer.models.tabular.model import EmbeddingSettings, TabularModel
 from ctr_infer.schema import Schema
 
 
@@ -19,7 +20,7 @@ class AFM(TabularModel):
     class Settings(EmbeddingSettings):
         attention_dim: int = setting(16, "width of the attention net", least=1, below=4097)
 
-    recipe = GENTLE
+    recipe = SHALLOW_RECIPE
 
     def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)

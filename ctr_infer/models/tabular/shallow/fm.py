@@ -2,7 +2,8 @@ from torch import Tensor
 
 from ctr_infer.layers.batch import Batch
 from ctr_infer.layers.interaction.bi_interaction import pairwise_sum
-from ctr_infer.models.tabular.model import GENTLE, EmbeddingSettings, TabularModel
+from ctr_infer.models.recipe import SHALLOW_RECIPE
+from ctr_infer.models.tabular.model import EmbeddingSettings, TabularModel
 from ctr_infer.schema import Schema
 
 
@@ -10,7 +11,7 @@ class FM(TabularModel):
     """Factorisation machine: a linear term and every pair's inner product (Rendle, 2010)."""
 
     Settings = EmbeddingSettings
-    recipe = GENTLE
+    recipe = SHALLOW_RECIPE
 
     def __init__(self, schema: Schema, settings: EmbeddingSettings) -> None:
         super().__init__(schema, settings)

@@ -9,8 +9,9 @@ from ctr_infer.layers.fields import Fields
 from ctr_infer.layers.inputs.groups import total
 from ctr_infer.layers.table import tables_of
 from ctr_infer.models.ranking import Losses
+from ctr_infer.models.recipe import SHALLOW_RECIPE
 from ctr_infer.models.settings import setting
-from ctr_infer.models.tabular.model import GENTLE, TabularModel
+from ctr_infer.models.tabular.model import TabularModel
 from ctr_infer.models.tabular.shallow.lr import LinearSettings
 from ctr_infer.schema import Schema
 
@@ -24,7 +25,7 @@ class PLM(TabularModel):
         l1: float = setting(1e-6, "penalty on each weight")
         l21: float = setting(1e-5, "penalty on the length of each feature's weights")
 
-    recipe = replace(GENTLE, learning_rate=1e-2)
+    recipe = replace(SHALLOW_RECIPE, learning_rate=1e-2)
 
     def __init__(self, schema: Schema, settings: Settings) -> None:
         super().__init__(schema, settings)
