@@ -75,6 +75,6 @@ def make(variant, schema=SCHEMA, **overrides):
     for name, buffer in model.named_buffers():
         if name.endswith("popularity.codes"):
             buffer.random_(4000)
-        elif name.startswith("correction."):
+        elif name.startswith("correction.") and VARIANTS[variant][0] in SEQUENCE_MODELS:
             buffer.add_(0.3 * torch.randn_like(buffer))
     return model
