@@ -7,7 +7,7 @@ from pathlib import Path
 from ctr_infer.data.options import Data
 from ctr_infer.data.read.formats.files import File, open_rows
 from ctr_infer.data.read.names import fold
-from ctr_infer.data.read.relation import Part, Relation, Source
+from ctr_infer.data.read.relation import LoadedFile, Part, Relation
 from ctr_infer.data.read.source_types import Field, SourceType, Unpacker
 from ctr_infer.data.read.sources import Files, Origin, expand, partition_values
 from ctr_infer.data.read.sql import Database, literal, make_room
@@ -81,7 +81,7 @@ def _append(table: Relation, file: File, part: Part, fields: Sequence[Field], so
     table.add_columns([name for name in file.header if fold(name) not in old])
     make_room(table.db, len(table.columns), 0)
     (first_row,) = table.one("coalesce(max(row) + 1, 0)")
-    table.sources.append(Source(file, part, first_row))
+    table.sources.append(LoadedFile(file, part, first_row))
 
     texts, cells = [], []
     for name, field in zip(file.header, fields, strict=True):
@@ -106,7 +106,7 @@ def _tidy(cell: str) -> str:
     return f"nfc_normalize(if({is_padded}, {trimmed}, {cell}))"
 
 
-def _tidy_up(table: Relation, source: Source) -> None:
+def _tidy_up(table: Relation, source: LoadedFile) -> None:
     """Checks the rows of the latest file, and removes those that are not data."""
     file, own = source.file, f"row >= {source.first_row}"
     cells = {name: table[name] for name in file.header if name not in file.in_path}

@@ -32,7 +32,7 @@ def by_part(expressions: Mapping[Part, str]) -> str:
 
 
 @dataclass(frozen=True)
-class Source:
+class LoadedFile:
     file: File
     part: Part
     first_row: int
@@ -49,7 +49,7 @@ class Relation:
     name: str
     notes: list[str]
     columns: dict[str, str] = field(default_factory=dict)
-    sources: list[Source] = field(default_factory=list)
+    sources: list[LoadedFile] = field(default_factory=list)
     parts: tuple[Part, ...] = tuple(Part)  # those that it may have rows of
     known: Schema | None = None  # that of a run which is to read it as it read its own files
     spared: Part | None = None  # whose rows are never dropped

@@ -68,7 +68,7 @@ class Field:
 
 
 @dataclass(frozen=True)
-class Rows:
+class RowQuery:
     source: str  # SQL for the table that the fields are of
     fields: list[Field]
 

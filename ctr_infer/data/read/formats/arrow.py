@@ -10,13 +10,13 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import parquet
 
-from ctr_infer.data.read.source_types import Field, Rows, SourceType, Unpacker
+from ctr_infer.data.read.source_types import Field, RowQuery, SourceType, Unpacker
 from ctr_infer.data.read.sql import Database, literal
 
 PARQUET, ARROW_FILE, ARROW_STREAM = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"
 
 
-def parquet_rows(db: Database, path: Path, unpacker: Unpacker) -> Rows:
+def parquet_rows(db: Database, path: Path, unpacker: Unpacker) -> RowQuery:
     source = f"read_parquet({literal(glob.escape(str(path)))}, hive_partitioning = false)"
     with parquet.ParquetFile(path) as file:
         schema, metadata = file.schema_arrow, file.metadata
@@ -27,7 +27,7 @@ def parquet_rows(db: Database, path: Path, unpacker: Unpacker) -> Rows:
 
 
 @contextmanager
-def ipc_rows(db: Database, path: Path, unpacker: Unpacker) -> Iterator[Rows]:
+def ipc_rows(db: Database, path: Path, unpacker: Unpacker) -> Iterator[RowQuery]:
     """Feather is Arrow's file format. Hugging Face saves data sets in its stream format."""
     with pa.OSFile(str(path)) as file:
         is_stream = file.read(len(ARROW_STREAM)) == ARROW_STREAM
@@ -45,7 +45,7 @@ def batch_rows(
     batches: Iterator[pa.RecordBatch],
     count: int | None,
     unpacker: Unpacker,
-) -> Iterator[Rows]:
+) -> Iterator[RowQuery]:
     plain = pa.schema([(f"s{i}", _readable(each.type)) for i, each in enumerate(schema)])
     renamed = (batch.rename_columns(plain.names).cast(plain) for batch in batches)
     db.register("batches", pa.RecordBatchReader.from_batches(plain, renamed))
@@ -65,7 +65,7 @@ def _readable(dtype: pa.DataType) -> pa.DataType:
 
 def _rows(
     db: Database, source: str, schema: pa.Schema, count: int | None, unpacker: Unpacker
-) -> Rows:
+) -> RowQuery:
     pandas = schema.pandas_metadata or {}
     index = pandas.get("index_columns", [])
     categories = [x["name"] for x in pandas.get("columns", []) if x["pandas_type"] == "categorical"]
@@ -84,4 +84,4 @@ def _rows(
         if name and name not in schema.names and count in (None, len(numbers)):
             number = f"{numbers.start:d} + {numbers.step:d} * (row_number() OVER () - 1)"
             fields.append(Field(str(name), SourceType.INDEX, f"({number})::VARCHAR"))
-    return Rows(f"{source} AS source({', '.join(f's{i}' for i in range(len(schema)))})", fields)
+    return RowQuery(f"{source} AS source({', '.join(f's{i}' for i in range(len(schema)))})", fields)

@@ -15,7 +15,7 @@ import duckdb
 
 from ctr_infer.columns.number import USUAL_MARKERS
 from ctr_infer.data.read.formats.streams import not_text, read_lines, read_text
-from ctr_infer.data.read.source_types import Field, Rows, SourceType
+from ctr_infer.data.read.source_types import Field, RowQuery, SourceType
 from ctr_infer.data.read.sql import first_line, literal
 from ctr_infer.errors import InputError
 from ctr_infer.limits import MAX_LINE_BYTES
@@ -73,7 +73,7 @@ class TextFile:
         return cls(path, delimiter, tuple(cells), first, line)
 
     @contextmanager
-    def open(self, copy: Path) -> Iterator[Rows]:
+    def open(self, copy: Path) -> Iterator[RowQuery]:
         """DuckDB strictly reads a `copy` of the rows alone, in UTF-8 with one kind of line end."""
         with copy.open("w", encoding="utf-8", newline="") as file:
             file.writelines(filter(self._has_cells, islice(read_lines(self.path), self.skip, None)))
@@ -85,7 +85,7 @@ class TextFile:
             comment = '', strict_mode = true, hive_partitioning = false,
             max_line_size = {MAX_LINE_BYTES}, buffer_size = {MAX_LINE_BYTES})"""
         try:
-            yield Rows(source, [_field(*each) for each in enumerate(self.header)])
+            yield RowQuery(source, [_field(*each) for each in enumerate(self.header)])
         except duckdb.InvalidInputException as error:
             problem = self._first_malformed_row() or f"has a malformed row ({first_line(error)})"
             raise InputError(f"{self.path} {problem}. Mend or remove it.") from None

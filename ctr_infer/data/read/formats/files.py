@@ -21,7 +21,7 @@ from ctr_infer.data.read.formats import arrow, json_lines
 from ctr_infer.data.read.formats.delimited import TextFile
 from ctr_infer.data.read.formats.streams import SAVE_AS, open_bytes, read_text
 from ctr_infer.data.read.names import fold
-from ctr_infer.data.read.source_types import Rows, SourceType, Unpacker
+from ctr_infer.data.read.source_types import RowQuery, SourceType, Unpacker
 from ctr_infer.data.read.sources import Frame, Origin
 from ctr_infer.data.read.sql import Database, first_line
 from ctr_infer.errors import InputError
@@ -74,10 +74,10 @@ class File:
 @contextmanager
 def open_rows(
     db: Database, origin: Origin, scratch: Path, unpacker: Unpacker
-) -> Iterator[tuple[Rows, TextFile | None]]:
+) -> Iterator[tuple[RowQuery, TextFile | None]]:
     """The rows, for a query in the block, and the file if it is delimited text."""
     copy, text = scratch / "rows", None
-    opened: AbstractContextManager[Rows]
+    opened: AbstractContextManager[RowQuery]
     try:
         if isinstance(origin, Frame):
             table = origin.table
@@ -86,7 +86,7 @@ def open_rows(
         else:
             opened, text = _by_content(db, origin, copy, unpacker)
         with opened as rows:
-            yield Rows(rows.source, [*map(unpacker.as_named, rows.fields)]), text
+            yield RowQuery(rows.source, [*map(unpacker.as_named, rows.fields)]), text
     except UnicodeError:
         raise InputError(f"{origin} is not in one encoding throughout. Save it as UTF-8.") from None
     except duckdb.OutOfMemoryException:
@@ -101,7 +101,7 @@ def open_rows(
 
 def _by_content(
     db: Database, path: Path, copy: Path, unpacker: Unpacker
-) -> tuple[AbstractContextManager[Rows], TextFile | None]:
+) -> tuple[AbstractContextManager[RowQuery], TextFile | None]:
     """A file that is called `.parquet.gz` is seldom compressed as a whole."""
     with path.open("rb") as file:
         head, binary = file.read(512), path

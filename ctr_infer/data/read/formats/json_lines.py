@@ -13,7 +13,7 @@ import duckdb
 from duckdb.sqltypes import DOUBLE, VARCHAR, DuckDBPyType
 
 from ctr_infer.data.read.formats.streams import read_lines
-from ctr_infer.data.read.source_types import Field, Rows, SourceType, Unpacker
+from ctr_infer.data.read.source_types import Field, RowQuery, SourceType, Unpacker
 from ctr_infer.data.read.sql import Database, first_line, literal
 from ctr_infer.errors import InputError
 from ctr_infer.limits import MAX_LINE_BYTES
@@ -26,7 +26,7 @@ _USE_LINES = "Write one object to a line, as to_json(orient='records', lines=Tru
 @contextmanager
 def json_rows(
     db: Database, path: Path, copy: Path, is_array: bool, unpacker: Unpacker
-) -> Iterator[Rows]:
+) -> Iterator[RowQuery]:
     with copy.open("w", encoding="utf-8", newline="") as file:
         file.writelines(read_lines(path))
     form = "array" if is_array else "newline_delimited"
@@ -45,7 +45,7 @@ def json_rows(
         columns = (f"{literal(x)}: {literal(str(_retyped(t, VARCHAR)))}" for x, t in types.items())
         names = ", ".join(f"s{i}" for i in range(len(types)))
         source = f"{read}, records = true, columns = {{{', '.join(columns)}}})"
-        yield Rows(f"{source} AS source({names})", fields)
+        yield RowQuery(f"{source} AS source({names})", fields)
     except (duckdb.InvalidInputException, duckdb.BinderException) as error:
         line = None if is_array else _first_malformed_line(path)
         cause = first_line(error).replace(str(copy), path.name)
