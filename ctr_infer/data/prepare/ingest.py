@@ -125,7 +125,7 @@ def ingest(
             log.discard()
         if holds_out != HeldOut.NOTHING:
             after = before.until if before else None
-            partition(log, rows, schema, options, seed, is_clock, after, scratch)
+            partition(log, rows, schema, options, seed, is_clock, after)
             if holds_out != HeldOut.CARVED_AND_GIVEN:
                 return_carved_rows(rows, schema, options, seed, holds_out)
             elif before:

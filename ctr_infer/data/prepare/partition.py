@@ -2,7 +2,6 @@
 
 from enum import Enum, auto
 from math import ceil
-from pathlib import Path
 
 from ctr_infer.data.options import DataOptions
 from ctr_infer.data.prepare.windows import join_windows
@@ -49,7 +48,6 @@ def partition(
     seed: int,
     is_clock: bool,
     after: float | None,
-    scratch: Path,
 ) -> None:
     """Carves out of the training rows the parts that the user gave no file for.
 
@@ -60,7 +58,7 @@ def partition(
     if wanted and method == "time" and not schema.time:
         raise InputError("--split time needs a time column. Name it with --time.")
     if wanted and method == "random" and schema.layout == Layout.SAMPLES and not schema.user:
-        join_windows(log, rows, schema, scratch)
+        join_windows(log, rows, schema)
     spares_old = after is not None and is_clock and rows.any(f"part = 0 AND t > {after}")
     if spares_old:
         rows.db.execute(f"UPDATE {rows.name} SET part = -1 WHERE part = 0 AND t <= {after}")

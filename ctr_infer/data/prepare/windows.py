@@ -1,11 +1,11 @@
 """Samples with no user column: finds those that are windows on one user's events."""
 
-from pathlib import Path
-
 import numpy as np
 import pyarrow as pa
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
-from ctr_infer.data.arrays import ArrayFile, chunks, span
+from ctr_infer.data.arrays import CHUNK
 from ctr_infer.data.read.lists import declared_lists, member, split_lists
 from ctr_infer.data.read.relation import Relation
 from ctr_infer.data.read.sql import Database, fill, stream
@@ -16,7 +16,7 @@ CONTEXT = 8
 """An answer is a positive after this many events, or fewer where the history is shorter."""
 
 
-def join_windows(log: Relation, rows: Relation, schema: Schema, scratch: Path) -> None:
+def join_windows(log: Relation, rows: Relation, schema: Schema) -> None:
     """Gives samples one `user_key` wherever the history of one holds the answer of another."""
     members = split_lists(log, schema.item, declared_lists(schema))[schema.item]
     (longest,) = log.one(f"coalesce(max(len({members})), 0)")
@@ -42,40 +42,29 @@ def join_windows(log: Relation, rows: Relation, schema: Schema, scratch: Path) -
         SELECT DISTINCT node, min(node) OVER (PARTITION BY answer) AS other FROM (
             FROM answers SEMI JOIN held USING (answer)
             UNION ALL FROM held SEMI JOIN answers USING (answer))""")
-    arrays, (count,) = ArrayFile(scratch / "windows.bin"), rows.one("max(row) + 1")
-    arrays.keep("root", map(span, chunks(count)))
-    root = np.memmap(arrays.path, np.int64, "r+", shape=count)
-    _connect(root, log.db)
-    roots = (
-        pa.table({"node": span(chunk), "root": np.array(root[chunk])}) for chunk in chunks(count)
-    )
-    fill(log.db, "roots", "node BIGINT, root BIGINT", roots)
-    arrays.path.unlink()
+    _number_groups(log.db)
 
     (is_one_lump,) = log.db.execute("""
         SELECT max(total) > greatest(sum(total) / 2, max(largest)) FROM (
             SELECT sum(size) AS total, max(size) AS largest
-            FROM windows JOIN roots USING (node) GROUP BY root)""").fetchall()[0]
+            FROM windows JOIN groups USING (node) GROUP BY number)""").fetchall()[0]
     if is_one_lump:
         raise InputError(
             f"Most histories in {log.path} hold each other's answers, so no split at random is "
             "fair. Name the users with --user, or give a --valid file."
         )
     heads = """(
-        SELECT own.user_key, head.user_key AS head FROM windows own, roots, windows head
-        WHERE roots.node = own.node AND head.node = roots.root)"""
+        SELECT user_key, arg_min(user_key, node) OVER (PARTITION BY number) AS head
+        FROM windows JOIN groups USING (node))"""
     rows.update({"user_key": "coalesce(head, user_key)"}, f"LEFT JOIN {heads} USING (user_key)")
 
 
-def _connect(root: np.ndarray, db: Database) -> None:
-    """Lowers each node's root to the least node that the table `links` connects it to."""
-    has_changed = True
-    while has_changed:
-        has_changed = False
-        for batch in stream(db, "FROM links"):
-            a, b = (root[nodes.to_numpy()] for nodes in batch.columns)
-            has_changed |= bool((a != b).any())
-            np.minimum.at(root, np.maximum(a, b), np.minimum(a, b))
-        for chunk in chunks(len(root)):
-            while ((above := root[root[chunk]]) != root[chunk]).any():
-                root[chunk] = above
+def _number_groups(db: Database) -> None:
+    """Makes the table `groups`, in which the nodes that `links` connects have one `number`."""
+    nodes = db.sql("SELECT node FROM windows ORDER BY node").to_arrow_table()[0].to_numpy()
+    numbers, shape = np.arange(len(nodes)), (len(nodes), len(nodes))
+    for batch in stream(db, "FROM links", CHUNK):  # they may be many times the rows
+        ends = tuple(numbers[nodes.searchsorted(each.to_numpy())] for each in batch.columns)
+        graph = coo_array((np.ones(len(batch), bool), ends), shape)
+        numbers = connected_components(graph, directed=False)[1][numbers]
+    fill(db, "groups", "node BIGINT, number BIGINT", [pa.table({"n": nodes, "g": numbers})])
