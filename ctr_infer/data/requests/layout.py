@@ -29,33 +29,35 @@ def describe_files(
     has_past = log.sources[0].part == PAST
     if purpose == Purpose.EVALUATE:
         _require_keys(log, schema, has_past)
+    elif purpose == Purpose.RETRIEVE:
+        inputs = [each for each in inputs if each.group != Group.CANDIDATE]
     _require_own_columns(log, schema, inputs, purpose, users)
     in_history = [each.column for each in inputs if each.group == Group.HISTORY]
-    lists = _find_lists(log, schema)
+    found = _find_lists(log, schema)
     if purpose == Purpose.EVALUATE:
         layout = schema.layout
     elif purpose == Purpose.SCORE and not in_history:
         layout = Layout.TABLE
-    elif schema.item in lists and not has_past:
+    elif schema.item in found and not has_past:
         layout = Layout.SAMPLES
     elif has_past or (purpose == Purpose.RETRIEVE and schema.user and log.find(schema.item)):
         layout = schema.layout if schema.layout.is_log else Layout.IMPRESSIONS
     else:
         layout = Layout.SAMPLES if in_history else Layout.TABLE
 
-    time = schema.time if purpose == Purpose.EVALUATE else None
-    if layout.is_log:
+    read = {schema.user, schema.item, *(each.column.name for each in inputs)}
+    time, lists = schema.time if purpose == Purpose.EVALUATE else None, {}
+    if layout == Layout.SAMPLES:
+        lists = _require_lists(log, schema, in_history, found, purpose)
+    elif layout.is_log:
         part = PAST if has_past else SCORED
         time = schema.time or _usual_time(log, schema, part)
         _require_events(log, replace(schema, time=time), in_history, part, purpose)
-    lists = (
-        _require_lists(log, schema, in_history, lists, purpose) if layout == Layout.SAMPLES else {}
-    )
+        read |= {time, schema.quantity}
     # Training's rows are known again by all their columns, and not only by those of the graph.
-    read = {schema.user, schema.item, *(each.column.name for each in inputs)}
     columns = [c for c in schema.columns if c.name in read or purpose == Purpose.EVALUATE]
     # No item of a history is recommended, however few of them the graph reads.
-    is_listed = purpose == Purpose.RETRIEVE or all(x.group != Group.CANDIDATE for x in inputs)
+    is_listed = all(each.group != Group.CANDIDATE for each in inputs)
     return replace(
         schema,
         layout=layout,
@@ -84,10 +86,8 @@ def _require_own_columns(
     absent = []
     if schema.item and purpose != Purpose.RETRIEVE:
         log.require(schema.item, parts=[SCORED])
-    for each in inputs:
-        name, is_candidate = each.column.name, each.group == Group.CANDIDATE
-        if each.group == Group.HISTORY or (is_candidate and purpose == Purpose.RETRIEVE):
-            continue
+    for each in (each for each in inputs if each.group != Group.HISTORY):
+        name = each.column.name
         if schema.follows_from_id(each.column):
             absent += [repr(name)] * (not log.has(name, SCORED))
         elif each.group != Group.USER or name == schema.user:
@@ -124,15 +124,12 @@ def _require_lists(
 ) -> dict[str, str]:
     item = next(column for column in schema.columns if column.name == schema.item)
     if item.name not in found:
+        lacks = f"no list column {_list_name(item)!r}"
         if purpose == Purpose.RETRIEVE:
-            raise InputError(
-                f"{log.path} has neither users' events, in {item.name!r}, nor histories, in "
-                f"{_list_name(item)!r}. Add either, or give a log with --history."
-            )
-        advice = "Add one, or give a log with --history." if purpose == Purpose.SCORE else "Add it."
+            lacks = f"neither users' events, in {item.name!r}, nor lists, in {_list_name(item)!r}"
+        advice = "" if purpose == Purpose.EVALUATE else ", or give a log of events with --history"
         raise InputError(
-            f"This model needs each row's history, and {log.path} has no list column "
-            f"{_list_name(item)!r}. {advice}"
+            f"This model needs each row's history, and {log.path} has {lacks}. Add it{advice}."
         )
     if not log.find(item.name):  # lists are split by what does not occur in the candidates' ids
         log.add_column(item.name)
