@@ -37,7 +37,9 @@ def replay(
             raise VerificationError(f"{where}: {error}") from error
         for output, actual in results.items():
             if actual.shape != (expected := case[output]).shape:
-                raise VerificationError(f"{where}: shape {actual.shape}, not {expected.shape}")
+                raise VerificationError(
+                    f"{where}: its shape {actual.shape} differs from PyTorch's {expected.shape}"
+                )
             if not (difference := largest_difference(actual, expected)) <= tolerance:  # or NaN
                 raise VerificationError(
                     f"{where}: its {output} is {difference:.1e} from PyTorch's, and the limit is "
