@@ -31,7 +31,7 @@ MOST_SECONDS = 14 * 86_400
 CHECKSUM = "checksum"
 
 _ENTRY = re.compile(r"[0-9a-f]{32}(\.partial)?")
-_READERS = ("data/**/*.py", "encoding/*.py", "schema.py", "limits.py")
+_READERS = ("data/**/*.py", "columns/*.py", "encoding/*.py", "schema.py", "limits.py")
 
 
 def reuse_or_write[T](
