@@ -217,6 +217,13 @@ class Schema:
     missing: tuple[str, ...] = ()  # what stands for a missing number in every column
     delimiters: tuple[str, ...] = ()  # of the training files, for whose like `decimal` holds
     quantity: str | None = None  # where this column is negative, an event log's row is a return
+    where: tuple[str, ...] = ()  # tests, as --where takes them, that a row of a log must pass
+    keeps_copies: bool = True  # rows that were logged twice
+    folds: bool | None = False  # whether outcomes have rows of their own; None if they might
+    request: str | None = None  # the column that says which rows were scored together
+    has_ordered_ties: bool = False  # whether events with one time happened in the file's order
+    delay: int = 0  # seconds before a request, in which no event is known to it
+    slow_outcomes: tuple[tuple[str, int], ...] = ()  # columns that take longer, and their delays
     has_catalogue: bool = True  # or else, as in some imported models, requests bring attributes
     findings: tuple[Finding, ...] = field(default=(), compare=False)  # inference's, for people
 
@@ -323,6 +330,7 @@ class Schema:
             "labels": tuple(Label(**each) for each in fields["labels"]),
             "rates": tuple(map(LabelRate.from_dict, fields["rates"])),
             "findings": tuple(Finding(**each) for each in fields["findings"]),
-            **{key: tuple(fields[key]) for key in ("ignored", "missing", "delimiters")},
+            **{key: tuple(fields[key]) for key in ("ignored", "missing", "delimiters", "where")},
+            "slow_outcomes": tuple(map(tuple, fields["slow_outcomes"])),
         }
         return cls(**{**fields, **typed})

@@ -47,6 +47,12 @@ class TrainingFlags:
         list[str] | None, _flag("SPEC", "COLUMN, COLUMN=a|b or COLUMN>=4; repeatable.")
     ] = None
     weight: Annotated[str | None, _flag("COLUMN", "How much the row counts.")] = None
+    request: Annotated[str | None, _flag("COLUMN", "Which rows were scored together.")] = None
+    where: Annotated[list[str] | None, _flag("TEST", "Keep rows that pass; repeatable.")] = None
+    delay: Annotated[
+        list[str] | None, _flag("[LABEL=]TIME", "Until outcomes are known; 60s. Repeatable.")
+    ] = None
+    ties: Annotated[str | None, _flag("ordered", "Equal times are in the file's order.")] = None
     split: Annotated[str | None, _flag("HOW", "auto (the default), time, last or random.")] = None
     max_history: Annotated[
         int | None, _flag("N", f"Newest events kept; by default {Schema.max_history}.")

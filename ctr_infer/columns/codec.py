@@ -14,7 +14,7 @@ import numpy as np
 
 from ctr_infer.columns.containers import as_objects, is_missing
 from ctr_infer.columns.vocabulary import Vocabulary
-from ctr_infer.schema import PADDING, Column
+from ctr_infer.schema import PADDING, UNKNOWN, Column, Kind
 
 Shape = tuple[int, ...]
 Nodes = Any  # `export.passes.raw_ids.RawNodes`, which needs onnx, as serving must not
@@ -45,6 +45,11 @@ class Codec(ABC):
     def gaps(self, values: Any, encoded: np.ndarray) -> np.ndarray:
         """bool `[n]`: where no value was given."""
         return np.fromiter(map(is_missing, as_objects(values)), bool, len(encoded))
+
+    def blank(self, encoded: np.ndarray, chosen: np.ndarray) -> None:
+        """Makes those values as if they had not been given. Padding stays."""
+        is_id = self.column.kind == Kind.CATEGORY
+        encoded[chosen] = encoded[chosen].clip(max=UNKNOWN) if is_id else self.filler
 
     def shape(self, members: int) -> Shape:
         """That of one encoded value, if a list has so many members."""

@@ -69,10 +69,16 @@ class DataOptions:
     known_before: Sequence[str] = ()  # columns that a request has, though they look like outcomes
     history: Data | None = None  # events or lists from before the log, which are only history
     negative_rate: float | None = None  # the share of the first label's negatives that was kept
+    where: str | Sequence[str] = ()  # only rows that pass these tests count: "event!=remove"
+    request: str | None = None  # the column that says which rows were scored together
+    delay: str | Sequence[str] = ()  # until outcomes are known: "90s", "purchase=30d"; a minute
+    ties: str | None = None  # "ordered" if events with one time happened in the file's order
 
     def __post_init__(self) -> None:
         if self.split not in (None, *SPLITS):
             raise InputError(f"--split is {self.split!r}. Use one of {', '.join(SPLITS)}.")
+        if self.ties not in (None, "ordered"):
+            raise InputError(f"--ties is {self.ties!r}. It takes only 'ordered'.")
         for name in ("max_history", "negatives", "min_count", "max_vocabulary"):
             if (count := getattr(self, name)) is not None and count < 1:
                 raise InputError(f"--{name.replace('_', '-')} is {count}. It must be 1 or more.")

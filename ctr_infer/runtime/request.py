@@ -12,6 +12,7 @@ from ctr_infer.encoding import Encoding, Vocabulary
 from ctr_infer.errors import InputError
 from ctr_infer.limits import MAX_CANDIDATES
 from ctr_infer.runtime.call import CALL
+from ctr_infer.runtime.history import in_time
 from ctr_infer.schema import HISTORY_LENGTH, PADDING, UNKNOWN, Group, Role, Schema
 from ctr_infer.storage.arrays import Arrays
 
@@ -39,6 +40,7 @@ class RequestEncoder:
         self._encoding = encoding
         self._schema = schema = encoding.schema
         self._padding = padding_ids(schema)
+        self._past_times = schema.past_times
         self._has_padding = bool(self._padding.ids)
         self._with_ids = {c.name: codec_of(c) for c in schema.columns if c.kind.has_vocabulary}
         self._optional = {
@@ -105,7 +107,7 @@ class RequestEncoder:
         return {
             **self._one_value_each(Group.USER, users),
             **self._one_value_each(Group.CONTEXT, contexts),
-            **self._histories(histories),
+            **self._histories(histories, contexts),
         }
 
     def events(self, history: Values | None) -> dict[str, Any] | None:
@@ -145,7 +147,9 @@ class RequestEncoder:
             self._count(name, column, values, arrays[name])
         return arrays
 
-    def _histories(self, given: Sequence[Values | None]) -> Arrays:
+    def _histories(
+        self, given: Sequence[Values | None], contexts: Sequence[Values | None]
+    ) -> Arrays:
         """All users' events are encoded end to end, and then dealt out, the newest of each."""
         needed, item = self._inputs[Group.HISTORY], self._schema.item
         if not needed:
@@ -157,8 +161,14 @@ class RequestEncoder:
         ends = [0]
         for each in given:
             ends.append(ends[-1] + (len(each[item]) if each else 0))
+        is_event = None
         if self._has_padding:
             is_event = self._padding.lookup(as_column(values[item])) == UNKNOWN
+        if (times := self._times(given, events)) is not None:
+            events, is_event = in_time(
+                events, times, ends, self._now(contexts), is_event, self._schema
+            )
+        if is_event is not None:
             events = {name: array[is_event] for name, array in events.items()}
             ends = np.append(0, is_event.cumsum())[ends].tolist()
         lengths = [min(end - start, self._schema.max_history) for start, end in pairwise(ends)]
@@ -168,6 +178,30 @@ class RequestEncoder:
             places = np.subtract(ends[1:], lengths)[:, None] + np.arange(max(lengths))
             arrays = {name: array.take(places, 0, mode="clip") for name, array in events.items()}
         return arrays | {HISTORY_LENGTH: np.array(lengths, np.int64)}
+
+    def _times(self, given: Sequence[Values | None], events: Arrays) -> np.ndarray | None:
+        """Those of all the events, if any history has them, whether or not the graph reads them."""
+        if not (past := self._past_times) or past.name in events:
+            return events[past.name] if past else None
+        clock, item = past.column.name, self._schema.item
+        own = [each for each in given if each]
+        if all(each.get(clock) is None for each in own):
+            return None
+        parts = [[None] * len(x[item]) if x.get(clock) is None else x[clock] for x in own]
+        if not all(
+            is_list(part) and len(part) == len(x[item]) for part, x in zip(parts, own, strict=True)
+        ):
+            raise InputError(f"history: {clock!r} needs a list, with each event's value")
+        return np.concatenate([self._encoding.encode(clock, part) for part in parts])
+
+    def _now(self, contexts: Sequence[Values | None]) -> np.ndarray | None:
+        """Each request's time, where that matters."""
+        if not (self._schema.delay or self._schema.slow_outcomes):
+            return None
+        clock = str(self._schema.time)
+        return self._encoding.encode(
+            clock, [self.by_column(Group.CONTEXT, x).get(clock) for x in contexts]
+        )
 
     def _end_to_end(self, histories: Sequence[Values], columns: Iterable[str]) -> Values:
         if len(histories) == 1:

@@ -71,6 +71,17 @@ def _correction_2(manifest: Manifest) -> Manifest:
     return manifest | {"settings": settings | {"calibrate": had}}
 
 
+_AS_LOGGED_2 = {
+    "where": [],
+    "keeps_copies": True,
+    "folds": False,
+    "request": None,
+    "has_ordered_ties": False,
+    "delay": 0,
+    "slow_outcomes": [],
+}
+
+
 def _notations_2(manifest: Manifest) -> Manifest:
     """Each column says how it was written, where the schema said so for all."""
     schema = dict(manifest["schema"])
@@ -79,7 +90,7 @@ def _notations_2(manifest: Manifest) -> Manifest:
     kinds = {"number": schema["decimal"] or "", "category": of_ids, "list": of_ids}
     kinds["time"] = "%Y%m%d%H" if schema.pop("hourly") else order
     columns = [each | {"notation": kinds.get(each["kind"], "")} for each in schema["columns"]]
-    return manifest | {"schema": schema | {"columns": columns, "delimiters": []}}
+    return manifest | {"schema": schema | {"columns": columns, "delimiters": []} | _AS_LOGGED_2}
 
 
 def _run_2(manifest: Manifest) -> Manifest:

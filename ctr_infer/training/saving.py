@@ -69,7 +69,7 @@ def save(
 def _tables(config: Config, schema: Schema) -> dict[str, Any]:
     """What config.toml holds."""
     data, usual, options = config.data, vars(DataOptions()), config.options
-    said = {key: each for key, each in vars(data).items() if each and each is not usual[key]}
+    said = {key: each for key, each in vars(data).items() if each not in (usual[key], [])}
     training = asdict(options) | {"init_from": options.init_from and _absolute(options.init_from)}
     del training["resume"]
     return {

@@ -19,6 +19,7 @@ from ctr_infer.data.batches.repeat_detection import users_repeat, with_room_to_c
 from ctr_infer.data.batches.samplers import AnyOther, NewToUser, Sampler
 from ctr_infer.data.batches.samples import Samples
 from ctr_infer.data.batches.split import Split
+from ctr_infer.data.infer.timing import delay_specs
 from ctr_infer.data.options import FILES, DataOptions, min_count
 from ctr_infer.data.prepare.ingest import Prepared
 from ctr_infer.data.prepare.job import PreparationJob
@@ -222,6 +223,10 @@ class Dataset:
             negatives=(given.negatives or 1) if self.sampled_negatives else None,
             negative_rate=schema.negative_rate if schema.labels else None,
             missing=schema.missing,
+            where=schema.where,
+            request=schema.request or "",
+            delay=delay_specs(schema),
+            ties="ordered" if schema.has_ordered_ties else None,
             min_count=min_count(given, schema.has_history),
             max_vocabulary=given.max_vocabulary,
             known_before=[x for x in of_rows if fold(x) in known and x not in schema.keys],

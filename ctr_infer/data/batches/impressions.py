@@ -11,8 +11,6 @@ from ctr_infer.data.read.labels import parts_of_test
 from ctr_infer.schema import (
     FIRST_ID,
     HISTORY_LENGTH,
-    UNKNOWN,
-    Column,
     Group,
     Kind,
     Label,
@@ -88,7 +86,8 @@ def hide_outcomes(
         without_first, without_others = without_first | (turn == 4), without_others | (turn == 12)
         _drop_skips(inputs, schema, without_first)
     for column in schema.outcomes:
-        _blank(inputs, column, without_first if column.name == schema.label else without_others)
+        chosen = without_first if column.name == schema.label else without_others
+        codec_of(column).blank(inputs[f"{Group.HISTORY}.{column.name}"], chosen)
 
 
 def _drop_skips(inputs: dict[str, np.ndarray], schema: Schema, chosen: np.ndarray) -> None:
@@ -100,9 +99,3 @@ def _drop_skips(inputs: dict[str, np.ndarray], schema: Schema, chosen: np.ndarra
         if name.startswith(f"{Group.HISTORY}."):
             values[chosen] = values[places]
     inputs[HISTORY_LENGTH][chosen] = kept.sum(1)
-
-
-def _blank(inputs: dict[str, np.ndarray], column: Column, chosen: np.ndarray) -> None:
-    values = inputs[f"{Group.HISTORY}.{column.name}"]
-    is_id = column.kind == Kind.CATEGORY
-    values[chosen] = values[chosen].clip(max=UNKNOWN) if is_id else codec_of(column).filler

@@ -39,16 +39,24 @@ class Trends:
             edges = np.union1d(edges, earlier.edges)
         half_lives = POPULARITY_HALF_LIVES + (RATE_HALF_LIFE,) * (1 + len(schema.rates)) * has_rates
         rates = np.log(2) / (schema.trend_span * np.array(half_lives))
+        delays = np.full(len(rates), schema.delay)
+        if has_rates:
+            slow = dict(schema.slow_outcomes)
+            delays[-len(schema.labels) :] = [
+                slow.get(x.column, schema.delay) for x in schema.labels
+            ]
 
         counts = np.zeros((len(edges), items, len(rates)), np.float32)
         for chunk in chunks(len(rows), len(rates)):
             when, ids = rows.times(chunk), store.gather(schema.item, rows.rows[chunk])
-            after = edges.searchsorted(when, "right")
-            amounts = np.exp((when - edges[after])[:, None] * rates)
+            amounts = np.ones((len(when), len(rates)))
             if has_rates:
                 own = tallies(rows, chunk)
-                amounts *= np.hstack([own[:, [1] * len(POPULARITY_HALF_LIVES)], own])
-            np.add.at(counts, (after, ids), amounts)
+                amounts = np.hstack([own[:, [1] * len(POPULARITY_HALF_LIVES)], own])
+            for delay in np.unique(delays):  # by the end of the log, all that it holds is known
+                after = edges.searchsorted(when + delay, "right").clip(max=len(edges) - 1)
+                decayed = amounts * np.exp((when - edges[after])[:, None] * rates)
+                np.add.at(counts, (after, ids), decayed * (delays == delay))
         counts[:, :FIRST_ID] = 0
         for period, edge in enumerate(edges):
             if period:

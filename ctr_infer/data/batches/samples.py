@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from typing import Self
 
 import numpy as np
 
+from ctr_infer.columns import codec_of
 from ctr_infer.data.arrays import chunks, places, search, span
 from ctr_infer.data.prepare.store import PAD, Store
 from ctr_infer.schema import HISTORY_LENGTH, Group, Input
@@ -42,8 +44,8 @@ class Samples:
         """The `chosen` rows with their histories. This is the one rule of what a row may know.
 
         A row that brings `lists` has those. In a log, which is in LOG_ORDER, it has its user's
-        events from strictly before its moment. Those are the positives of the parts up to
-        `last_part`, and with `has_skips` their negatives too.
+        events from strictly before its moment, less the schema's `delay`. Those are the positives
+        of the parts up to `last_part`, and with `has_skips` their negatives too.
         """
         keep, facts = store.arrays.keep, store.facts
         rows = keep(f"{name}/rows", chosen)
@@ -59,12 +61,16 @@ class Samples:
         kind = f"{'impressions' if has_skips else 'positives'} to part {last_part:d}"
         events = keep(kind, chain(places(len(store), is_event), [np.array([PAD])]))
 
-        def events_before(counter: np.ndarray) -> Iterator[np.ndarray]:
-            for chunk in chunks(len(rows)):
-                yield search(events[:PAD], search(counter, counter[rows[chunk]]))
+        def firsts(counter: str) -> Iterator[np.ndarray]:
+            return (search(facts[counter], facts[counter][rows[c]]) for c in chunks(len(rows)))
 
-        start = keep(f"{name}/start in {kind}", events_before(facts["user"]))
-        stop = keep(f"{name}/stop in {kind}", events_before(facts["moment"]))
+        def known_until() -> Iterator[np.ndarray]:
+            if not (delay := store.encoding.schema.delay):
+                return firsts("moment")
+            return map(partial(_first_within, facts["t"], delay), firsts("user"), firsts("moment"))
+
+        start = keep(f"{name}/start in {kind}", (search(events[:PAD], x) for x in firsts("user")))
+        stop = keep(f"{name}/stop in {kind}", (search(events[:PAD], x) for x in known_until()))
         return cls(store, rows, store, events, start, stop, has_skips)
 
     @classmethod
@@ -138,6 +144,7 @@ class Samples:
         steps = np.arange(length.max(initial=1))
         events = self.past_rows(np.where(steps < length[:, None], start[:, None] + steps, PAD))
         inputs = {HISTORY_LENGTH: length}
+        slow = dict(self.store.encoding.schema.slow_outcomes) if self.past is self.store else {}
         for each in wanted:
             name = each.column.name
             if each.group == Group.HISTORY:
@@ -148,4 +155,21 @@ class Samples:
                 inputs[each.name] = self.store.gather(name, rows)
             else:
                 inputs[each.name] = self.store.encoding.catalogue.columns[name][candidates]
+            if each.group == Group.HISTORY and name in slow:
+                times = self.store.facts["t"]
+                is_recent = times[events] >= times[rows[:, :1]] - slow[name]
+                codec_of(each.column).blank(inputs[each.name], is_recent)
         return inputs
+
+
+def _first_within(times: np.ndarray, delay: int, low: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """The first row from `low` on that is at most `delay` older than the row `own`."""
+    oldest, high = times[own] - delay, own.copy()
+    open_ = np.flatnonzero((low < own) & (times[own - 1] >= oldest))
+    while len(open_):
+        middle = (low[open_] + high[open_]) // 2
+        is_within = times[middle] >= oldest[open_]
+        high[open_[is_within]] = middle[is_within]
+        low[open_[~is_within]] = middle[~is_within] + 1
+        open_ = open_[low[open_] < high[open_]]
+    return high

@@ -4,11 +4,12 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ctr_infer.data.infer.hints import names_the_request
-from ctr_infer.data.infer.keys import slate_column, without
+from ctr_infer.data.infer.keys import without
 from ctr_infer.data.infer.kinds import column_of, holds_dates
 from ctr_infer.data.infer.outcomes import Suspect, find_outcomes
 from ctr_infer.data.infer.patterns import MANY, determined_by, determines, row_numbers
 from ctr_infer.data.infer.profiles import Profile, Profiles, in_batches
+from ctr_infer.data.infer.timing import request_column
 from ctr_infer.data.infer.unnamed_lists import find_history_lists
 from ctr_infer.data.options import DataOptions
 from ctr_infer.data.read.labels import parse_label
@@ -113,6 +114,7 @@ def _log_columns(
 ) -> Verdicts:
     log = profiles.table
     left_out = {x: "not every training file has it" for x in names if not log.has(x, Part.TRAIN)}
+    left_out |= {x: "it says which rows are one request" for x in names if x == schema.request}
     profiled = {each.name: each for each in profiles.of(x for x in names if x not in left_out)}
     columns = {name: column_of(each, Role.CANDIDATE) for name, each in profiled.items()}
     left_out |= _useless(log, [profiled[x] for x in columns if x not in lists], columns)
@@ -214,7 +216,7 @@ def _roles(
 def _request(log: Relation, schema: Schema, lists: Mapping[str, str]) -> str:
     """SQL for what the rows of one request have in common."""
     history = lists.get(schema.item)
-    moment = schema.time or slate_column(log, schema) or history
+    moment = request_column(log, schema) or schema.time or history
     return f"({log.get(schema.user or history)} || ' ' || {log.get(moment)})"
 
 

@@ -21,12 +21,6 @@ USUAL_NAMES = {
     "time": ("timestamp", "time", "datetime", "event_time", "ts", "date"),
     "weight": (),
 }
-SLATE_NAMES = ("impression_id", "request_id", "slate_id", "page_view_id", "pv_id", "search_id")
-
-
-def slate_column(log: Relation, schema: Schema) -> str | None:
-    """In a log with no time, the column that says which rows were shown together."""
-    return log.find(*SLATE_NAMES) if schema.layout.is_log and not schema.time else None
 
 
 def stated(key: str, options: DataOptions, declared: SchemaFile) -> str | None:
@@ -94,6 +88,8 @@ def find_keys(log: Relation, options: DataOptions, declared: SchemaFile) -> Sche
         time=keys["time"],
         labels=labels,
         weight=keys["weight"],
+        keeps_copies=False,
+        folds=None,
     )
     if declared.columns:
         has_lists = any(column.history for column in declared.columns)

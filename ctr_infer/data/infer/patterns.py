@@ -9,6 +9,7 @@ import numpy as np
 from ctr_infer.data.infer.profiles import Profile, in_batches, sampled
 from ctr_infer.data.read.relation import Relation
 from ctr_infer.data.read.sql import stacked
+from ctr_infer.schema import Schema
 
 MANY = 20
 """With fewer rows or values than this, a pattern may be chance."""
@@ -16,7 +17,17 @@ MANY = 20
 EXCEPTIONS = 0.02
 """A customer who moves abroad does not stop the country from being the customer's."""
 
-_SAMPLE_ROWS = 30_000
+_SAMPLE_ROWS, _GROUPED_ROWS = 30_000, 200_000
+
+
+def some_by(table: Relation, key: str) -> Relation:
+    """A sample that has all the rows of a `key`, given as SQL, or none of them."""
+    stride = 1 + table.one("count(*)")[0] // _GROUPED_ROWS
+    return replace(table, name=f"(FROM {table.name} WHERE hash({key}) % {stride} = 0)")
+
+
+def some_users(log: Relation, schema: Schema) -> Relation:
+    return some_by(log, log.get(schema.user))
 
 
 def determines(table: Relation, pairs: Sequence[tuple[str, str]]) -> list[bool | None]:

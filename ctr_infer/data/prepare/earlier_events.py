@@ -9,6 +9,7 @@ from ctr_infer.data.infer.kinds import column_of
 from ctr_infer.data.infer.padding import find_padding, strip_padding
 from ctr_infer.data.infer.patterns import EXCEPTIONS, MANY
 from ctr_infer.data.infer.profiles import Profiles
+from ctr_infer.data.infer.tidying import tidy
 from ctr_infer.data.options import Data, DataOptions
 from ctr_infer.data.prepare.history_log import PAST, find_positives, keep_known_events
 from ctr_infer.data.read.ids import settle_ids
@@ -94,7 +95,9 @@ def _events(table: Relation, schema: Schema) -> Relation:
     time = table.find(schema.time) if schema.time else None
     keep_known_events(table, replace(schema, time=time))
     settle_ids(table, schema.item)
-    order = parse_times(table, time, schema, is_clock=bool(schema.clock)).sql if time else "0"
+    times = parse_times(table, time, schema, is_clock=bool(schema.clock)) if time else None
+    tidy(table, schema, times)
+    order = times.sql if times else "0"
     has_skips = any(column.name == schema.label for column in schema.outcomes)
     is_positive = find_positives(table, schema, PAST, has_skips=has_skips)
     extra = {

@@ -19,6 +19,8 @@ from ctr_infer.data.infer.keys import (
 from ctr_infer.data.infer.non_events import keep_events
 from ctr_infer.data.infer.padding import find_padding, refuse_own_item, strip_padding
 from ctr_infer.data.infer.profiles import Profiles
+from ctr_infer.data.infer.tidying import tidy
+from ctr_infer.data.infer.timing import with_delays, with_request
 from ctr_infer.data.options import DataOptions, min_count
 from ctr_infer.data.prepare.earlier_events import add_earlier_events
 from ctr_infer.data.prepare.further_histories import refuse_answers, with_further_histories
@@ -41,6 +43,7 @@ from ctr_infer.data.read.relation import Part, Relation
 from ctr_infer.data.read.schema_file import SchemaFile
 from ctr_infer.data.read.sources import Files, Frame
 from ctr_infer.data.read.sql import connect
+from ctr_infer.data.read.times import Times
 from ctr_infer.data.read.typed import typed
 from ctr_infer.encoding import Encoding
 from ctr_infer.errors import InputError
@@ -77,31 +80,31 @@ def ingest(
         if earlier:
             schema = earlier.schema
             check_same_meaning(log, schema, options, declared)
-            declared = SchemaFile().settled_by(schema)
         else:
             schema = find_keys(log, options, declared)
+        schema = _with_rules(schema, options, declared)
+        declared = SchemaFile().settled_by(schema) if earlier else declared
         _check_options(log, schema, options)
-        schema = replace(schema, negative_rate=options.negative_rate or schema.negative_rate)
         for name in filter(None, (schema.user, schema.item)):
             settle_ids(log, name)
         schema, nobody = keep_events(log, schema, declared)
         _check_rows(log, schema)
+        items = read_attributes(log, "item", schema.item, options.items, scratch)
+        users = read_attributes(log, "user", schema.user, options.users, scratch)
+        schema = in_locale_of(schema, log, items, users) if earlier else schema
+        schema, times = _in_time(log, schema, options, declared, is_new=not earlier)
         profiles = Profiles(log.only(Part.TRAIN), schema.missing)
         unused = unused_columns(log, schema, declared.columns)
         if schema.layout == Layout.EVENTS:
             is_stated = stated_labels(options, declared) is not None
             check_unlabelled(profiles, schema, [] if is_stated else unused)
-        items = read_attributes(log, "item", schema.item, options.items, scratch)
-        users = read_attributes(log, "user", schema.user, options.users, scratch)
-        if earlier:
-            schema = in_locale_of(schema, log, items, users)
-        elif declared.columns:
+        if not earlier:
             check_flags(options, log, items, users)
-            schema = declared_columns(log, schema, declared, options.ignore, items, users)
+            if declared.columns:
+                schema = declared_columns(log, schema, declared, options.ignore, items, users)
+            else:
+                schema = infer_columns(profiles, schema, options, items, users)
             schema = with_flags(schema, options)
-        else:
-            check_flags(options, log, items, users)
-            schema = with_flags(infer_columns(profiles, schema, options, items, users), options)
         schema = schema.with_markers(schema.user, nobody)
         _require_columns(log, schema, items, users)
         if is_unchecked:
@@ -112,13 +115,13 @@ def ingest(
         if not declared.columns:
             schema = with_further_histories(log, schema)
         refuse_answers(log, schema)
-        times = read_time(log, schema)
         is_clock = times is not None and times.is_clock
         if not is_clock and stated("time", options, declared) is None:
             refuse_unused_clock(profiles, schema, clock_suspects(schema, unused))
         if is_clock and schema.time and not declared.columns:
             clock = Column(schema.time, Role.CONTEXT, Kind.TIME)
             schema = replace(schema, columns=(*schema.columns, clock))
+        schema = with_delays(schema, options, is_new=not earlier)
 
         rows = typed_rows(log, schema, times, outcome_cells(log, schema))
         if schema.layout != Layout.SAMPLES:
@@ -143,6 +146,30 @@ def ingest(
             return Prepared(*store_training_rows(rows, past, encoding, arrays), trained, notes)
         encoding = learn_encoding(schema, [rows], items, rarity, earlier)
         return Prepared(*store_training_rows(rows, None, encoding, arrays), trained, notes)
+
+
+def _with_rules(schema: Schema, options: DataOptions, declared: SchemaFile) -> Schema:
+    """What the user says of the log's rows, in place of the defaults or an earlier run's."""
+    where = (options.where,) if isinstance(options.where, str) else tuple(options.where)
+    return replace(
+        schema,
+        negative_rate=options.negative_rate or schema.negative_rate,
+        where=tuple(filter(None, where)) if where else schema.where,
+        has_ordered_ties=bool(options.ties) or schema.has_ordered_ties,
+        keeps_copies=declared.choices.get("keeps_copies", schema.keeps_copies),
+        folds=declared.choices.get("folds", schema.folds),
+    )
+
+
+def _in_time(
+    log: Relation, schema: Schema, options: DataOptions, declared: SchemaFile, *, is_new: bool
+) -> tuple[Schema, Times | None]:
+    """Reads the times, by which requests, copies and outcomes in rows of their own are found."""
+    clocks = [replace(c, name=log.find(c.name) or "") for c in declared.columns]
+    times = read_time(log, replace(schema, columns=tuple(clocks)))
+    if is_new or options.request is not None:
+        schema = with_request(log, schema, options.request, times)
+    return tidy(log, schema, times), times
 
 
 def _check_options(log: Relation, schema: Schema, options: DataOptions) -> None:

@@ -3,6 +3,7 @@
 from enum import Enum, auto
 from math import ceil
 
+from ctr_infer.data.infer.copies import are_copies
 from ctr_infer.data.options import DataOptions
 from ctr_infer.data.prepare.windows import join_windows
 from ctr_infer.data.read.relation import Part, Relation
@@ -62,6 +63,7 @@ def partition(
     spares_old = after is not None and is_clock and rows.any(f"part = 0 AND t > {after}")
     if spares_old:
         rows.db.execute(f"UPDATE {rows.name} SET part = -1 WHERE part = 0 AND t <= {after}")
+    has_copies = wanted and method == "random" and _has_copies(rows, schema)
     for carved, part in enumerate(wanted):
         if method == "last":
             chosen = _last_events(rows)
@@ -69,6 +71,9 @@ def partition(
                 chosen += f" AND {_some_users(rows, seed)}"
         else:
             key = "t" if method == "time" else _random_key(rows, schema, seed)
+            if has_copies:
+                cells = ", ".join(rows.columns.values())
+                key = f"md5_number_lower(to_json(({seed:d}, {cells})))"
             chosen = _top_share(rows, key, HELD_OUT / (1 - carved * HELD_OUT))
         rows.db.execute(f"UPDATE {rows.name} SET part = {part:d} WHERE part = 0 AND {chosen}")
     if spares_old:
@@ -91,6 +96,15 @@ def split_method(schema: Schema, options: DataOptions, is_clock: bool) -> str:
     if not schema.layout.is_log and not schema.time:
         return "random"
     return "time" if is_clock or not schema.user or not schema.has_history else "last"
+
+
+def _has_copies(rows: Relation, schema: Schema) -> bool:
+    """In a table that has nothing by which to be sure of any one, they are kept together."""
+    if schema.layout != Layout.TABLE or schema.keeps_copies:
+        return False
+    if found := are_copies(rows, list(rows.columns.values()), "label"):
+        rows.notes.append("Many rows seem to be copies, so equal rows stay in one part.")
+    return found
 
 
 def _last_events(rows: Relation) -> str:

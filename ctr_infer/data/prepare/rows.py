@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from ctr_infer.data.arrays import ArrayFile
-from ctr_infer.data.infer.keys import slate_column
+from ctr_infer.data.infer.timing import request_column
 from ctr_infer.data.prepare.store import LIST_FACTS, LOG_COUNTERS, LOG_ORDER, Store
 from ctr_infer.data.read.labels import parse_label
 from ctr_infer.data.read.lists import declared_lists, refuse_foreign_ids, unnest_lists
@@ -59,10 +59,16 @@ def typed_rows(
     }
     if schema.layout == Layout.TABLE and schema.markers(schema.user):  # nobody is no one user
         extra["user_key"] = f"coalesce({extra['user_key']}, 'row ' || row)"
-    if slate := slate_column(log, schema):
-        together = f"PARTITION BY part, {extra['user_key']}, {log[slate]}"
-        extra["t"] = f"if({log[slate]} IS NULL, row, min(row) OVER ({together}))"
-        log.notes.append(f"Rows with one {slate!r} are one moment, and do not see each other.")
+    if request := request_column(log, schema):
+        if schema.layout == Layout.TABLE and not schema.user:
+            extra["user_key"] = f"coalesce({log[request]}, 'row ' || row)"
+        together = f"PARTITION BY part, {extra['user_key']}, {log[request]}"
+        if schema.layout == Layout.SAMPLES:
+            together = f"PARTITION BY part, {log.get(schema.user)}, {log[request]}"
+        extra["t"] = (
+            f"if({log[request]} IS NULL, {extra['t']}, min({extra['t']}) OVER ({together}))"
+        )
+        log.notes.append(f"Rows with one {request!r} are one moment, and do not see each other.")
     columns = [column for column in schema.columns if not column.only_in_lists]
     if schema.layout != Layout.SAMPLES:
         return typed(log, ROWS, schema, columns, extra)
@@ -119,6 +125,11 @@ def store_rows(
             past, order="row, step", facts={}
         )
     if by_user:
+        facts = (
+            {**facts, "t": "t::DOUBLE"}
+            if encoding.schema.delay or encoding.schema.slow_outcomes
+            else facts
+        )
         return write(rows, order=LOG_ORDER, facts=facts, counters=LOG_COUNTERS), None
     return write(rows, order="row", facts=facts), None
 

@@ -117,8 +117,9 @@ class Relation:
         self.db.execute(f"CREATE TABLE {name} AS {query}")
         return replace(self, name=name, columns=dict(columns))
 
-    def only(self, part: Part) -> Self:
-        return replace(self, name=f"(FROM {self.name} WHERE part = {part:d})", parts=(part,))
+    def only(self, *parts: Part) -> Self:
+        chosen = ", ".join(f"{each:d}" for each in parts)
+        return replace(self, name=f"(FROM {self.name} WHERE part IN ({chosen}))", parts=parts)
 
     def having(self, names: Container[str]) -> Self:
         """A view in which only these columns can be found."""

@@ -17,6 +17,7 @@ from ctr_infer.data.batches.samples import Samples
 from ctr_infer.data.infer.attributes import join_attributes, read_attributes
 from ctr_infer.data.infer.earlier import in_locale_of
 from ctr_infer.data.infer.padding import strip_any_padding
+from ctr_infer.data.infer.tidying import tidy
 from ctr_infer.data.options import MEMORY, Data, check_memory
 from ctr_infer.data.prepare.history_log import PAST, SCORED, find_positives, keep_known_events
 from ctr_infer.data.prepare.learn import add_items
@@ -138,6 +139,9 @@ def read_requests(
         if event_parts:
             keep_known_events(log, own)
             check_history(log, own, purpose)
+        times = read_time(log, own)
+        if event_parts:
+            tidy(log, own, times)
         if purpose != Purpose.SCORE and not log.any(f"part = {SCORED:d}"):
             raise InputError(f"{data} has no rows to {purpose.value}.")
         join_attributes(log, schema, item_table, user_table)
@@ -147,7 +151,7 @@ def read_requests(
         has_skips = schema.reads_skips([each.name for each in inputs])
         cells = _outcomes(log, schema, purpose, event_parts, has_skips)
         cells |= {f"by{i}": log.get(name) for i, name in enumerate(files.by)}
-        rows = typed_rows(log, own, read_time(log, own), cells)
+        rows = typed_rows(log, own, times, cells)
         lists = typed_past(log, rows, own) if own.layout == Layout.SAMPLES else None
         log.discard()
         size, arrays = len(encoding.catalogue.rows), ArrayFile(folder / "arrays.bin")

@@ -1,0 +1,90 @@
+"""A click that is logged as a row of its own is its impression's outcome.
+
+    impression  u7  i3  10:00:00        becomes    click  u7  i3  10:00:00
+    click       u7  i3  10:00:40
+
+Unfolded, every click would follow a skip of the same item, and a model would learn only that. A log
+that merely shows items again differs in that its skips follow as closely as its clicks do.
+"""
+
+from dataclasses import replace
+
+from ctr_infer.data.infer.patterns import MANY, some_users
+from ctr_infer.data.read.labels import parse_label
+from ctr_infer.data.read.relation import Part, Relation
+from ctr_infer.errors import InputError
+from ctr_infer.schema import Label, Schema
+
+NEARLY_ALL, MOST = 0.8, 0.5  # of positives follow a skip: in any log, and where that is expected
+CLOSE_SKIPS = 0.2  # the most that follow as closely as half of the positives do
+
+
+def fold_outcomes(log: Relation, schema: Schema, time: str) -> bool:
+    """Returns whether there were any to fold. `time` is SQL."""
+    parts = [x for x in Part if x != log.spared and log.has(str(schema.label), x)]
+    if schema.folds is False or not parts:
+        return False
+    own = log.only(*parts)
+    tests = {x: parse_label(own, x, schema) for x in schema.labels if log.find(x.column)}
+    is_outcome = f"({' OR '.join(tests.values())})"
+
+    def steps(rows: Relation) -> str:
+        return f"""(
+            SELECT row, part, is_outcome, t - lag(t) OVER pair AS gap,
+                last_value(if(is_outcome, NULL, row) IGNORE NULLS) OVER pair AS head
+            FROM (
+                SELECT row, part, {log[str(schema.user)]} AS u, {log[schema.item]} AS i,
+                    {time} AS t, {is_outcome} AS is_outcome FROM {rows.name})
+            WINDOW pair AS (PARTITION BY u, i ORDER BY t, is_outcome, row))"""
+
+    log.db.execute(f"CREATE OR REPLACE TABLE steps AS FROM {steps(some_users(own, schema))}")
+    chosen = [f"{x:d}" for x in parts if _has_own_rows(replace(log, name="steps").only(x), schema)]
+    if not chosen:
+        return False
+    log.db.execute(f"""
+        CREATE OR REPLACE TABLE steps AS FROM {steps(own)}
+        WHERE is_outcome AND head IS NOT NULL AND part IN ({", ".join(chosen)})""")
+    _fold(log, tests, is_outcome)
+    (count,) = replace(log, name="steps").one("count(*)")
+    log.notes.append(
+        f"Positives follow their own impressions, so {count:,} rows were folded into those."
+    )
+    return True
+
+
+def _has_own_rows(steps: Relation, schema: Schema) -> bool:
+    count, following, gap = steps.one(
+        "count(*), avg((head IS NOT NULL)::INT), median(gap)", "is_outcome"
+    )
+    least, share = (1, MOST) if schema.folds else (MANY, NEARLY_ALL)
+    if count < least or following < share:
+        return False
+    (close,) = steps.one(f"avg(coalesce(gap <= {gap!r}::DOUBLE, false)::INT)", "NOT is_outcome")
+    return (close or 0) <= CLOSE_SKIPS
+
+
+def _fold(log: Relation, tests: dict[Label, str], is_outcome: str) -> None:
+    """An impression takes its outcomes' labels, and any column that only such rows fill in."""
+    cells = list(log.columns.values())
+    counts = log.one(", ".join(f"count({each})" for each in cells), f"NOT {is_outcome}")
+    taken = {x: f"arg_max({x}, row)" for x, count in zip(cells, counts, strict=True) if not count}
+    for label in tests:
+        met = " + ".join(f"({tests[x]})::INT" for x in tests if x.column == label.column)
+        cell = log[label.column]
+        taken[cell] = f"arg_max({cell}, ({met}, row)) FILTER ({met} > 0)"
+    selected = [f"{sql} AS {cell}" for cell, sql in taken.items()]
+    selected += [f"bool_or({sql}) AS met{i}" for i, sql in enumerate(tests.values())]
+    outcomes = f"(SELECT {log.name}.*, head FROM {log.name} JOIN steps USING (row))"
+    log.db.execute(f"""
+        CREATE OR REPLACE TABLE folded AS
+        SELECT head, min(part) AS part, {", ".join(selected)} FROM {outcomes} GROUP BY head""")
+    for i, (label, sql) in enumerate(tests.items()):
+        if replace(log, name="folded").any(f"met{i} AND NOT {sql}"):
+            raise InputError(
+                f"An impression in {log.path} has several outcomes in {label.column!r}, of which "
+                f"it can keep one. Let --label {label.spec!r} take the later ones too, as in "
+                "'event=click|buy'."
+            )
+    log.rewrite(f"FROM {log.name} ANTI JOIN steps USING (row)")
+    values = {cell: f"coalesce(folded.{cell}, {log.name}.{cell})" for cell in taken}
+    log.update(values, f"LEFT JOIN folded ON head = {log.name}.row")
