@@ -26,6 +26,7 @@ from ctr_infer.serving.models import Models
 EPOCH, LONGEST = 1_700_000_000, 4
 OF_EVENTS = ("item_id", "brand", "rating", "label", "timestamp")
 OF_CANDIDATES = ("item_id", "brand", "slot", "discount", "badges")
+ORDERS = ("clock", "counter", "file", "slates", "delayed")
 SCHEMA = """
 [columns]
 user_id = { role = "user", kind = "category", missing = ["NULL"] }
@@ -106,10 +107,12 @@ def all_rows(samples, wanted):
 
 @pytest.mark.parametrize(
     ("seed", "case"),
-    [*enumerate(product(["clock", "counter", "file", "slates"], ["events", "positives", "skips"]))],
+    [*enumerate(product(ORDERS, ["events", "positives", "skips"]))],
 )
 def test_every_path_gives_the_graph_the_same_inputs(load, tmp_path, seed, case):
     order, history = case
+    slow = ["rating=1h"] * (history != "events")
+    order, delay = ("clock", ["20m", *slow]) if order == "delayed" else (order, ())
     past, later = random_log(seed, order, has_label=history != "events")
     time = {"clock": "timestamp", "counter": "step"}.get(order, "")
     schema = SCHEMA + 'timestamp = { role = "context", kind = "time" }\n' * (order == "clock")
@@ -117,7 +120,8 @@ def test_every_path_gives_the_graph_the_same_inputs(load, tmp_path, seed, case):
         schema = 'quantity = "qty"' + schema
     else:
         schema += 'label = { role = "history", kind = "number" }'
-    dataset = load(table(past), valid=table(later), schema=schema, time=time, max_history=LONGEST)
+    options = {"schema": schema, "time": time, "max_history": LONGEST, "delay": delay}
+    dataset = load(table(past), valid=table(later), **options)
     encoding, log = dataset.encoding, past + later
     wanted = [
         x for x in encoding.schema.inputs() if x.name != "history.label" or history == "skips"
@@ -226,6 +230,16 @@ def test_a_file_a_call_and_the_server_give_the_same_lists(stored, tmp_path, rank
     if not ranker:
         answers = over_http(retriever, "/retrieve", [each | {"k": 5} for each in asked.values()])
         assert [each["items"] for each in answers] == list(expected.values())
+
+
+@pytest.mark.parametrize("model", ["dsin", "dien-impressions"])
+def test_a_history_that_comes_newest_first_with_its_times_is_sorted(stored, model):
+    ranker = Ranker(stored(model))
+    log = events(random_log(0, has_label=model != "dsin")[0])
+    log = list({row["when"]: row for row in log if row["user_id"] == "1"}.values())
+    asked = only(ranker.bundle.schema, request(log[0], log, inf))
+    backwards = {name: each[::-1] for name, each in asked["history"].items()}
+    assert ranker.score(**asked | {"history": backwards}) == ranker.score(**asked)
 
 
 def test_a_past_label_that_is_missing_or_new_is_read_as_in_a_request(load, decode, tmp_path):

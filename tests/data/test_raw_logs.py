@@ -116,7 +116,7 @@ def test_a_slow_outcome_is_missing_until_its_own_delay_has_passed(load, rows_of)
 
 def test_an_items_counts_wait_for_the_delay_too(load):
     log = impressions(items=3, rate=0.5)
-    trends = load(log, delay="3d").trends(has_rates=True)
+    trends = load(log, delay="3d").items.trends(has_rates=True)
     is_early = trends.edges <= log.timestamp.min() + 3 * 86_400
     assert not trends.codes[is_early].any()
     assert trends.codes[~is_early][1].any()
