@@ -61,7 +61,7 @@ def untrained_run(model, folder):
     save_arrays(folder / VALIDATION_SAMPLE, {"0": rows})
     (folder / TRAINED_ROWS).write_text(TrainedRows(None, ()).to_json())
     manifest = dict.fromkeys(FROM_RUN) | {"task": model.task, "schema": schema.to_dict()}
-    return Run(folder, manifest, model.eval(), encoding)
+    return Run(folder, manifest | {"files": {}, "sources": {}}, model.eval(), encoding)
 
 
 @pytest.fixture(scope="session")
