@@ -48,9 +48,17 @@ def outcome_cells(log: Relation, schema: Schema) -> dict[str, str]:
 
 
 def typed_rows(
-    log: Relation, schema: Schema, times: Times | None, cells: dict[str, str]
+    log: Relation,
+    schema: Schema,
+    times: Times | None,
+    cells: dict[str, str],
+    *,
+    by_user: bool = True,
 ) -> Relation:
-    """Has `user_key` and `t`, the user and the time by which rows are ordered and partitioned."""
+    """Has `user_key` and `t`, the user and the time by which rows are ordered and partitioned.
+
+    Samples that will not be taken `by_user` are spared the work of finding those.
+    """
     extra = {
         "user_key": log[schema.user] if schema.user else "row",  # or else each row is its own
         "t": times.sql if times else "row",
@@ -74,12 +82,14 @@ def typed_rows(
         return typed(log, ROWS, schema, columns, extra)
 
     lists = declared_lists(schema)
-    extra["user_key"] = f"coalesce({log.get(schema.user)}, md5({log[lists[schema.item]]}))"
-    keys = [log.get(schema.user), log.get(schema.time)]
-    extra["starts_run"] = mark_runs(log, lists.values(), keys)
-    rows = typed(log, ROWS, schema, columns, extra | {"length": "0"})
+    keys = [log.get(schema.user), log.get(schema.time)] * by_user
+    extra |= {"starts_run": mark_runs(log, lists.values(), keys), "length": "0"}
+    if not by_user:
+        return typed(log, ROWS, schema, columns, extra)
     # Without a time, a run of rows is one moment. Without a user, a history stands for one, and
     # each run with an empty history is a user of its own.
+    extra["user_key"] = f"coalesce({log.get(schema.user)}, md5({log[lists[schema.item]]}))"
+    rows = typed(log, ROWS, schema, columns, extra)
     runs = f"(SELECT row, count_if(starts_run) OVER (ORDER BY row) AS run FROM {rows.name})"
     moments = {"t": "t" if times else "run", "user_key": "coalesce(user_key, 'run ' || run)"}
     rows.update(moments, f"JOIN {runs} USING (row)")

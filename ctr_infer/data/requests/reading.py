@@ -131,6 +131,7 @@ def read_requests(
         schema = encoding.schema
 
         own = describe_files(log, schema, inputs, purpose, user_table)
+        # The parts whose rows are events. Without --history, a log to retrieve for is its own.
         event_parts = [PAST] * own.layout.is_log
         if purpose == Purpose.EVALUATE or (own.layout.is_log and history is None):
             event_parts = [PAST, SCORED]
@@ -151,7 +152,7 @@ def read_requests(
         has_skips = schema.reads_skips([each.name for each in inputs])
         cells = _outcomes(log, schema, purpose, event_parts, has_skips)
         cells |= {f"by{i}": log.get(name) for i, name in enumerate(files.by)}
-        rows = typed_rows(log, own, times, cells)
+        rows = typed_rows(log, own, times, cells, by_user=bool(event_parts))
         lists = typed_past(log, rows, own) if own.layout == Layout.SAMPLES else None
         log.discard()
         size, arrays = len(encoding.catalogue.rows), ArrayFile(folder / "arrays.bin")
