@@ -46,7 +46,6 @@ class Files:
     users: Data | None = None
     by: Sequence[str] = ()  # columns that the typed rows carry as text, in `by0`, `by1`, ...
     memory: float = MEMORY
-    keep: Sequence[str] = ()  # columns of `data` to set aside as they were written
 
 
 @dataclass
@@ -57,7 +56,7 @@ class TypedRequests:
     layout: Layout  # of the files, which need not be training's
     rows: Relation
     lists: Relation | None  # the events of the rows' list columns
-    kept: Relation  # `Files.keep`; in retrieval, the user's id
+    kept: Relation  # the columns to `keep`; in retrieval, the user's id
     encoding: Encoding
     known_items: int  # the size of the catalogue, with the items of `Files.items`
     has_skips: bool
@@ -108,9 +107,17 @@ class TypedRequests:
 
 @contextmanager
 def read_requests(
-    files: Files, encoding: Encoding, inputs: Sequence[Input], purpose: Purpose, folder: Path
+    files: Files,
+    encoding: Encoding,
+    inputs: Sequence[Input],
+    purpose: Purpose,
+    folder: Path,
+    keep: Sequence[str] = (),
 ) -> Iterator[TypedRequests]:
-    """The files need only the columns behind the graph's `inputs`, and to evaluate, the keys."""
+    """The files need only the columns behind the graph's `inputs`, and to evaluate, the keys.
+
+    The rows' columns to `keep` are set aside as they were written.
+    """
     check_memory(files.memory)
     schema, notes = encoding.schema, list[str]()
     data = rereadable(files.data, folder, "rows")
@@ -120,7 +127,7 @@ def read_requests(
     with connect(folder, files.memory) as db:
         every_row_of = SCORED if purpose == Purpose.SCORE else None
         log = load(db, "log", {PAST: history, SCORED: data}, folder, notes, schema, every_row_of)
-        kept = _set_aside(log, schema, files.keep, purpose)
+        kept = _set_aside(log, schema, keep, purpose)
         for key in filter(log.find, filter(None, (schema.user, schema.item))):
             settle_ids(log, key)
         item_table = read_attributes(log, "item", schema.item, items, folder)

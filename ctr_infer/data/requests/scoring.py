@@ -56,8 +56,8 @@ def read_for_scoring(
     """`inputs` names the graph's inputs; the files need only the columns behind those."""
     wanted = [each for each in encoding.schema.inputs() if each.name in inputs]
     is_sequential = any(each.group == Group.HISTORY for each in wanted)
-    files = Files(path, history if is_sequential else None, items, users, memory=memory, keep=keep)
-    with read_requests(files, encoding, wanted, Purpose.SCORE, Path(folder)) as read:
+    files = Files(path, history if is_sequential else None, items, users, memory=memory)
+    with read_requests(files, encoding, wanted, Purpose.SCORE, Path(folder), keep) as read:
         samples, notes = read.samples(wanted), read.rows.notes
         texts = (f"replace(coalesce({read.kept[x]}, ''), {literal(JOINER)}, '|')" for x in keep)
         query = f"SELECT {', '.join(texts)} FROM {read.kept.name} ORDER BY row"
