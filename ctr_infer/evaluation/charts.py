@@ -16,10 +16,10 @@ from ctr_infer.evaluation.metrics import BASELINE_TITLES, OWN, POPULAR, RATE, RE
 GUIDE = "grey"
 _SIGNATURE = "ctr-infer"
 _BASELINE_LOOKS = {  # dull and broken
-    POPULAR: ("0.75", ":"),
-    RECENT: ("0.5", "--"),
+    POPULAR: ("0.78", ":"),
+    RECENT: ("0.58", "--"),
     OWN: ("tab:brown", "-."),
-    SIMILAR: ("0.25", (0, (5, 1, 1, 1, 1, 1))),
+    SIMILAR: ("0.38", (0, (5, 1, 1, 1, 1, 1))),
     RATE: ("tab:olive", (0, (8, 2))),
 }
 _COLOURS = [f"tab:{each}" for each in ("blue", "orange", "green", "red", "purple", "pink", "cyan")]

@@ -63,10 +63,10 @@ def evaluate(
     models = _open([*paths, *filter(None, [rank_with])], threads, device)
     _check_purposes(list(models.values()), bool(rank_with), importance, negative_rate)
     with TemporaryDirectory(prefix="ctr-eval-") as folder:
-        scratch, given = Path(folder), {"history": history, "items": items, "users": users}
-        others = {name: rereadable(each, scratch, name) for name, each in given.items()}
-        by = [by] if isinstance(by, str) else by
-        files = Files(rereadable(data, scratch, "data"), **others, by=by, memory=memory)
+        scratch, by = Path(folder), [by] if isinstance(by, str) else by
+        given = {"data": data, "history": history, "items": items, "users": users}
+        kept: dict[str, Any] = {name: rereadable(x, scratch, name) for name, x in given.items()}
+        files = Files(**kept, by=by, memory=memory)
         reporter.begin("Reading the data")
         everyone = [
             JudgedBundle.read(n, models[n], files, scratch / str(i)) for i, n in enumerate(models)

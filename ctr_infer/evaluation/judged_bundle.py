@@ -87,17 +87,21 @@ class JudgedBundle:
         return {label: outputs[name] for label, name in self.encoding.schema.outputs.items()}
 
     def predict(
-        self, scorers: dict[str, Scorer], chosen: np.ndarray, negative_rate: float, to: Reporter
+        self,
+        scorers: dict[str, Scorer],
+        chosen: np.ndarray,
+        negative_rate: float,
+        reporter: Reporter,
     ) -> dict[str, Outcomes]:
         """For the `chosen` samples, in order. A request's rows share a pass over its history."""
         requests = Requests.of(self.samples.only(chosen), "scored", self.model.bundle.inputs)
         split = Split(requests, negative_rate=negative_rate)
-        found = predict(scorers, split, lambda batches: (to.advance(x.size) or x for x in batches))
+        found = predict(scorers, split, reporter=reporter)
         own, is_chance = found[self.name], self.model.bundle.manifest["scores"] == "probability"
         for label, each in own.items():
             logits = logit(each.logits.astype(float).clip(NEAREST, 1 - NEAREST))
-            own[label] = (
-                replace(each, logits=logits) if is_chance else replace(each, is_only_order=True)
+            own[label] = replace(
+                each, logits=logits if is_chance else each.logits, is_only_order=not is_chance
             )
         return found
 

@@ -13,6 +13,7 @@ from ctr_infer.evaluation.intervals import Estimate, mean_of_pieces
 from ctr_infer.evaluation.lists import Ranks, discounts
 from ctr_infer.evaluation.metrics import BASELINE_TITLES, Metrics
 from ctr_infer.evaluation.queries import Queries, Scorer
+from ctr_infer.reporter import SILENT, Reporter
 
 BATCH_ROWS = 1024
 ROWS_AT_ONCE = 1 << 18
@@ -30,7 +31,7 @@ class Predictions:
     is_only_order: bool = False  # if so, the logits are any scores, and give no probability
 
     def only(self, rows: slice | np.ndarray) -> Self:
-        own = (each[rows] for each in (self.logits, self.labels, self.weights, self.users))
+        own = self.logits[rows], self.labels[rows], self.weights[rows], self.users[rows]
         requests = None if self.requests is None else self.requests[rows]
         return type(self)(*own, requests, self.is_only_order)
 
@@ -178,6 +179,7 @@ def predict(
     split: Split,
     pick: Callable[[Any], Iterable[Rows]] = iter,
     gather: Callable[[bytearray], list[bytearray]] = lambda own: [own],
+    reporter: Reporter = SILENT,
 ) -> dict[str, Outcomes]:
     """Each scorer's predictions, for the batches of the split that `pick` takes.
 
@@ -189,15 +191,17 @@ def predict(
     for rows in pick(replace(split, has_inputs=False).batches(BATCH_ROWS)):
         queries = Queries(samples, rows.members, rows.items if split.sampler else None)
         moments = samples.store.facts["moment"][samples.rows[rows.members[:, :1]]]
-        found = {("users",): rows.users[:, None], ("requests",): moments}
+        found: dict[tuple[str, ...], np.ndarray] = {("users",): rows.users[:, None]}
+        found["requests",] = moments
         for label in labels:
-            found |= {("labels", label): rows.targets[label]}
-            found |= {("weights", label): rows.label_weights[label]}
+            found["labels", label] = rows.targets[label]
+            found["weights", label] = rows.label_weights[label]
         for name, scorer in scorers.items():
             found |= {("scores", name, label): each for label, each in scorer(queries).items()}
         for key, each in found.items():
             real = np.broadcast_to(each, rows.mask.shape)[rows.mask]
             columns[key] += real.astype(types.get(key[0], np.uint32)).tobytes()
+        reporter.advance(rows.size)
 
     def whole(*key: str) -> np.ndarray:
         joined = b"".join(gather(columns.pop(key, bytearray())))
@@ -207,18 +211,9 @@ def predict(
     # A sampled negative was never shown, so it makes no request with its positive.
     is_grouped = not split.sampler and (requests[1:] == requests[:-1]).any()
     truths = {x: (whole("labels", x), whole("weights", x), users) for x in labels}
-    return {
-        name: Outcomes(
-            (
-                x,
-                Predictions(
-                    whole("scores", name, x),
-                    *truths[x],
-                    requests if is_grouped else None,
-                    name in BASELINE_TITLES,
-                ),
-            )
-            for x in labels
-        )
-        for name in scorers
-    }
+
+    def predictions(name: str, label: str) -> Predictions:
+        scores, groups = whole("scores", name, label), requests if is_grouped else None
+        return Predictions(scores, *truths[label], groups, is_only_order=name in BASELINE_TITLES)
+
+    return {name: Outcomes({x: predictions(name, x) for x in labels}) for name in scorers}

@@ -33,7 +33,7 @@ class Sections:
 
     def labels(self, rankers: Sequence[JudgedBundle], negative_rate: float, most: int) -> Section:
         """One for each label."""
-        chosen = evenly(len(self.reference.samples), most)
+        chosen = self._whole_requests(most)
         by_label: dict[str, dict[str, Predictions]] = {}
         for ranker in rankers:
             self.reporter.begin(f"Scoring with {ranker.name}", len(chosen))
@@ -102,7 +102,7 @@ class Sections:
         if any(each.model.bundle.repeats for each in bundles):  # or else every item is new
             new = precisions("new items for each user", only_new=True)
             # With a user's own items barred, counting them is only popularity.
-            metrics[f"new_precision@{SHOWN}"] = new | {OWN: new.get(RECENT)}
+            metrics[f"new_precision@{SHOWN}"] = new | ({OWN: new[RECENT]} if RECENT in new else {})
         users = self._users(chosen)
 
         def estimate(mask: np.ndarray) -> Estimates:
@@ -133,6 +133,15 @@ class Sections:
         self.reporter.begin(f"Listing {task}", len(chosen) * len(asked))
         for owner, listers in asked:
             yield owner, ask(listers, owner.samples, chosen, self.reporter)
+
+    def _whole_requests(self, most: int) -> np.ndarray:
+        """Up to so many samples. Scattered rows would leave nothing to order within a request."""
+        samples = self.reference.samples
+        moments = samples.store.facts["moment"][samples.rows]
+        numbers = np.append(0, moments[1:] != moments[:-1]).cumsum()
+        count = int(numbers[-1]) + 1
+        kept = evenly(count, max(1, most * count // len(samples)))
+        return np.flatnonzero(np.isin(numbers, kept))[:most]
 
     @cached_property
     def _positives(self) -> np.ndarray:

@@ -74,5 +74,8 @@ def test_training_and_evaluation_measure_within_requests_alike(as_samples, tmp_p
     }
     found = values(evaluate(folder, later, history=past, threads=1)["labels"]["click"])["lr"]
     assert {key: found[key] for key in expected} == pytest.approx(expected)
+    some = evaluate(folder, later, history=past, threads=1, sample=100)["labels"]["click"]
+    assert some["slices"]["all"]["rows"] == 100
+    assert values(some)["lr"]["request_auc"] == pytest.approx(expected["request_auc"], abs=0.2)
     trained = bundle.manifest["metrics"]["test"]
     assert {key: trained[key] for key in expected} == pytest.approx(expected, abs=0.05)

@@ -133,7 +133,10 @@ class Ranking(Objective):
                 fields = logits.numpy(force=True), rows.targets[label], rows.weights
                 pieces[label].append(np.array(fields, float).reshape(3, -1))
         columns = {label: np.hstack(own) for label, own in pieces.items()}
-        return Outcomes((k, Predictions(*x, np.zeros(x.shape[1], int))) for k, x in columns.items())
+        return Outcomes(
+            (label, Predictions(logits, labels, weights, np.zeros(len(labels), int)))
+            for label, (logits, labels, weights) in columns.items()
+        )
 
 
 def scorer_of(model: Any, device: torch.device) -> Scorer:
