@@ -178,7 +178,7 @@ def predict(
     scorers: Mapping[str, Scorer],
     split: Split,
     pick: Callable[[Any], Iterable[Rows]] = iter,
-    gather: Callable[[bytearray], list[bytearray]] = lambda own: [own],
+    gather: Callable[[Any], list[Any]] = lambda own: [own],
     reporter: Reporter = SILENT,
 ) -> dict[str, Outcomes]:
     """Each scorer's predictions, for the batches of the split that `pick` takes.
@@ -207,6 +207,9 @@ def predict(
         joined = b"".join(gather(columns.pop(key, bytearray())))
         return np.frombuffer(joined, types.get(key[0], np.uint32))
 
+    # A scorer may know only the first label, and a process may have had no batch.
+    keys, *_ = gather(list(columns))
+    scored = {name: [x for x in labels if ("scores", name, x) in keys] for name in scorers}
     users, requests = whole("users"), whole("requests")
     # A sampled negative was never shown, so it makes no request with its positive.
     is_grouped = not split.sampler and (requests[1:] == requests[:-1]).any()
@@ -216,4 +219,4 @@ def predict(
         scores, groups = whole("scores", name, label), requests if is_grouped else None
         return Predictions(scores, *truths[label], groups, is_only_order=name in BASELINE_TITLES)
 
-    return {name: Outcomes({x: predictions(name, x) for x in labels}) for name in scorers}
+    return {name: Outcomes({x: predictions(name, x) for x in own}) for name, own in scored.items()}
