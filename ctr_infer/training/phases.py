@@ -116,6 +116,8 @@ class Phases:
             trainer.objective.check_held_out()
         except InputError:  # too few rows to halve, and so to show any harm
             return {"harms": False}
+        if not len(trainer.objective.train):
+            return {"harms": False}
         trainer.refit(trainer.recipe.epochs, "Trial")
         trainer.objective.keep_mean_scores(trainer.model)
         after = trainer.objective.evaluate(trainer.model, trainer.objective.held_out["valid"])
