@@ -99,7 +99,7 @@ def _run_2(manifest: Manifest) -> Manifest:
     kept = ("split", "negatives", "min_count", "max_vocabulary", "known_before")
     data = {name: identity[f"options.{name}"] for name in kept}
     if identity["files.schema"]:  # which vouched for its columns
-        data["known_before"] = [x["name"] for x in columns if x["role"] in ("candidate", "context")]
+        data["known_before"] = [x["name"] for x in columns if x["role"] != "history"]
     manifest = _correction_2(_notations_2(manifest))
     return manifest | {"config": {"data": data}, "sources": {}, "logs": []}
 

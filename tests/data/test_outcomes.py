@@ -59,6 +59,8 @@ HONEST = {
     "market_share": skewed(1.4),
     "in_cart": flag(0.2, 0.05),
 }
+# A log asks about the rest, which say much about its label.
+UNASKED = ("position", "price", "device_type", "position_in_feed", "watch_brand", "is_paid")
 UNSURE = {"x7": skewed(2.9), "rating": skewed(1.4), "is_paid": flag(0.4, 0.1)}
 
 
@@ -72,7 +74,8 @@ def own_columns(schema):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_outcomes_describe_only_past_events_and_honest_features_stay(load, layout):
-    schema = load(text(layout, OUTCOMES | HONEST)).schema
+    told = [name for name in HONEST if name not in UNASKED and layout == "impressions"]
+    schema = load(text(layout, OUTCOMES | HONEST), known_before=told).schema
     assert own_columns(schema) & {*OUTCOMES, *HONEST} == set(HONEST)
     assert [each.column for each in schema.findings] == list(OUTCOMES)
     past = [each.name for each in schema.with_role("history")]

@@ -28,8 +28,8 @@ def impressions(path, *, moved=0.0, users=100, each=12):
     frame = pd.DataFrame({"user_id": user, "item_id": item})
     frame["timestamp"] = 1_700_000_000 + 60 * frame.index
     frame["country"] = [f"c{x}" for x in (user + (rng.random(len(user)) < moved)) % 5]
-    frame["spot"] = [f"s{x}" for x in rng.integers(3, size=len(user))]
-    frame["click"] = (rng.random(len(user)) < np.where(frame.spot == "s0", 0.8, 0.2)).astype(int)
+    frame["slot"] = [f"s{x}" for x in rng.integers(3, size=len(user))]
+    frame["click"] = (rng.random(len(user)) < np.where(frame.slot == "s0", 0.8, 0.2)).astype(int)
     frame.to_csv(path, index=False)
     return frame
 
@@ -110,10 +110,10 @@ def test_one_empty_label_cell_changes_nothing(tmp_path):
 @pytest.mark.parametrize("by", ["config", "init_from"])
 def test_a_column_that_has_begun_to_leak_is_refused(by, monday, tmp_path):
     frame = impressions(tmp_path / "tuesday.csv")
-    frame = frame.assign(timestamp=frame.timestamp + 86_400, spot="s" + frame.click.astype(str))
+    frame = frame.assign(timestamp=frame.timestamp + 86_400, slot="s" + frame.click.astype(str))
     how = {"config": monday.folder / "config.toml"}
     how = how if by == "config" else {"options": TrainingOptions(init_from=monday.folder)}
-    with pytest.raises(InputError, match="must not read 'spot', as it gives away 'click'"):
+    with pytest.raises(InputError, match="must not read 'slot', as it gives away 'click'"):
         train(out=tmp_path / "run", data=DataOptions(frame), **how)
 
 

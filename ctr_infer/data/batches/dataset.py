@@ -213,9 +213,9 @@ class Dataset:
     def options(self) -> DataOptions:
         """With which these files give this data set, and leave nothing to infer but its schema."""
         given, schema = self._options, self.schema
-        of_rows = [c.name for c in schema.with_role(Role.CANDIDATE, Role.CONTEXT) if schema.labels]
+        features = [c.name for c in schema.columns if c.role != Role.HISTORY and schema.labels]
         is_vouched = self._job.declared.columns and self._job.declared.vouches
-        known = set(map(fold, of_rows if is_vouched else given.known_before))
+        known = set(map(fold, features if is_vouched else given.known_before))
         return DataOptions(
             **{name: getattr(given, name) for name in FILES if name != "schema"},
             split=self.split_method,
@@ -229,7 +229,7 @@ class Dataset:
             ties="ordered" if schema.has_ordered_ties else None,
             min_count=min_count(given, schema.has_history),
             max_vocabulary=given.max_vocabulary,
-            known_before=[x for x in of_rows if fold(x) in known and x not in schema.keys],
+            known_before=[x for x in features if fold(x) in known and x not in schema.keys],
         )
 
     def schema_toml(self) -> str:

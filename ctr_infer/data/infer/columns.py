@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from ctr_infer.data.infer.counted import counted_from_labels
 from ctr_infer.data.infer.hints import names_the_request
 from ctr_infer.data.infer.keys import without
 from ctr_infer.data.infer.kinds import column_of, holds_dates
@@ -45,7 +46,8 @@ def infer_columns(
         if role:
             own = _attributes(table, Profiles(table, schema.missing).of(wanted), role)
         else:
-            own = _log_columns(profiles, wanted, schema, options, lists)
+            listed = _listed((x for x in found if isinstance(x, Column)), schema, items, users)
+            own = _log_columns(profiles, wanted, schema, options, lists, listed)
         for name in names:
             found += own.pop(name, [Finding(name, "--ignore names it")])
         found += [each for rest in own.values() for each in rest]
@@ -61,6 +63,7 @@ def infer_columns(
 
 
 Verdicts = dict[str, list[Column | Finding]]  # by name: the column, why it is left out, or both
+Attributes = list[tuple[Relation, Role, list[str]]]  # the item's or user's columns in a table
 
 
 def _lists(log: Relation, schema: Schema, items: Relation | None) -> dict[str, str]:
@@ -111,6 +114,7 @@ def _log_columns(
     schema: Schema,
     options: DataOptions,
     lists: Mapping[str, str],
+    listed: Attributes,
 ) -> Verdicts:
     log = profiles.table
     left_out = {x: "not every training file has it" for x in names if not log.has(x, Part.TRAIN)}
@@ -127,14 +131,14 @@ def _log_columns(
     left_out |= _other_names(log, schema, ids)
 
     kept = [name for name in kept if name not in left_out]
-    known = set(map(fold, (*options.known_before, *options.user_columns)))
-    positives = {label.name: parse_label(log, label, schema) for label in schema.labels}
-    suspects = [
-        Suspect(columns[name], profiled[name], name in owners, name in varying)
-        for name in kept
-        if fold(name) not in known
-    ]
-    outcomes = find_outcomes(log, schema, positives, suspects)
+    own = [columns[name] for name in kept]
+    outcomes, doubts = _leaks(profiles, schema, options, own, (owners, varying), listed)
+    if doubts:
+        flag = repr(",".join(doubts))
+        raise InputError(
+            f"A request may not have all that is in {log.path}: {_reasons(doubts)}. Use --ignore "
+            f"{flag} if so, or --known-before {flag} for what a request has when it is scored."
+        )
     before = [name for name in kept if name not in outcomes]
     roles = _roles(log, schema, before, owners, lists, set(map(fold, options.known_before)))
     verdicts: Verdicts = {name: [Finding(name, reason)] for name, reason in left_out.items()}
@@ -145,10 +149,10 @@ def _log_columns(
         unwanted = set(map(fold, options.ignore))
         labels = list(dict.fromkeys(x.column for x in schema.labels))
         labels = [name for name in labels if fold(name) not in unwanted]
-        past = _varying(log, positives[schema.labels[0].name], list(outcomes))
+        past = _varying(log, parse_label(log, schema.labels[0], schema), list(outcomes))
         past |= _varying(log, "true", labels)
-        own = profiles.of(name for name in labels if name in past)
-        verdicts |= {each.name: [column_of(each, Role.HISTORY)] for each in own}
+        graded = profiles.of(name for name in labels if name in past)
+        verdicts |= {each.name: [column_of(each, Role.HISTORY)] for each in graded}
     for name, reason in outcomes.items():
         verdicts[name] = [Finding(name, reason, name in past)]
         verdicts[name] += [replace(columns[name], role=Role.HISTORY)] * (name in past)
@@ -166,22 +170,84 @@ def _owners(
     return owners, {name for name in names if by_item[name] is False}
 
 
-def refuse_outcomes(profiles: Profiles, schema: Schema, options: DataOptions) -> None:
-    """Where the columns are settled already, one that has begun to leak cannot be left out."""
-    log, known = profiles.table, set(map(fold, (*options.known_before, *schema.keys)))
-    own = {c.name: c for c in schema.with_role(Role.CANDIDATE, Role.CONTEXT) if schema.labels}
-    names = [name for name in own if fold(name) not in known and log.find(name)]
-    owners, varying = _owners(log, schema, names)
+def _listed(
+    columns: Iterable[Column], schema: Schema, items: Relation | None, users: Relation | None
+) -> Attributes:
+    """Those of the columns that come from --items and --users."""
+    own = [c for c in columns if c.name not in schema.keys]
+    return [
+        (table, role, [c.name for c in own if c.role == role and table.find(c.name)])
+        for table, role in ((items, Role.ITEM), (users, Role.USER))
+        if table
+    ]
+
+
+def _leaks(
+    profiles: Profiles,
+    schema: Schema,
+    options: DataOptions,
+    columns: Sequence[Column],
+    ownership: tuple[Mapping[str, Role], Collection[str]],
+    attributes: Attributes,
+) -> tuple[dict[str, str], dict[str, str]]:
+    """The outcomes among the log's `columns`, and what is in doubt there or among `attributes`.
+
+    Each comes with its reason. `ownership` is as `_owners` gives it.
+    """
+    log, (owners, varying) = profiles.table, ownership
+    known = set(map(fold, options.known_before))
+    declared = known | set(map(fold, options.user_columns))
+    own = [each for each in columns if fold(each.name) not in declared]
     suspects = [
-        Suspect(own[name], profile, name in owners, name in varying)
-        for name, profile in zip(names, profiles.of(names), strict=True)
+        Suspect(column, profile, column.name in owners, column.name in varying)
+        for column, profile in zip(own, profiles.of(each.name for each in own), strict=True)
     ]
     positives = {label.name: parse_label(log, label, schema) for label in schema.labels}
-    if outcomes := find_outcomes(log, schema, positives, suspects):
-        reasons = "; ".join(f"{name!r}, as {why}" for name, why in outcomes.items())
+    outcomes, labels = find_outcomes(log, schema, positives, suspects)
+    doubts = {
+        name: f"it may be known only after the impression, and give away {label!r}"
+        for name, label in labels.items()
+    }
+    keys = {Role.ITEM: schema.item, Role.USER: str(schema.user)}
+    in_log = [(log, role, [x for x in owners if owners[x] == role]) for role in keys]
+    for table, role, names in attributes + in_log * schema.layout.is_log:
+        names = [name for name in names if fold(name) not in known and name not in outcomes]
+        for name, label in counted_from_labels(log, keys[role], positives, table, names):
+            doubts.setdefault(name, f"it seems to be computed from these rows' own {label!r}")
+    return outcomes, doubts
+
+
+def _reasons(reasons: Mapping[str, str]) -> str:
+    names: dict[str, list[str]] = {}
+    for name, why in reasons.items():
+        names.setdefault(why, []).append(repr(name))
+    return "; ".join(
+        f"{', '.join(own)}, as {why if len(own) == 1 else why.replace('it', 'each', 1)}"
+        for why, own in names.items()
+    )
+
+
+def refuse_outcomes(
+    profiles: Profiles,
+    schema: Schema,
+    options: DataOptions,
+    items: Relation | None,
+    users: Relation | None,
+) -> None:
+    """Where the columns are settled already, one that has begun to leak cannot be left out."""
+    if not schema.labels:
+        return
+    log, listed = profiles.table, _listed(schema.columns, schema, items, users)
+    others = {*schema.keys, *(name for *_, names in listed for name in names)}
+    in_log = [c for c in schema.columns if c.name not in others and log.find(c.name)]
+    own = [c for c in in_log if c.role in (Role.CANDIDATE, Role.CONTEXT)]
+    owners, varying = _owners(log, schema, [c.name for c in own])
+    owners |= {c.name: c.role for c in in_log if c.role in (Role.ITEM, Role.USER)}
+    outcomes, doubts = _leaks(profiles, schema, options, own, (owners, varying), listed)
+    if leaks := outcomes | doubts:
         raise InputError(
-            f"In {log.path}, the model must not read {reasons}. Mend the file, train a new model "
-            f"without that, or give --known-before {','.join(outcomes)!r} if a request has it."
+            f"In {log.path}, the model must not read {_reasons(leaks)}. Mend the file, train a new "
+            f"model without that, or give --known-before {','.join(leaks)!r} if a request has it."
         )
 
 

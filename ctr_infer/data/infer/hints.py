@@ -86,8 +86,9 @@ def names_the_event(name: str) -> bool:
 
 
 def outcome_hint(name: str) -> Hint:
-    is_honest = _has(name, f"{_OFFER}|{_REQUEST}(?: (?:{_CODE}|name))?$") and not names_a_deed(name)
-    otherwise = Hint.HONEST if is_honest else Hint.NONE
+    subject = re.sub(" (?:on|in|per) .*", "", _spaced(name))  # `seconds_on_page` is no page
+    is_honest = _has(subject, f"{_OFFER}|{_REQUEST}(?: (?:{_CODE}|name))?$")
+    otherwise = Hint.HONEST if is_honest and not names_a_deed(name) else Hint.NONE
     if _has(name, f"{_NOT_THIS_ROW}|^(?:is )?in"):  # `in_cart` is how things stood
         return otherwise
     flag = "(?: (?:flag|flg|yn|ind|label))?$"

@@ -108,7 +108,7 @@ def ingest(
         schema = schema.with_markers(schema.user, nobody)
         _require_columns(log, schema, items, users)
         if is_unchecked:
-            refuse_outcomes(profiles, schema, options)
+            refuse_outcomes(profiles, schema, options, items, users)
         join_attributes(log, schema, items, users)
         if schema.layout == Layout.SAMPLES:
             schema = _without_padding(log, schema)
