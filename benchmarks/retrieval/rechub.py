@@ -4,15 +4,17 @@ import copy
 
 import numpy as np
 import torch
-from ctr_infer.training.objectives.ranks import Ranks, best_unseen
 from torch import Tensor
 from torch.nn import functional
 from torch_rechub.basic.features import SequenceFeature, SparseFeature
 from torch_rechub.models.matching import DSSM, YoutubeDNN
 
 from ctr_infer.data import Dataset, NextItems, Rows
+from ctr_infer.evaluation.lists import ask, ranks_of
 from ctr_infer.evaluation.metrics import Metrics
+from ctr_infer.evaluation.queries import Queries
 from ctr_infer.schema import FIRST_ID, Role
+from ctr_infer.training.objectives.catalogue import best_unseen
 
 WIDTH, BATCH, EPOCHS, PATIENCE = 64, 1024, 20, 2
 LAYERS = {"dims": [256, 128, WIDTH], "activation": "prelu"}
@@ -42,9 +44,9 @@ class Peer:
         )
         self.temperature = temperature
 
-    def users(self, rows: Rows) -> Tensor:
+    def users(self, inputs: dict[str, np.ndarray]) -> Tensor:
         self.model.mode = "user"
-        return self.model({name: torch.as_tensor(each) for name, each in rows.inputs.items()})
+        return self.model({name: torch.as_tensor(each) for name, each in inputs.items()})
 
     def items(self, rows: Tensor) -> Tensor:
         self.model.mode = "item"
@@ -57,7 +59,7 @@ class Peer:
             return_inverse=True
         )
         vectors = functional.embedding(places, self.items(distinct))
-        logits = (vectors @ self.users(rows).unsqueeze(2)).squeeze(2) / self.temperature
+        logits = (vectors @ self.users(rows.inputs).unsqueeze(2)).squeeze(2) / self.temperature
         if self.name == "youtube-dnn":
             return -logits.log_softmax(1)[:, 0].mean()
         labels = (torch.arange(logits.shape[1]) == 0).float().expand_as(logits)
@@ -66,11 +68,14 @@ class Peer:
     @torch.no_grad()
     def metrics(self, split: NextItems) -> Metrics:
         self.model.eval()
-        items, lists, targets = self.items(torch.arange(FIRST_ID, self.known)), [], []
-        for rows, seen in split.queries(256, len(split)):
-            lists.append(best_unseen(self.users(rows), items, [each - FIRST_ID for each in seen]))
-            targets.append(rows.items[:, 0] - FIRST_ID)
-        return Ranks(np.concatenate(lists), np.concatenate(targets), len(items)).metrics()
+        items, chosen = self.items(torch.arange(FIRST_ID, self.known)), np.arange(len(split))
+
+        def lister(queries: Queries) -> np.ndarray:
+            users = self.users(queries.inputs(split.schema.inputs()))
+            return best_unseen(users, items, queries.pasts)
+
+        lists = ask({self.name: lister}, split.samples, chosen, at_once=256)
+        return ranks_of(lists, split.samples, chosen, len(items))[self.name].metrics()
 
 
 def at_best_epoch(name: str, dataset: Dataset, temperature: float) -> dict[str, Metrics]:

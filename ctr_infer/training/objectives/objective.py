@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -15,7 +15,9 @@ from ctr_infer.data import Dataset, Rows, Split
 from ctr_infer.data.arrays import evenly
 from ctr_infer.data.batches.item_popularity import Trends
 from ctr_infer.errors import InputError
+from ctr_infer.evaluation.lists import Ranks
 from ctr_infer.evaluation.metrics import Metrics
+from ctr_infer.evaluation.predictions import Outcomes
 from ctr_infer.layers.batch import Batch, on_device
 from ctr_infer.layers.inputs.counts import Popularity
 from ctr_infer.models import Model
@@ -23,11 +25,7 @@ from ctr_infer.models.ranking import Losses
 from ctr_infer.models.recipe import Recipe
 from ctr_infer.schema import NO_TIME
 
-
-class Outcome(Protocol):
-    """What a model made of held-out rows."""
-
-    def metrics(self) -> Metrics: ...
+Outcome = Outcomes | Ranks  # what a model made of held-out rows
 
 
 class Objective(ABC):
