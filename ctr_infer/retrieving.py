@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from ctr_infer.data.options import Data
 from ctr_infer.data.requests.queries import read_queries
@@ -13,9 +14,9 @@ from ctr_infer.reporter import SILENT, Reporter
 from ctr_infer.runtime.recommender import Recommender
 from ctr_infer.runtime.retriever import Filter, Retriever, check_count
 from ctr_infer.schema import Layout
-from ctr_infer.storage.results import Cells, result_file
+from ctr_infer.storage.results import result_file
 
-HEADER = "user,rank,item,score"
+COLUMNS: dict[str, type] = {"user": str, "rank": int, "item": str, "score": float}
 USERS_AT_ONCE = 2048
 ROWS_AT_ONCE = 1 << 18  # of the result, so that a large `k` makes batches shorter
 
@@ -33,18 +34,17 @@ def retrieve_file(
     users: Data | None = None,
     reporter: Reporter = SILENT,
 ) -> int:
-    """Writes the CSV file `out`, with each user's best `k` items, and returns the number of users.
+    """Writes the file `out`, with each user's best `k` items, and returns the number of users.
 
     `path` is a log; or rows with history lists; or users, whose events are in the log `history`.
     `users` joins attributes, as in training. `keep_seen`, `only` and `exclude` are as in
     `Retriever.top`. Each input may be a table instead of a path.
-    `out` appears whole or not at all.
+    `out` is Parquet if its name ends in `.parquet`, or else CSV, and appears whole or not at all.
     """
     check_count("k", k)
-    cells = Cells()
     only, exclude = (list(ids) if isinstance(ids, Iterator) else ids for ids in (only, exclude))
     reporter.begin("Reading the data")
-    with result_file(out, HEADER, [path, history, users]) as (file, scratch):
+    with result_file(out, COLUMNS, [path, history, users], reporter) as (write, scratch):
         files = Files(path, history, users=users)
         queries = read_queries(files, _encoding_of(source), source.inputs, scratch)
         for note in queries.notes:
@@ -54,12 +54,13 @@ def retrieve_file(
         while batch := list(islice(rest, at_once)):
             requests = [request for _, request in batch]
             lists = source.top_many(requests, k=k, keep_seen=keep_seen, only=only, exclude=exclude)
+            columns: list[list[Any]] = [[] for _ in COLUMNS]
             for (user, _), (ids, scores) in zip(batch, lists, strict=True):
-                name, rows = cells.of(user), zip(count(1), ids, scores.tolist())
-                file.write("".join([f"{name},{n},{cells[i]},{s:.9g}\n" for n, i, s in rows]))
+                own = [user] * len(ids), range(1, len(ids) + 1), ids, scores.tolist()
+                for column, values in zip(columns, own, strict=True):
+                    column.extend(values)
+            write(columns)
             reporter.advance(len(batch))
-    if cells.note:
-        reporter.note(cells.note)
     return total
 
 

@@ -1,6 +1,7 @@
 """Scores every row of a file with a bundle."""
 
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 
 from ctr_infer.data import read_for_scoring
@@ -10,7 +11,7 @@ from ctr_infer.errors import InputError
 from ctr_infer.reporter import SILENT, Reporter
 from ctr_infer.runtime.ranker import Ranker
 from ctr_infer.schema import SCORE
-from ctr_infer.storage.results import Cells, result_file
+from ctr_infer.storage.results import result_file
 
 BATCH_ROWS = 1024
 BATCH_EVENTS = 1 << 18  # so that long histories make batches shorter, not larger
@@ -30,9 +31,10 @@ def score_file(
     memory: float = MEMORY,
     reporter: Reporter = SILENT,
 ) -> int:
-    """Writes the CSV file `out`, with one `score` per row of `path`, and returns their number.
+    """Writes the file `out`, with one `score` per row of `path`, and returns their number.
 
-    Each label after the first has a further column, `score.<label>`.
+    It is Parquet if its name ends in `.parquet`, and otherwise CSV. Each label after the first
+    has a further column, `score.<label>`.
 
     `history` is a log of earlier events, for rows that have no list columns. `items` and `users`
     join attributes, as in training. Beyond `memory` GB, the rows are sorted and joined on disk.
@@ -46,9 +48,9 @@ def score_file(
     if len({*map(fold, keep)} - {*map(fold, outputs)}) < len(keep):
         taken = " or ".join(map(repr, outputs))
         raise InputError(f"--keep names a column twice, or one called {taken}.")
-    cells = Cells()
-    header = ",".join(map(cells.of, [*keep, *outputs]))
-    with result_file(out, header, [path, history, items, users], SCORE) as (file, scratch):
+    columns: dict[str, type] = {**dict.fromkeys(keep, str), **dict.fromkeys(outputs, float)}
+    given = [path, history, items, users]
+    with result_file(out, columns, given, reporter, {SCORE: float}) as (write, scratch):
         encoding, names = ranker.bundle.encoding, ranker.bundle.input_names
         reporter.begin("Reading the data")
         rows = read_for_scoring(
@@ -66,14 +68,10 @@ def score_file(
             reporter.note(note)
 
         reporter.begin("Scoring", len(rows))
-        kept = ("".join(f"{cells.of(x)}," for x in row) for row in rows.kept)
         step = min(BATCH_ROWS, BATCH_EVENTS // encoding.schema.max_history)
-        line = ",".join(["%.9g"] * len(outputs)) + "\n"
         for inputs, mask in rows.batches(step):
-            scores = ranker.run_encoded(inputs)
-            columns = [scores[name][mask].tolist() for name in outputs]
-            file.writelines(next(kept, "") + line % row for row in zip(*columns, strict=True))
-            reporter.advance(len(columns[0]))
-    if cells.note:
-        reporter.note(cells.note)
+            scores, count = ranker.run_encoded(inputs), int(mask.sum())
+            kept = zip(*islice(rows.kept, count), strict=True)
+            write([*kept, *(scores[name][mask].tolist() for name in outputs)])
+            reporter.advance(count)
     return len(rows)

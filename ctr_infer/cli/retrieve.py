@@ -53,7 +53,7 @@ def command(
         list[str] | None, Option(metavar="LABEL=W", help="Order by a weighted sum of labels.")
     ] = None,
     out: Annotated[
-        Path | None, Option(metavar="FILE", help="The CSV to write; by default retrieved.csv.")
+        Path | None, Option(metavar="FILE", help="A CSV, or .parquet; by default retrieved.csv.")
     ] = None,
     users: Annotated[str | None, Option(metavar="FILE", help="Attributes to join by user.")] = None,
     threads: Annotated[int, Option(metavar="N", help="For each model.")] = 1,

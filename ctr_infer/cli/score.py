@@ -20,8 +20,8 @@ from ctr_infer.data.options import MEMORY
 def command(
     bundle: Annotated[Path, Argument(metavar="BUNDLE", help="A folder from ctr-export.")],
     file: Annotated[str, Argument(metavar="FILE", help="The rows to score.")],
-    out: Annotated[Path, Option(metavar="FILE", help="The CSV to write.")] = Path("scores.csv"),
-    keep: Annotated[str | None, Option(metavar="A,B", help="Columns to copy to the CSV.")] = None,
+    out: Annotated[Path, Option(metavar="FILE", help="A CSV, or .parquet.")] = Path("scores.csv"),
+    keep: Annotated[str | None, Option(metavar="A,B", help="Columns to copy to --out.")] = None,
     history: Annotated[str | None, Option(metavar="LOG", help="The users' earlier events.")] = None,
     items: Annotated[str | None, Option(metavar="FILE", help="Attributes to join by item.")] = None,
     users: Annotated[str | None, Option(metavar="FILE", help="Attributes to join by user.")] = None,
