@@ -224,6 +224,7 @@ class Schema:
     has_ordered_ties: bool = False  # whether events with one time happened in the file's order
     delay: int = 0  # seconds before a request, in which no event is known to it
     slow_outcomes: tuple[tuple[str, int], ...] = ()  # columns that take longer, and their delays
+    has_raw_types: bool = False  # whether durations, periods and bytes are read as they are stored
     has_catalogue: bool = True  # or else, as in some imported models, requests bring attributes
     findings: tuple[Finding, ...] = field(default=(), compare=False)  # inference's, for people
 

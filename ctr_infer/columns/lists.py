@@ -10,7 +10,7 @@ import numpy as np
 
 from ctr_infer.columns.category import CategoryCodec
 from ctr_infer.columns.codec import Nodes, Shape, with_gaps
-from ctr_infer.columns.containers import as_objects, is_missing
+from ctr_infer.columns.containers import as_objects, as_plain, is_missing
 from ctr_infer.columns.vocabulary import Vocabulary
 from ctr_infer.limits import MAX_LIST_LENGTH, MAX_MEMBERS
 from ctr_infer.schema import PADDING, UNKNOWN
@@ -26,6 +26,8 @@ LIST_WIDTH = 3  # of random lists
 
 def every_member(value: Any, separator: str, most: int = MAX_LIST_LENGTH) -> list[Any]:
     """The members of a list, of `a|b`, or of the text `['a', 'b']`. A lone id is a list of one."""
+    if isinstance(value, bytes):
+        value = as_plain(value)
     if isinstance(value, str):
         text = value.strip()
         if text.startswith("[") and text.endswith("]"):

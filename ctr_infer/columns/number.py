@@ -10,7 +10,7 @@ from unicodedata import category
 import numpy as np
 
 from ctr_infer.columns.codec import Codec, Nodes, Shape, with_gaps
-from ctr_infer.columns.containers import as_floats, as_objects, is_missing
+from ctr_infer.columns.containers import as_floats, as_objects, as_plain, is_missing
 
 USUAL_MARKERS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N", "-", "?")
 """These stand for a missing number in any column."""
@@ -81,6 +81,7 @@ def encode_numbers(values: Any, markers: Sequence[str] = (), decimal: str = "") 
 
 
 def _number(words: set[str], decimal: str, value: Any) -> float:
+    value = as_plain(value)
     if is_missing(value) or (isinstance(value, str) and value.strip() in words):
         return math.nan
     if isinstance(value, str) and decimal == ",":

@@ -15,7 +15,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ctr_infer.columns.codec import Codec, Nodes, Shape, with_gaps
-from ctr_infer.columns.containers import as_objects, is_missing
+from ctr_infer.columns.containers import as_objects, as_plain, is_missing
 from ctr_infer.columns.number import SPACES, parse_number
 from ctr_infer.schema import NO_TIME
 
@@ -52,6 +52,7 @@ _GAPS = [0, 20, 300, 7_200, 200_000]  # seconds between events: within sessions,
 def _seconds(value: Any, notation: str = "") -> int:
     if type(value) is int and 10**8 <= value < TICKS_PER_SECOND[-1][0] and notation != HOURLY:
         return value
+    value = as_plain(value)
     if is_missing(value) or (isinstance(value, date | np.datetime64) and value != value):
         return NO_TIME
     if isinstance(value, np.datetime64):

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ctr_infer.columns.codec import Codec, Nodes, Shape, with_gaps
-from ctr_infer.columns.containers import as_objects, is_missing
+from ctr_infer.columns.containers import as_column, as_objects, is_missing
 from ctr_infer.columns.lists import JOINER
 from ctr_infer.columns.number import USUAL_MARKERS, NumberCodec, encode_numbers
 from ctr_infer.limits import MAX_VECTOR_LENGTH
@@ -38,6 +38,8 @@ def vector(value: Any, markers: Sequence[str] = ()) -> np.ndarray:
     if isinstance(value, Mapping | set | bytes) or not np.iterable(value):
         raise ValueError(f"{value!r:.40} is not a vector; pass a list of numbers")
     parts = components(value) if isinstance(value, str) else value
+    if isinstance(parts, np.ndarray) and parts.dtype.kind == "m":
+        parts = as_column(parts)
     try:
         numbers = np.asarray(parts, np.float64)
     except (TypeError, ValueError, OverflowError):  # which may be for a gap among the numbers

@@ -12,7 +12,7 @@ from unicodedata import normalize
 import numpy as np
 
 from ctr_infer import _native
-from ctr_infer.columns.containers import as_objects, is_arrow, is_null
+from ctr_infer.columns.containers import as_objects, as_plain, is_arrow, is_null
 from ctr_infer.columns.ids import ABSENT, Ids
 from ctr_infer.schema import FIRST_ID, UNKNOWN
 
@@ -25,7 +25,7 @@ def spellings(value: Any, fractions: Sequence[str]) -> tuple[str, ...]:
 
     A whole number may be written with any of the `fractions`, such as "" and ".0".
     """
-    if isinstance(value, str):
+    if isinstance(value := as_plain(value), str):
         text = normalize("NFC", value.strip())
         if text.lower() in ("true", "false"):  # each program writes these in its own letter case
             return text, text.lower(), text.title(), text.upper()

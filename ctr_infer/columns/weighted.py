@@ -10,7 +10,7 @@ import numpy as np
 
 from ctr_infer.columns.category import CategoryCodec
 from ctr_infer.columns.codec import Nodes, Shape, with_gaps
-from ctr_infer.columns.containers import as_objects, is_missing
+from ctr_infer.columns.containers import as_objects, as_plain, is_missing
 from ctr_infer.columns.lists import LIST_WIDTH, QUOTED, every_member, padded
 from ctr_infer.columns.number import NumberCodec
 from ctr_infer.limits import EXACT_IN_FLOAT32, MAX_MEMBERS
@@ -77,6 +77,7 @@ def _pairs_in(part: Any, separator: str) -> Sequence[tuple[Any, Any]]:
 
 
 def _weight(given: Any, member: Any) -> float:
+    given = as_plain(given)
     if is_missing(given) or (isinstance(given, str) and given in ("None", "null", "NULL")):
         return math.nan
     try:

@@ -84,7 +84,7 @@ _AS_LOGGED_2 = {
 
 def _notations_2(manifest: Manifest) -> Manifest:
     """Each column says how it was written, where the schema said so for all."""
-    schema = dict(manifest["schema"])
+    schema = manifest["schema"] | {"has_raw_types": True}
     of_ids = "printed" if schema.pop("plain_cells") else ""
     order = {True: "day first", False: "month first", None: ""}[schema["day_first"]]
     kinds = {"number": schema["decimal"] or "", "category": of_ids, "list": of_ids}

@@ -9,10 +9,11 @@ from typing import cast
 from duckdb import list_type
 from duckdb.sqltypes import DuckDBPyType
 
+from ctr_infer.columns.containers import CONTROL
 from ctr_infer.columns.lists import JOINER
 from ctr_infer.data.read.names import TYPED_NAME, fold
 from ctr_infer.data.read.sql import literal
-from ctr_infer.schema import PRINTED, Schema
+from ctr_infer.schema import Schema
 
 _WEIGHT = re.compile("(?i)(weight|value|score|count)s?")
 
@@ -79,21 +80,21 @@ class Unpacker:
     def __init__(self, known: Schema | None, whole: Iterable[str] = ()) -> None:
         own = known.columns if known else ()
         self._whole = set(map(fold, (*(column.name for column in own), *whole)))
-        printed = (x for c in own if c.notation == PRINTED for x in (c.name, c.history) if x)
-        self._printed = set(map(fold, printed))
+        self._is_printed = bool(known and known.has_printed_ids)
+        self.converts = not (known and known.has_raw_types)
 
     def fields(self, name: str, cell: str, dtype: DuckDBPyType) -> Iterator[Field]:
         """A struct gives a column `name.part` for each of its parts, and so does a list of them."""
         is_listed = _is_list(dtype) and _member(dtype).id == "struct"
         parts = _parts(_member(dtype) if is_listed else dtype)
-        if fold(name) in self._printed:
-            yield Field(name, *self.text(cell, dtype, as_printed=True))
-        elif not (parts or dtype.id == "map"):
+        if self._is_printed or not (parts or dtype.id == "map"):
             yield Field(name, *self.text(cell, dtype))
         elif dtype.id == "map":
-            is_weighted = self.text("m", _member(dtype, 1))[0].is_number
+            types = _member(dtype), _member(dtype, 1)
+            is_weighted = self.text("m", types[1])[0].is_number
             kind = SourceType.WEIGHTS if is_weighted else SourceType.IDS
-            yield Field(name, kind, _pairs(f"map_entries({cell})", ":" if is_weighted else "="))
+            between = ":" if is_weighted else "="
+            yield Field(name, kind, self._pairs(f"map_entries({cell})", types, between))
         elif weights := self._weights(name, cell, parts, is_listed):
             yield Field(name, SourceType.WEIGHTS, weights)
         else:
@@ -105,9 +106,7 @@ class Unpacker:
 
     def as_named(self, field: Field) -> Field:
         """A name such as `genres:token_seq` says the type, in whichever format."""
-        if fold(field.name) in self._printed or not (
-            typed := TYPED_NAME.fullmatch(field.name.strip())
-        ):
+        if self._is_printed or not (typed := TYPED_NAME.fullmatch(field.name.strip())):
             return field
         kind, sql = _BY_SUFFIX[typed[2]], field.sql
         if kind == SourceType.FLOAT and field.type == SourceType.STRING:
@@ -127,22 +126,29 @@ class Unpacker:
         last = list(parts)[-1]
         is_weight = kinds[-1] in (SourceType.FLOAT, SourceType.FLOATS) or _WEIGHT.fullmatch(last)
         if len(parts) == 2 and is_weight and is_listed and kinds[1].is_number:
-            return _pairs(cell, ":")
+            return self._pairs(cell, parts.values(), ":")
         if len(parts) == 2 and is_weight and not is_listed and all(x.is_list for x in kinds):
             lists = ", ".join(f"struct_extract({cell}, {literal(part)})" for part in parts)
-            return _pairs(f"list_zip({lists})", ":")
+            return self._pairs(f"list_zip({lists})", map(_member, parts.values()), ":")
         if fold(name) in self._whole and not is_listed:
             pairs = (f"{literal(x)} || ':' || struct_extract({cell}, {literal(x)})" for x in parts)
             return f"concat_ws({literal(JOINER)}, {', '.join(pairs)})"
         return None
 
-    def text(
-        self, cell: str, dtype: DuckDBPyType, as_printed: bool = False
-    ) -> tuple[SourceType, str]:
+    def _pairs(self, pairs: str, types: Iterable[DuckDBPyType], between: str) -> str:
+        """SQL for the text of a list of pairs, whose two parts have these `types`."""
+        texts = []
+        for place, dtype in enumerate(types, 1):
+            part = f"struct_extract_at(m, {place})"
+            is_converted = dtype.id in ("blob", "interval")
+            texts.append(self.text(part, dtype)[1] if is_converted else f"{part}::VARCHAR")
+        return _joined(pairs, f" || '{between}' || ".join(texts))
+
+    def text(self, cell: str, dtype: DuckDBPyType) -> tuple[SourceType, str]:
         """The type of a cell that is taken whole, and SQL for its text."""
         if _is_list(dtype):
             kind, member = self.text("m", _member(dtype))
-            if as_printed:
+            if self._is_printed:
                 member = "m::VARCHAR"
             is_floats = kind in (SourceType.FLOAT, SourceType.FLOATS)
             return SourceType.FLOATS if is_floats else SourceType.IDS, _joined(cell, member)
@@ -150,13 +156,23 @@ class Unpacker:
         if dtype.id in ("float", "double"):
             return SourceType.FLOAT, f"nullif({cell}, 'NaN')::VARCHAR"
         if dtype.id == "decimal" and dict(dtype.children)["scale"]:
-            as_float = rf"regexp_replace({text}, '(\.\d+?)0+$', '\1')"
-            return SourceType.FLOAT, text if as_printed else as_float
+            return SourceType.FLOAT, text if self._is_printed else shortest(text)
+        if dtype.id == "interval" and self.converts:
+            return SourceType.FLOAT, f"epoch({cell})::VARCHAR"
+        if dtype.id == "blob" and self.converts:  # as `containers.as_plain` reads a request's
+            decoded = f"try(decode({cell}))"
+            is_text = f"NOT regexp_matches({decoded}, {literal(CONTROL)})"
+            return SourceType.STRING, f"if({is_text}, {decoded}, '0x' || lower(hex({cell})))"
         if dtype.id.endswith(("int", "integer", "decimal")):
             return SourceType.INTEGER, text
         if dtype.id.startswith(("date", "timestamp")):
             return SourceType.TIME, text
         return SourceType.BOOLEAN if dtype.id == "boolean" else SourceType.STRING, text
+
+
+def shortest(decimal: str) -> str:
+    """SQL for a decimal's text, written as a float's is: 1.500 is 1.5, and 2.000 is 2.0."""
+    return rf"regexp_replace({decimal}, '(\.\d+?)0+$', '\1')"
 
 
 def _is_list(dtype: DuckDBPyType) -> bool:
@@ -175,8 +191,3 @@ def _joined(members: str, text: str) -> str:
     """`text` is that of a member `m`."""
     texts = f"list_transform({members}, lambda m: coalesce({text}, ''))"
     return f"array_to_string({texts}, {literal(JOINER)})"
-
-
-def _pairs(pairs: str, between: str) -> str:
-    first, second = (f"struct_extract_at(m, {place})::VARCHAR" for place in (1, 2))
-    return _joined(pairs, f"{first} || '{between}' || {second}")

@@ -4,6 +4,7 @@ import glob
 import hashlib
 import re
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, overload
@@ -17,6 +18,11 @@ from ctr_infer.storage.manifest import sha256
 
 _PARTITION = re.compile(r"([^=]+)=(.*)")
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_VERSIONED = {
+    "_delta_log": "a Delta",
+    ".hoodie": "a Hudi",
+    "metadata/*.metadata.json": "an Iceberg",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,26 +96,42 @@ def expand(data: Data | Files) -> list[Origin]:
     if path.exists():
         return [path]
     matched = map(Path, sorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207
-    if files := [each for each in matched if each.is_file() and not _is_marker(each.name)]:
+    if files := _data_files(matched, path):
+        _refuse_versioned({each.parent for each in files})
         return [*files]
     raise InputError(f"There is no file {data}.")
 
 
+def _data_files(found: Iterable[Path], named: Path) -> list[Path]:
+    """Those with no marker in their path, unless the user has `named` it."""
+    return [
+        x for x in found if x.is_file() and not any(map(_is_marker, {*x.parts} - {*named.parts}))
+    ]
+
+
 def _is_marker(name: str) -> bool:
-    """Spark leaves `_SUCCESS` and checksums beside the data."""
+    """Spark leaves `_SUCCESS` and checksums beside the data, and drafts in `_temporary`."""
     return name.startswith(".") or bool(re.fullmatch("_[^.=]*", name))
+
+
+def _refuse_versioned(folders: Iterable[Path]) -> None:
+    """Such a table keeps the files that it has replaced, and only its metadata says which count."""
+    for folder in sorted({x for each in map(Path.resolve, folders) for x in (each, *each.parents)}):
+        for metadata, kind in _VERSIONED.items():
+            if any(folder.glob(metadata)):
+                raise InputError(
+                    f"{folder} is {kind} table, whose files include deleted rows and old "
+                    "versions. Export it as Parquet, to another folder."
+                )
 
 
 def _parts(folder: Path) -> list[Path]:
     """The files of one table, less the empty ones. Those of any other folder may be of several."""
-    if (folder / "_delta_log").exists():
-        raise InputError(
-            f"{folder} is a Delta table, whose files include deleted rows. Export it as Parquet."
-        )
+    _refuse_versioned([folder])
     entries = [each for each in folder.iterdir() if not _is_marker(each.name)]
     if entries and all(_PARTITION.match(x.name) or x.name.startswith("part-") for x in entries):
-        files = (x for x in sorted(folder.rglob("*")) if x.is_file() and x.stat().st_size)
-        if own := [x for x in files if not any(map(_is_marker, x.relative_to(folder).parts))]:
+        files = _data_files(sorted(folder.rglob("*")), folder)
+        if own := [each for each in files if each.stat().st_size]:
             return own
     raise InputError(f"{folder} is a folder. Name a file, or a glob such as '{folder}/*.csv'.")
 

@@ -28,7 +28,8 @@ def connect(folder: Path, memory: float) -> Iterator[Database]:
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     bounds = {"temp_directory": str(folder / "spill"), "memory_limit": f"{memory * 1000:.0f}MB"}
     with duckdb.connect(config={**offline, **bounds}) as db:
-        db.execute(f"SET VARIABLE memory = {memory * 1e9:.0f}; SET TimeZone = 'UTC'; {_QUIET}")
+        db.execute(f"SET VARIABLE memory = {memory * 1e9:.0f}; {_QUIET}")
+        db.execute("SET GLOBAL TimeZone = 'UTC'")  # or a cursor would have the machine's zone
         make_room(db, 0, 0)
         try:
             yield db

@@ -7,7 +7,7 @@ import re
 import shutil
 import zlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -112,7 +112,7 @@ def _by_content(
                     unpacked.write(head)
                     shutil.copyfileobj(file, unpacked)
     if head.startswith(arrow.PARQUET):
-        return nullcontext(arrow.parquet_rows(db, binary, unpacker)), None
+        return arrow.parquet_rows(db, binary, unpacker), None
     if head.startswith(_BINARY):
         return arrow.ipc_rows(db, binary, unpacker), None
     for start_of, what in _NOT_READ.items():
