@@ -17,7 +17,8 @@ def settle_ids(table: Relation, name: str) -> None:
         matches(cell, r"\d[.,]\d+[eE]\+\d+"),
         "is an id that has been rounded as a number. Export the column as text.",
     )
-    table.strip_zero_fractions([cell], table.rows_by_file(), "0+")
+    if not (table.known and table.known.has_printed_ids):
+        table.strip_zero_fractions([cell], table.rows_by_file(), "0+")
 
 
 def refuse_respelt_ids(name: str, new: Iterable[str], known: Iterable[str], most: float) -> None:

@@ -46,13 +46,16 @@ def load(
             file = File(origin, (*header, *added), types, text, (*added,), part == every_row_of)
             _append(table, file, part, fields, rows.source)
         _tidy_up(table, table.sources[-1])
-    table.strip_zero_fractions(list(table.columns.values()), table.rows_by_file(), _ZEROS)
+    zeros = "0" if known and known.has_printed_ids else _ZEROS
+    table.strip_zero_fractions(list(table.columns.values()), table.rows_by_file(), zeros)
     return table
 
 
 def _in_paths(origins: Sequence[Origin], known: Schema | None) -> list[dict[str, str]]:
     """Each file's partition columns. A folder that all are in is only where they are kept."""
     found = [partition_values(each) for each in origins]
+    if known and known.has_printed_ids:
+        return [{} for _ in found]
     names = [*(column.name for column in known.columns), *known.keys] if known else []
     shared = {
         key
