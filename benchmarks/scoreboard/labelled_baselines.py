@@ -49,12 +49,12 @@ def item_rate(task: LabelledTask) -> np.ndarray:
 
 
 def boosted_rates(task: LabelledTask) -> np.ndarray:
-    """A request brings its user's past, but an item's rates stop where training ends."""
+    """A user's rates are a minute late, as our models' are. An item's stop where training ends."""
     ids = user, item = task.names["user"], task.names["item"]
     columns = _with_attributes(task).drop(columns=[*task.labels, *task.outcomes])
     categories = {*ids, "tab", *columns.select_dtypes(exclude="number")}
     columns = columns.astype(dict.fromkeys(categories, "category"))
-    rates = running_rates(task, [user]), running_rates(task, [item], live=False)
+    rates = running_rates(task, [user], delay=MINUTE), running_rates(task, [item], live=False)
     features = _side_by_side(columns.drop(columns=[task.names["time"], "date"]), *rates)
     return boosted(task, [features, features.drop(columns=list(ids))])
 
