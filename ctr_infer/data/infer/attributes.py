@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ctr_infer.data.infer.keys import USUAL_NAMES, drop_incomplete_rows
+from ctr_infer.data.infer.shapes import advice_on_repeats
 from ctr_infer.data.options import Data
 from ctr_infer.data.read.ids import settle_ids
 from ctr_infer.data.read.load import load
@@ -53,11 +54,9 @@ def read_by_key(
 
     firsts = f"SELECT min(row) FROM {table.name} GROUP BY"
     table.drop(f"row NOT IN ({firsts} {', '.join(table.columns.values())})", "repeating another")
-    table.refuse(
-        own_key,
-        f"row NOT IN ({firsts} {table[own_key]})",
-        f"is listed twice, with different attributes. Keep one row for each {subject}.",
-    )
+    if table.any(is_again := f"row NOT IN ({firsts} {table[own_key]})"):
+        advice = advice_on_repeats(table, subject, own_key)
+        table.refuse(own_key, is_again, f"is listed twice, with different attributes. {advice}")
     columns = {key if name == own_key else name: sql for name, sql in table.columns.items()}
     return replace(table, columns=columns)
 

@@ -136,7 +136,7 @@ def _log_columns(
     if doubts:
         flag = repr(",".join(doubts))
         raise InputError(
-            f"A request may not have all that is in {log.path}: {_reasons(doubts)}. Use --ignore "
+            f"{log.path} has columns that a request may not have: {_reasons(doubts)}. Use --ignore "
             f"{flag} if so, or --known-before {flag} for what a request has when it is scored."
         )
     before = [name for name in kept if name not in outcomes]

@@ -3,6 +3,8 @@
 import re
 from enum import Enum, auto
 
+from ctr_infer.data.read.names import fold
+
 
 def _any(words: str) -> str:
     return f"(?:{'|'.join(words.split())})"
@@ -34,6 +36,12 @@ _NOT_THIS_ROW = _any(r"""
     past prev previous prior last hist history historical recent since ago before already ever
     lifetime cum cumulative avg average mean median max total rate ctr cvr predicted pred expected
     estimated est prob p score can auto first \d+[dhwm] days? weeks? months?""")
+
+_NO_EVENT = re.compile(
+    r"(ad|item)?(imp|impr|impression|expos|exposure|exposed|expose|show|shown|display|displayed"
+    r"|served)s?|skip(ped)?|ignored?|dismiss(ed)?|dislike[ds]?|neg(ative)?|return(ed)?|void(ed)?"
+    r"|cancel(l?ed|lation)?|refund(ed)?|(not?|non|un)(click|buy|bought|purchas|conver|open)\w*"
+)
 
 
 class Hint(Enum):
@@ -77,6 +85,11 @@ def names_a_quantity(name: str) -> bool:
 def names_a_deed(name: str) -> bool:
     """`clicks`, `was_opened` or `add_to_cart`, as the name of a column or as one of its values."""
     return _has(name, rf"(?:is|has)?(?:{_REACTION}|{_DEED})(?:s|e?d)?|accepted|success")
+
+
+def names_no_event(name: str) -> bool:
+    """`impression` or `refunded`: the user did nothing, or took it back."""
+    return bool(_NO_EVENT.fullmatch(fold(name)))
 
 
 def names_the_event(name: str) -> bool:

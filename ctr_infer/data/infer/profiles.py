@@ -1,5 +1,6 @@
 """Counts over the distinct values of columns. One query takes many, so wide tables are quick."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -102,6 +103,11 @@ class Profiles:
             k: {key: value for key, value in zip(keys, row, strict=True) if value is not None}
             for k, *row in result.fetchall()
         }
+
+
+def could_be_times(profile: Profile) -> bool:
+    long = sum(bool(re.fullmatch(r"[129]\d{7,}([.,]\d+)?", each)) for each in profile.examples)
+    return profile.dates > 0 or 2 * long >= len(profile.examples) > 0
 
 
 def sampled(table: Relation, rows: int) -> Relation:
