@@ -218,6 +218,8 @@ class Schema:
     delimiters: tuple[str, ...] = ()  # of the training files, for whose like `decimal` holds
     quantity: str | None = None  # where this column is negative, an event log's row is a return
     where: tuple[str, ...] = ()  # tests, as --where takes them, that a row of a log must pass
+    item_separator: str = ""  # between the items of a log's row, if training's had several
+    takes_rows_as_given: bool = False  # as before format 3: a list or a placeholder is an item
     keeps_copies: bool = True  # rows that were logged twice
     folds: bool | None = False  # whether outcomes have rows of their own; None if they might
     request: str | None = None  # the column that says which rows were scored together

@@ -73,6 +73,8 @@ def _correction_2(manifest: Manifest) -> Manifest:
 
 _AS_LOGGED_2 = {
     "where": [],
+    "item_separator": "",
+    "takes_rows_as_given": True,
     "keeps_copies": True,
     "folds": False,
     "request": None,

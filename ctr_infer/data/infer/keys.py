@@ -95,21 +95,26 @@ def find_keys(log: Relation, options: DataOptions, declared: SchemaFile) -> Sche
         has_lists = any(column.history for column in declared.columns)
     else:
         find = find_history_lists if schema.label else history_lists
-        has_lists = bool(item) and item in find(without(log.only(Part.TRAIN), options.ignore), item)
+        lists = find(without(log.only(Part.TRAIN), options.ignore), item) if item else {}
+        has_lists = lists.get(item, item) != item  # --item may itself name a column like `item_seq`
     if has_lists and not item:
         raise _unnamed(log, "item")
     if item and schema.user and not has_lists:
         return schema
     if schema.label:
         return replace(schema, layout=Layout.SAMPLES if has_lists else Layout.TABLE)
-    if has_lists or not (item or schema.user):
-        raise _unnamed(log, "label")
-    raise _unnamed(log, "user" if item else "item")
+    if has_lists:
+        raise _unnamed(log, "label", ", as rows that bring their own history need one")
+    if item or schema.user:
+        raise _unnamed(log, "user" if item else "item")
+    if specs is None:
+        raise _unnamed(log, "label", " or, if every row is an event, give --user and --item")
+    raise _unnamed(log, "user", ", and the item column with --item")
 
 
-def _unnamed(log: Relation, key: str) -> InputError:
-    columns = ", ".join(log.columns)
-    return InputError(f"Name the {key} column of {log.path} with --{key}. It has {columns:.300}.")
+def _unnamed(log: Relation, key: str, more: str = "") -> InputError:
+    has = f"It has {', '.join(log.columns):.300}."
+    return InputError(f"Name the {key} column of {log.path} with --{key}{more}. {has}")
 
 
 def drop_incomplete_rows(log: Relation, names: list[str | None], where: str = "true") -> None:

@@ -81,6 +81,22 @@ def find_separator(profile: Profile) -> str | None:
     return None
 
 
+def separator_of_ids(cells: Sequence[str]) -> str:
+    """What joins the ids in these cells, or "". One id may have parts too: `shop|7`, `Up, The`."""
+    if cells and all(re.fullmatch(r"(?s)\[.*\]", cell) for cell in cells):
+        return next((s for s in ",|; " if any(s in cell for cell in cells)), ",")
+    for separator in "|,;^ ":
+        lists = [list(filter(None, map(str.strip, cell.split(separator)))) for cell in cells]
+        several = [each for each in lists if len(each) > 1]
+        if len(several) < _FEWEST_LISTS or len(set(map(len, lists))) == 1:
+            continue
+        # The words of names turn up in any place too.
+        are_words = separator == " " and not all(re.search(r"\d", x) for x in chain(*several))
+        if not are_words and _are_members(lists, separator):
+            return separator
+    return ""
+
+
 def _are_members(lists: Sequence[Sequence[str]], separator: str) -> bool:
     """A list's members turn up in any place. The parts of "Paris, France" keep to their own."""
     counts, places = Counter(chain(*lists)), defaultdict(set)

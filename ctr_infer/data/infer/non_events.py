@@ -1,4 +1,4 @@
-"""Rows that are not what they seem: those of nobody in particular, and returns."""
+"""Rows that are not what they seem: those of nobody or of no item, and returns."""
 
 from dataclasses import replace
 
@@ -7,6 +7,7 @@ from ctr_infer.data.infer.keys import drop_incomplete_rows
 from ctr_infer.data.infer.kinds import column_of
 from ctr_infer.data.infer.patterns import MANY, determined_by
 from ctr_infer.data.infer.profiles import Profiles
+from ctr_infer.data.infer.row_filters import filter_rows
 from ctr_infer.data.read.numbers import parse_numbers
 from ctr_infer.data.read.relation import Part, Relation
 from ctr_infer.data.read.schema_file import SchemaFile
@@ -17,25 +18,33 @@ Markers = tuple[str, ...]
 
 _NOBODY = (
     r"(?i)#?n/?a|<na>|nan|\(?(null|none|nil|not.?set)\)?|\\N|[-?]|-\d+|undefined|unknown|unk"
-    r"|anon(ymous)?|guest|nobody|missing|0[-0]*"
+    r"|anon(ymous)?|guest|nobody|missing|0[-0]*|\([a-z ]+\)|<[a-z ]+>"
 )
 _LARGE_SHARE = 0.01  # of all rows, before a marker such as NULL is taken for nobody
-_BEYOND_THE_KEENEST, _BEYOND_THE_USUAL = 4, 10  # times the rows of those users
+_BEYOND_THE_KEENEST, _BEYOND_THE_USUAL = 4, 10  # times the rows of those ids
 
 
-def keep_events(log: Relation, schema: Schema, declared: SchemaFile) -> tuple[Schema, Markers]:
-    """Drops the rows that lack a key, and returns. Gives the user ids that stand for nobody."""
-    nobody: Markers = ()
-    if schema.user:
-        own = (c.missing for c in declared.columns if log.find(c.name) == log.find(schema.user))
-        nobody = next(own, ()) if declared.columns else _find_nobody(log, schema.user)
+def keep_events(
+    log: Relation, schema: Schema, declared: SchemaFile
+) -> tuple[Schema, dict[str, Markers]]:
+    """Drops the rows that fail --where or lack a key, and returns.
+
+    Gives, by key column, the ids that stand for nobody and for no item.
+    """
+    filter_rows(log, schema)
+    # A model of samples may be given a log, but its item's markers are padding.
+    is_of_logs = (log.known or schema).layout.is_log and not schema.takes_rows_as_given
+    markers: dict[str, Markers] = {}
+    for key in filter(None, (schema.user, schema.item * is_of_logs)):
+        own = (c.missing for c in declared.columns if log.find(c.name) == log.find(key))
+        markers[key] = next(own, ()) if declared.columns else _find_placeholders(log, key)
     if schema.layout.is_log:  # a row that brings its own history, or needs none, is still of use
-        _blank_nobody(log, schema.user, nobody)
+        _blank(log, schema, markers)
     drop_incomplete_rows(log, [schema.user, schema.item, schema.time])
     if not schema.layout.is_log:
-        _blank_nobody(log, schema.user, nobody)
+        _blank(log, schema, markers)
     if schema.layout != Layout.EVENTS:
-        return schema, nobody
+        return schema, markers
     if declared.quantity is None:
         schema = replace(schema, quantity=_find_quantity(log, schema))
     elif declared.quantity:
@@ -43,17 +52,17 @@ def keep_events(log: Relation, schema: Schema, declared: SchemaFile) -> tuple[Sc
     if schema.quantity:
         returns = is_return(log, replace(schema, columns=declared.columns))
         log.drop(returns, f"with a negative {schema.quantity!r}, as returns")
-    return schema, nobody
+    return schema, markers
 
 
-def _find_nobody(log: Relation, user: str) -> Markers:
-    """User ids such as NULL or -1 that have far more rows than a user has.
+def _find_placeholders(log: Relation, key: str) -> Markers:
+    """Ids such as NULL or -1 that have far more rows than a user or an item has.
 
-    0 may be the first of the users, and the keenest, so it must stand out from all the others.
+    0 may be the first of the ids, and the keenest, so it must stand out from all the others.
     """
     counts = f"""(
         SELECT id, n, {matches("id", _NOBODY)} AS is_marker
-        FROM (SELECT {log[user]} AS id, count(*) AS n FROM {log.name} GROUP BY id)
+        FROM (SELECT {log[key]} AS id, count(*) AS n FROM {log.name} GROUP BY id)
         WHERE id IS NOT NULL)"""
     rows, keenest, usual, has_negatives, markers = replace(log, name=counts).one(f"""
         sum(n), max(n) FILTER (NOT is_marker), avg(n) FILTER (NOT is_marker),
@@ -70,13 +79,15 @@ def _find_nobody(log: Relation, user: str) -> Markers:
     return tuple(sorted(marker for marker, n in large if stands_out(marker, n)))
 
 
-def _blank_nobody(log: Relation, user: str | None, markers: Markers) -> None:
-    """Empties the user's cell where it stands for nobody."""
-    is_nobody = f"{log.get(user)} IN ({', '.join(map(literal, markers))})"
-    if user and markers and log.any(is_nobody):
-        (count,), shown = log.one("count(*)", is_nobody), " or ".join(map(repr, markers))
-        log.notes.append(f"In {count:,} rows, {user!r} is {shown}, which stands for nobody.")
-        log.update({log[user]: f"if({is_nobody}, NULL, {log[user]})"})
+def _blank(log: Relation, schema: Schema, markers: dict[str, Markers]) -> None:
+    """Empties the keys' cells where they stand for nobody or for no item."""
+    for key, own in markers.items():
+        is_marker = f"{log.get(key)} IN ({', '.join(map(literal, own))})"
+        if own and log.any(is_marker):
+            (count,), shown = log.one("count(*)", is_marker), " or ".join(map(repr, own))
+            what = "nobody" if key == schema.user else "no item"
+            log.notes.append(f"In {count:,} rows, {key!r} is {shown}, which stands for {what}.")
+            log.update({log[key]: f"if({is_marker}, NULL, {log[key]})"})
 
 
 def _find_quantity(log: Relation, schema: Schema) -> str | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ctr_infer.data.infer.keys import USUAL_NAMES, drop_incomplete_rows
 from ctr_infer.data.infer.kinds import column_of
+from ctr_infer.data.infer.nesting import unnest_events
 from ctr_infer.data.infer.padding import find_padding, strip_padding
 from ctr_infer.data.infer.patterns import EXCEPTIONS, MANY
 from ctr_infer.data.infer.profiles import Profiles
@@ -64,6 +65,8 @@ def _read(data: Data | Files, rows: Relation, schema: Schema, scratch: Path) -> 
     user = table.require(table.find(schema.user, *USUAL_NAMES["user"]) or schema.user)
     names = {schema.user if name == user else name: sql for name, sql in table.columns.items()}
     table = replace(table, columns=names)
+    if schema.item_separator:
+        unnest_events(table, schema, schema.columns)
     drop_incomplete_rows(table, [schema.user])
     settle_ids(table, schema.user)
 

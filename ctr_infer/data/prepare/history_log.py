@@ -16,7 +16,7 @@ PAST, SCORED = Part.TRAIN, Part.TEST
 
 
 def keep_known_events(log: Relation, schema: Schema) -> None:
-    """Drops what training dropped: rows that lack a key or are nobody's, and returns."""
+    """Drops what training dropped: rows that fail --where or lack a real key, and returns."""
     keep_events(log, schema, SchemaFile(columns=schema.columns, quantity=""))
 
 

@@ -16,9 +16,12 @@ from ctr_infer.data.infer.keys import (
     stated_labels,
     unused_columns,
 )
+from ctr_infer.data.infer.nesting import find_item_separator, unnest_events
 from ctr_infer.data.infer.non_events import keep_events
+from ctr_infer.data.infer.ordering import refuse_coarse_clock, refuse_sorted_rows, with_finest_clock
 from ctr_infer.data.infer.padding import find_padding, refuse_own_item, strip_padding
 from ctr_infer.data.infer.profiles import Profiles
+from ctr_infer.data.infer.row_filters import check_filters, refuse_undoing_events
 from ctr_infer.data.infer.tidying import tidy
 from ctr_infer.data.infer.timing import with_delays, with_request
 from ctr_infer.data.options import DataOptions, min_count
@@ -85,9 +88,7 @@ def ingest(
         schema = _with_rules(schema, options, declared)
         declared = SchemaFile().settled_by(schema) if earlier else declared
         _check_options(log, schema, options)
-        for name in filter(None, (schema.user, schema.item)):
-            settle_ids(log, name)
-        schema, nobody = keep_events(log, schema, declared)
+        schema, markers = _one_event_to_a_row(log, schema, options, declared, is_new=not earlier)
         _check_rows(log, schema)
         items = read_attributes(log, "item", schema.item, options.items, scratch)
         users = read_attributes(log, "user", schema.user, options.users, scratch)
@@ -97,6 +98,7 @@ def ingest(
         unused = unused_columns(log, schema, declared.columns)
         if schema.layout == Layout.EVENTS:
             is_stated = stated_labels(options, declared) is not None
+            refuse_undoing_events(profiles, schema, [] if is_stated else unused)
             check_unlabelled(profiles, schema, [] if is_stated else unused)
         if not earlier:
             check_flags(options, log, items, users)
@@ -105,7 +107,8 @@ def ingest(
             else:
                 schema = infer_columns(profiles, schema, options, items, users)
             schema = with_flags(schema, options)
-        schema = schema.with_markers(schema.user, nobody)
+        for name, own in markers.items():
+            schema = schema.with_markers(name, own)
         _require_columns(log, schema, items, users)
         if is_unchecked:
             refuse_outcomes(profiles, schema, options, items, users)
@@ -121,7 +124,8 @@ def ingest(
         if is_clock and schema.time and not declared.columns:
             clock = Column(schema.time, Role.CONTEXT, Kind.TIME)
             schema = replace(schema, columns=(*schema.columns, clock))
-        schema = with_delays(schema, options, is_new=not earlier)
+        # The usual delay would hide the very events that --ties ordered is given to show.
+        schema = with_delays(schema, options, is_new=not (earlier or schema.has_ordered_ties))
 
         rows = typed_rows(log, schema, times, outcome_cells(log, schema))
         if schema.layout != Layout.SAMPLES:
@@ -161,6 +165,24 @@ def _with_rules(schema: Schema, options: DataOptions, declared: SchemaFile) -> S
     )
 
 
+def _one_event_to_a_row(
+    log: Relation, schema: Schema, options: DataOptions, declared: SchemaFile, *, is_new: bool
+) -> tuple[Schema, dict[str, tuple[str, ...]]]:
+    """Also gives, by key column, the ids that are only placeholders."""
+    if is_new:
+        said = declared.choices.get("item_separator")
+        separator = find_item_separator(log, schema) if said is None else said
+        schema = replace(schema, item_separator=separator)
+    unnest_events(log, schema, declared.columns)
+    if stated("time", options, declared) is None:
+        taken = {*schema.keys, *map(log.find, options.ignore)}
+        schema = with_finest_clock(log, schema, [x for x in log.columns if x not in taken])
+    for name in filter(None, (schema.user, schema.item)):
+        settle_ids(log, name)
+    check_filters(log, schema, is_new=not declared.columns)
+    return keep_events(log, schema, declared)
+
+
 def _in_time(
     log: Relation, schema: Schema, options: DataOptions, declared: SchemaFile, *, is_new: bool
 ) -> tuple[Schema, Times | None]:
@@ -169,6 +191,9 @@ def _in_time(
     times = read_time(log, replace(schema, columns=tuple(clocks)))
     if is_new or options.request is not None:
         schema = with_request(log, schema, options.request, times)
+    if not declared.columns:
+        refuse_coarse_clock(log, schema, times)
+    refuse_sorted_rows(log, schema, times)
     return tidy(log, schema, times), times
 
 

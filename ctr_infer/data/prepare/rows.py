@@ -67,19 +67,24 @@ def typed_rows(
     }
     if schema.layout == Layout.TABLE and schema.markers(schema.user):  # nobody is no one user
         extra["user_key"] = f"coalesce({extra['user_key']}, 'row ' || row)"
+    has_ties = schema.has_ordered_ties and schema.layout.is_log and times is not None
+    if has_ties:
+        extra["first_row"] = "row"
     if request := request_column(log, schema):
         if schema.layout == Layout.TABLE and not schema.user:
             extra["user_key"] = f"coalesce({log[request]}, 'row ' || row)"
         together = f"PARTITION BY part, {extra['user_key']}, {log[request]}"
         if schema.layout == Layout.SAMPLES:
             together = f"PARTITION BY part, {log.get(schema.user)}, {log[request]}"
-        extra["t"] = (
-            f"if({log[request]} IS NULL, {extra['t']}, min({extra['t']}) OVER ({together}))"
-        )
+        for x in (x for x in ("t", "first_row") if x in extra):
+            extra[x] = f"if({log[request]} IS NULL, {extra[x]}, min({extra[x]}) OVER ({together}))"
         log.notes.append(f"Rows with one {request!r} are one moment, and do not see each other.")
     columns = [column for column in schema.columns if not column.only_in_lists]
     if schema.layout != Layout.SAMPLES:
-        return typed(log, ROWS, schema, columns, extra)
+        rows = typed(log, ROWS, schema, columns, extra)
+        if has_ties:
+            _part_ties(rows)
+        return rows
 
     lists = declared_lists(schema)
     keys = [log.get(schema.user), log.get(schema.time)] * by_user
@@ -94,6 +99,16 @@ def typed_rows(
     moments = {"t": "t" if times else "run", "user_key": "coalesce(user_key, 'run ' || run)"}
     rows.update(moments, f"JOIN {runs} USING (row)")
     return rows
+
+
+def _part_ties(rows: Relation) -> None:
+    """Moves a user's rows with one time apart, by a few of a double's last bits for each request.
+
+    Splits and histories then need no rule of their own, and the clock's seconds stay the same.
+    """
+    place = "dense_rank() OVER (PARTITION BY user_key, t ORDER BY first_row) - 1"
+    later = f"t + ({place}) * greatest(abs(t), 1) * pow(2, -51)"
+    rows.rewrite(f"SELECT * EXCLUDE (first_row) REPLACE ({later} AS t) FROM {rows.name}")
 
 
 def _label_cells(schema: Schema) -> list[str]:

@@ -1,4 +1,4 @@
-"""What `--label` says, and which rows are its positives."""
+"""What `--label` and `--where` say, and which rows meet their tests."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -14,27 +14,37 @@ _OPERATOR = re.compile("[<>]=?|==?")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _WHOLE = r"^(-?\d+)[.,]0+$"  # 1.0 is the class 1
 _SHOWN = 12
-_FORMS = "Write COLUMN, 'COLUMN=click|buy' or 'COLUMN>=4', perhaps after NAME:."
+_FORMS = {
+    "--label": "Write COLUMN, 'COLUMN=click|buy' or 'COLUMN>=4', perhaps after NAME:.",
+    "--where": "Write COLUMN, 'COLUMN=click|buy', 'COLUMN!=remove' or 'COLUMN>=4'.",
+}
 
 
 def read_labels(log: Relation, specs: Sequence[str]) -> tuple[Label, ...]:
     """The labels, with their columns in the files' spelling."""
-    labels = tuple(_label(log, spec) for spec in specs)
+    labels = tuple(_label(log, spec, "--label") for spec in specs)
+    for label in labels:
+        log.require(label.column, "Choose one with --label.")
     names = [label.name for label in labels]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise InputError(f"Two labels are called {twice!r}. Name each, as in --label 'NAME:...'.")
     return labels
 
 
-def _label(log: Relation, spec: str) -> Label:
-    readings = list(_readings(spec))
+def read_filter(log: Relation, spec: str) -> tuple[Label, bool]:
+    """A test of `--where`, whose column the files may lack, and whether rows must fail it."""
+    return _label(log, spec, "--where"), "!=" in spec
+
+
+def _label(log: Relation, spec: str, flag: str) -> Label:
+    readings = list(_readings(spec.replace("!=", "=", 1) if flag == "--where" else spec))
     name, column, test = next((each for each in readings if log.find(each[1])), readings[-1])
-    column = log.require(column, "Choose one with --label.")
+    column = log.find(column) or column
     if test:
         operator, operand = parts_of_test(test)
         values = [each.strip() for each in operand.split("|")]
         if not (all(values) if operator == "=" else _NUMBER.fullmatch(operand)):
-            raise InputError(f"--label cannot take {spec!r}. {_FORMS}")
+            raise InputError(f"{flag} cannot take {spec!r}. {_FORMS[flag]}")
         test = operator + "|".join(values)
     return Label(name or column, column, test)
 

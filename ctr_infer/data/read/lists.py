@@ -47,13 +47,15 @@ def split_lists(table: Relation, item: str, lists: Mapping[str, str]) -> dict[st
         and not table.any(f"contains({ids}, {literal(each)})")
     )
     separator = next(used, JOINER)
-    split = {}
-    for name, column in lists.items():
-        text = rf"nullif(trim(regexp_replace({table[column]}, '(?s)^\[(.*)\]$', '\1')), '')"
-        if separator == " ":
-            text = rf"regexp_replace({text}, '\s+', ' ', 'g')"
-        split[name] = f"string_split({text}, {literal(separator)})"
-    return split
+    return {name: split_cell(table[column], separator) for name, column in lists.items()}
+
+
+def split_cell(cell: str, separator: str) -> str:
+    """SQL for the members of a list, which may be in brackets."""
+    text = rf"nullif(trim(regexp_replace({cell}, '(?s)^\[(.*)\]$', '\1')), '')"
+    if separator == " ":
+        text = rf"regexp_replace({text}, '\s+', ' ', 'g')"
+    return f"string_split({text}, {literal(separator)})"
 
 
 def refuse_uneven_lists(

@@ -17,7 +17,9 @@ _SETTINGS = dict.fromkeys(KEYS, str) | {
     "decimal": str,
     "day_first": bool,
 }
-_CHOICES = {"window": int} | dict.fromkeys(("repeats", "has_skips", "keeps_copies", "folds"), bool)
+_CHOICES = {"window": int, "item_separator": str} | dict.fromkeys(
+    ("repeats", "has_skips", "keeps_copies", "folds"), bool
+)
 _TABLES = {"columns": dict, "ignored": list}
 _COLUMN_FIELDS = {"role": str, "kind": str, "missing": list, "separator": str, "history": str}
 _PREAMBLE = """\

@@ -19,6 +19,7 @@ from ctr_infer.data.read.relation import Relation
 from ctr_infer.data.read.sql import literal, stream_values
 from ctr_infer.data.requests.layout import Purpose
 from ctr_infer.data.requests.reading import Files, read_requests
+from ctr_infer.data.requests.unknown_ids import describe_unknown_ids
 from ctr_infer.encoding import Encoding
 from ctr_infer.schema import UNKNOWN, Input, Role, Schema
 
@@ -88,6 +89,7 @@ def read_eval_data(
             read.encoding = read.encoding.with_many_items(stream_values(rows.db, query), [])
         facts = stored_facts(schema) | {"is_stranger": "is_stranger", "t": "t::DOUBLE"}
         samples = read.samples(wanted, facts | {fact: sql for fact, (sql, _) in slices.items()})
+    rows.notes.append(describe_unknown_ids(samples, wanted))
     store, lists = samples.store, samples.past if read.lists else None
     parts, labels = store.facts["part"], store.facts["label"]
     positives = places(len(store), lambda c: (parts[c] == PAST) & labels[c])
@@ -137,15 +139,10 @@ def _slices(table: Relation, name: str, cell: str) -> tuple[str, list[str]]:
 def _settle_past(rows: Relation, schema: Schema, until: float | None) -> None:
     """Adds `is_stranger`. Counting is kept from what a model could not have learnt.
 
-    The log given as history may run on into the rows, or hold those very rows.
+    The log given as history may run on into the rows.
     """
     past, judged = rows.only(PAST), rows.only(SCORED)
-    is_late = "false"
-    if schema.layout.is_log and schema.time:
-        event = f"(user_key, t, {rows[schema.item]})"
-        is_judged = f"part = {PAST:d} AND {event} IN (SELECT {event} FROM {judged.name})"
-        rows.drop(is_judged, "of --history that --data has too")
-        is_late = "t >= first"
+    is_late = "t >= first" if schema.layout.is_log and schema.time else "false"
     if until is not None:
         is_in_reach = past.any(f"t <= {until}")
         is_late += f" OR t > {until}" if is_in_reach else f" OR t >= {judged.one('min(t)')[0]}"

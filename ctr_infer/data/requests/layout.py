@@ -190,15 +190,20 @@ def check_history(log: Relation, schema: Schema, purpose: Purpose) -> None:
             f"{in_log!r}. Write the ids alike. If all the users are new, give a log with only its "
             "header."
         )
-    if purpose == Purpose.RETRIEVE or (schema.time and log.has(schema.time, SCORED)):
+    time = schema.time if schema.time and log.has(schema.time, SCORED) else None
+    sees_ties = schema.has_ordered_ties and purpose == Purpose.SCORE
+    if purpose == Purpose.RETRIEVE or (time and not sees_ties):
         return
-    pair, (events,) = f"hash({user}, {log[schema.item]})", past.one("count(*)")
+    pair, (events,) = f"hash({user}, {log[schema.item]}, {log.get(time)})", past.one("count(*)")
     (rows,) = scored.one(f"count({user} || {log[schema.item]})")
     (found,) = scored.one("count(*)", f"{pair} IN (SELECT {pair} FROM {past.name})")
     if found == rows > 0 and (rows == events or rows >= MANY):
-        advice = f"Give them a {schema.time!r}" if schema.time else "Leave them out of the log"
+        is_timed = schema.time and not sees_ties
+        advice = f"Give them a {schema.time!r}" if is_timed else "Leave them out of the log"
+        why = "under --ties ordered" if time else "with no time"
         raise InputError(
-            f"{log.path} holds the rows to be scored, and with no time each would see its own "
+            f"{log.path} holds the rows to be scored, and {why} each would see its own "
             f"event. {advice}, or give their histories as a column 'hist_{schema.item}'."
         )
-    log.notes.append("The rows have no time, so each sees all of its user's events.")
+    if not time:
+        log.notes.append("The rows have no time, so each sees all of its user's events.")

@@ -16,6 +16,8 @@ from ctr_infer.data.arrays import ArrayFile, chunks, places
 from ctr_infer.data.batches.samples import Samples
 from ctr_infer.data.infer.attributes import join_attributes, read_attributes
 from ctr_infer.data.infer.earlier import in_locale_of
+from ctr_infer.data.infer.nesting import unnest_events
+from ctr_infer.data.infer.ordering import refuse_sorted_rows
 from ctr_infer.data.infer.padding import strip_any_padding
 from ctr_infer.data.infer.tidying import tidy
 from ctr_infer.data.options import MEMORY, Data, check_memory
@@ -29,6 +31,7 @@ from ctr_infer.data.read.load import load
 from ctr_infer.data.read.relation import Part, Relation, by_part
 from ctr_infer.data.read.sources import Origin, rereadable
 from ctr_infer.data.read.sql import connect, fill, stream
+from ctr_infer.data.read.times import Times
 from ctr_infer.data.read.typed import typed
 from ctr_infer.data.requests.layout import Purpose, check_history, describe_files
 from ctr_infer.encoding import Encoding
@@ -127,6 +130,7 @@ def read_requests(
     with connect(folder, files.memory) as db:
         every_row_of = SCORED if purpose == Purpose.SCORE else None
         log = load(db, "log", {PAST: history, SCORED: data}, folder, notes, schema, every_row_of)
+        unnest_events(log, schema, schema.columns, every_row_of)
         kept = _set_aside(log, schema, keep, purpose)
         for key in filter(log.find, filter(None, (schema.user, schema.item))):
             settle_ids(log, key)
@@ -148,8 +152,12 @@ def read_requests(
             keep_known_events(log, own)
             check_history(log, own, purpose)
         times = read_time(log, own)
+        if purpose == Purpose.EVALUATE:
+            refuse_sorted_rows(log.only(SCORED), own, times)
         if event_parts:
             tidy(log, own, times)
+        if purpose == Purpose.EVALUATE and own.layout.is_log and times:
+            _drop_judged_history(log, own, times)
         if purpose != Purpose.SCORE and not log.any(f"part = {SCORED:d}"):
             raise InputError(f"{data} has no rows to {purpose.value}.")
         join_attributes(log, schema, item_table, user_table)
@@ -194,6 +202,13 @@ def _spare_scored_rows(log: Relation, schema: Schema) -> None:
     names = [*(column.name for column in schema.with_role(Role.HISTORY)), schema.quantity]
     if cells := {log[name] for name in names if name and log.has(name, SCORED)}:
         log.update({cell: f"if(part = {PAST:d}, {cell}, NULL)" for cell in cells})
+
+
+def _drop_judged_history(log: Relation, schema: Schema, times: Times) -> None:
+    """The log given as history may hold the very rows that are to judge."""
+    event = f"({log.get(schema.user)}, {times.sql}, {log[schema.item]})"
+    is_judged = f"part = {PAST:d} AND {event} IN (SELECT {event} FROM {log.only(SCORED).name})"
+    log.drop(is_judged, "of --history that --data has too")
 
 
 def _outcomes(

@@ -2,24 +2,21 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from math import prod
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from ctr_infer.columns import codec_of
 from ctr_infer.columns.lists import JOINER
 from ctr_infer.data.arrays import chunks
 from ctr_infer.data.batches.ragged import Requests
-from ctr_infer.data.batches.samples import Samples
 from ctr_infer.data.options import MEMORY, Data
 from ctr_infer.data.read.sql import literal, mapped, rows_of
 from ctr_infer.data.requests.layout import Purpose
 from ctr_infer.data.requests.reading import Files, read_requests
+from ctr_infer.data.requests.unknown_ids import describe_unknown_ids
 from ctr_infer.encoding import Encoding
-from ctr_infer.limits import MAX_MEMBERS
-from ctr_infer.schema import PADDING, UNKNOWN, Group, Input, input_names
+from ctr_infer.schema import Group, Input, input_names
 
 
 @dataclass(frozen=True)
@@ -65,23 +62,5 @@ def read_for_scoring(
     empty = sum(np.sum(samples.start[c] == samples.stop[c]) for c in chunks(len(samples)))
     if empty and read.layout.is_log:
         notes.append(f"{empty:,} of {len(samples):,} rows have an empty history.")
-    notes.append(_describe_unknown_ids(samples, wanted))
+    notes.append(describe_unknown_ids(samples, wanted))
     return ScoringRows(notes, rows_of(kept), Requests.of(samples, "scored", wanted), wanted)
-
-
-def _describe_unknown_ids(samples: Samples, wanted: Sequence[Input]) -> str:
-    shares = []
-    for each in wanted:
-        if each.column.kind.has_vocabulary:
-            counts = np.zeros(2, np.int64)
-            for ids in map(codec_of(each.column).indices, _all_ids(samples, each)):
-                counts += [np.count_nonzero(ids == UNKNOWN), np.count_nonzero(ids != PADDING)]
-            shares.append(f"{each.name} {counts[0] / (counts[1] or 1):.1%}")
-    return f"Unknown ids: {', '.join(shares) or 'none'}."
-
-
-def _all_ids(samples: Samples, wanted: Input) -> Iterator[np.ndarray]:
-    name, width = wanted.column.name, prod(codec_of(wanted.column).shape(MAX_MEMBERS))
-    if wanted.group != Group.HISTORY:
-        return (samples.store.gather(name, samples.rows[c]) for c in chunks(len(samples), width))
-    return (samples.past.gather(name, rows) for rows in samples.event_rows(width))
