@@ -258,6 +258,7 @@ REFUSED = {
     "cut.jsonl": (LINES[:-9], "line 60 is not a JSON object"),
     "list.jsonl": (LINES + b"[1]\n", "line 61 is not a JSON object"),
     "columns.json": (LOG.to_json().encode(), "orient='records'"),
+    "padded.csv": (b"user,item\nann,tea\nbob,jam\0\n", "line 3 has a NUL byte"),
     "image.png": (b"\x89PNG\r\n\x1a\n\0\0\0\r", "is not text"),
 }
 

@@ -46,8 +46,8 @@ class TextFile:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
         with closing(read_lines(path)) as file:
             lines = list(islice(file, HEAD_RECORDS))
-        if any("\0" in line for line in lines):
-            raise not_text(path)
+        if binary := next((n for n, line in enumerate(lines, 1) if "\0" in line), None):
+            raise not_text(path, f"line {binary} has a NUL byte")
         readings = {each: list(_records(lines, each)) for each in DELIMITERS}
         delimiter = max(readings, key=lambda each: _regularity(readings[each]))
         records = readings[delimiter]

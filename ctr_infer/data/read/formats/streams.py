@@ -42,8 +42,8 @@ def _unzip(path: Path) -> IO[bytes]:
             raise InputError(f"{path} has to be unpacked first: {error}.") from None
 
 
-def not_text(path: Path) -> InputError:
-    return InputError(f"{path} is not text that can be read. {SAVE_AS}")
+def not_text(path: Path, cause: str) -> InputError:
+    return InputError(f"{path} is not text that can be read: {cause}. {SAVE_AS}")
 
 
 def read_text(path: Path) -> TextIO:
@@ -54,7 +54,7 @@ def read_text(path: Path) -> TextIO:
     # A table is not prose, so the library is to decode it all and judge the language of none.
     match = from_bytes(lines, steps=1, chunk_size=1, threshold=1e9, cp_isolation=ENCODINGS).best()
     if match is None:
-        raise not_text(path)
+        raise not_text(path, "it is not in UTF-8, UTF-16 or Windows-1252")
     return io.TextIOWrapper(open_bytes(path), match.encoding.replace("utf_8", "utf_8_sig"))
 
 
