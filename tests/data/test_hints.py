@@ -67,6 +67,8 @@ def test_an_order_export_is_filled_in_and_then_keeps_its_paid_lines(load, orders
     names = re.findall("'(.*?)'", fields)
     export[names] = export.groupby(key)[names].ffill()
     assert export.equals(orders.assign(total=orders.order % 37 + 0.5).merge(lines))
+    (where,) = hinted(load, "--label ''.* --where '(.*?)'", export)
+    assert count(load(export, label="", where=where)) == (export.status == "paid").sum()
 
 
 def attributes(dataset, name):
@@ -99,3 +101,46 @@ def test_lines_that_are_given_as_an_orders_attributes_are_joined(load, orders, l
     orders = orders.drop(columns="status")
     (key,) = hinted(load, "join them on '(.*?)'", orders, item="order", items=lines)
     assert count(load(orders.merge(lines, on=key))) == len(lines)
+
+
+@pytest.mark.parametrize("flag", ["items", "users"])
+def test_orders_and_their_lines_in_two_files_are_joined(load, orders, lines, flag):
+    orders = orders.drop(columns="status")
+    data, other = (orders, lines) if flag == "items" else (lines, orders)
+    (key,) = hinted(load, "join them on '(.*?)'", data, **{flag: other})
+    assert count(load(data.merge(other, on=key))) == len(lines)
+
+
+@pytest.mark.parametrize(
+    ("fields", "label"), [(["status"], "status=paid"), (["user_id", "timestamp"], "")]
+)
+def test_a_key_or_label_on_an_orders_first_line_is_filled_in(load, orders, lines, fields, label):
+    export = exported(orders, lines, fields)
+    (key,) = hinted(load, "only in the first row of each '(.*?)'", export, label=label)
+    export[fields] = export.groupby(key)[fields].ffill()
+    assert export[fields].notna().all(axis=None)
+    assert count(load(export, label=label)) == len(lines)
+
+
+def test_a_positive_before_its_blank_negatives_is_no_order(load, events):
+    pages = events.assign(user_id=events.index // 5, hit=np.where(events.index % 5, None, "y"))
+    assert load(pages, label="hit=y")._store.facts["label"].sum() == ROWS / 5
+
+
+@pytest.mark.parametrize(
+    ("keys", "label", "names"),
+    [
+        (["item_id"], "klicks", ["klicks", "anzeigen"]),
+        (["user_id", "item_id", "timestamp"], "clicks", ["clicks", "views"]),
+        (["user_id", "item_id", "timestamp"], None, ["clicks", "impressions"]),
+    ],
+)
+def test_counts_in_each_row_become_weighted_rows(load, events, rng, keys, label, names):
+    shown = rng.integers(1, 30, ROWS)
+    rows = events[keys].assign(**dict(zip(names, [rng.binomial(shown, 0.1), shown], strict=True)))
+    hits, total = hinted(load, "'([^']*)' seems to count .* row's '(.*?)'", rows, label=label)
+    weights = enumerate([rows[total] - rows[hits], rows[hits]])
+    weighted = pd.concat(rows[keys].assign(y=y, n=n) for y, n in weights).query("n > 0")
+    facts = load(weighted, label="y", weight="n")._store.facts
+    assert facts["weight"].sum() == shown.sum()
+    assert (facts["weight"] * facts["label"]).sum() == rows[names[0]].sum()

@@ -59,6 +59,8 @@ def _has_own_rows(steps: Relation, schema: Schema) -> bool:
     least, share = (1, MOST) if schema.folds else (MANY, NEARLY_ALL)
     if count < least or following < share:
         return False
+    if schema.weight and gap == 0:  # a row of counts, written as its clicks and its skips
+        return False
     (close,) = steps.one(f"avg(coalesce(gap <= {gap!r}::DOUBLE, false)::INT)", "NOT is_outcome")
     return (close or 0) <= CLOSE_SKIPS
 

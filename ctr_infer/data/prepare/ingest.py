@@ -22,6 +22,7 @@ from ctr_infer.data.infer.ordering import refuse_coarse_clock, refuse_sorted_row
 from ctr_infer.data.infer.padding import find_padding, refuse_own_item, strip_padding
 from ctr_infer.data.infer.profiles import Profiles
 from ctr_infer.data.infer.row_filters import check_filters, refuse_undoing_events
+from ctr_infer.data.infer.shapes import refuse_misshapen, refuse_orders_apart
 from ctr_infer.data.infer.tidying import tidy
 from ctr_infer.data.infer.timing import with_delays, with_request
 from ctr_infer.data.options import DataOptions, min_count
@@ -84,10 +85,13 @@ def ingest(
             schema = earlier.schema
             check_same_meaning(log, schema, options, declared)
         else:
+            refuse_orders_apart(log, options, declared, scratch)
             schema = find_keys(log, options, declared)
         schema = _with_rules(schema, options, declared)
         declared = SchemaFile().settled_by(schema) if earlier else declared
         _check_options(log, schema, options)
+        is_stated = stated_labels(options, declared) is not None
+        refuse_misshapen(log, schema, is_label_stated=is_stated)
         schema, markers = _one_event_to_a_row(log, schema, options, declared, is_new=not earlier)
         _check_rows(log, schema)
         items = read_attributes(log, "item", schema.item, options.items, scratch)
@@ -97,7 +101,6 @@ def ingest(
         profiles = Profiles(log.only(Part.TRAIN), schema.missing)
         unused = unused_columns(log, schema, declared.columns)
         if schema.layout == Layout.EVENTS:
-            is_stated = stated_labels(options, declared) is not None
             refuse_undoing_events(profiles, schema, [] if is_stated else unused)
             check_unlabelled(profiles, schema, [] if is_stated else unused)
         if not earlier:
