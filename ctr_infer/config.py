@@ -110,6 +110,9 @@ class Config:
             own["training"] |= dict.fromkeys(_RECIPE)
         if own["schema"]:
             own["data"]["schema"] = file
+        data = data | {
+            name: None for name in FILES[1:] if isinstance(data.get(name), str) and not data[name]
+        }
         chosen = TrainingOptions(**own["training"] | options)
         model = model or own.get("model") or (chosen.init_from and _model_of(chosen.init_from))
         if not model:

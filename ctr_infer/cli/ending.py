@@ -23,6 +23,8 @@ def describe_ending(manifest: Manifest) -> Iterator[str]:
             f"In a trial, learning half of the validation rows gained {gain['value']:+.4f}"
             f"{interval} on the other half, by {_merit(training)}."
         )
+    elif trial:
+        yield "There are too few validation rows to try whether learning them harms."
     if trial.get("harms"):
         yield "So the held-out rows were not learnt, and the figures are those of what ships."
     elif has_gone_on and training["refit"]:

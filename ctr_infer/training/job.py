@@ -76,11 +76,12 @@ def read(
 
 def _choices(schema: Schema) -> str:
     """Besides the columns' roles, what a client or a list would notice."""
-    events = "impressions, clicked or not" if schema.has_skips else "events"
+    events = "impressions" if schema.has_skips else "events"
     lists = "may include" if schema.repeats else "leave out"
+    delay = f" from over {schema.delay:,} s ago (see --delay)" * bool(schema.delay)
     return (
-        f"A history keeps the newest {schema.max_history:,} {events}, and lists {lists} a user's "
-        "own items. --config and --init-from keep these choices and the columns' roles."
+        f"A history keeps the newest {schema.max_history:,} {events}{delay}, and lists {lists} a "
+        "user's own items. --config and --init-from keep these choices and the columns' roles."
     )
 
 

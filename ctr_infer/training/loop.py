@@ -15,7 +15,7 @@ from ctr_infer.evaluation.metrics import METRIC_TITLES, Metrics
 from ctr_infer.models.model import Model
 from ctr_infer.reporter import Reporter
 from ctr_infer.training import process_group, verdicts
-from ctr_infer.training.catch_up import SLOWDOWN, further_epochs
+from ctr_infer.training.catch_up import SLOWDOWN, CatchUp
 from ctr_infer.training.checkpoints.checkpointer import Checkpointer, Progress
 from ctr_infer.training.device import find_device, keep_freed_memory, random_state, set_random_state
 from ctr_infer.training.objectives import Objective, objective_of
@@ -81,9 +81,10 @@ class Trainer:
         chosen = options.overrule(usual, demo=dataset.synthetic)
         self.recipe = chosen.warmed_in_time(len(objective.train))
         if validated:
-            objective.train = objective.train.catching_up()
-            epochs = further_epochs(validated, len(objective.train))
-            self.recipe = replace(self.recipe.slowed(SLOWDOWN), epochs=epochs)
+            new = len(objective.train.catching_up(0))
+            plan = CatchUp.plan(validated, new, len(objective.train))
+            objective.train = objective.train.catching_up(plan.old_share)
+            self.recipe = replace(self.recipe.slowed(SLOWDOWN), epochs=plan.epochs)
         self._steps_per_epoch = len(objective.train) / self.recipe.batch_size
         self.optimiser = Optimiser(model, self.recipe, self._steps_per_epoch, continues)
         self._losses = process_group.averaging_gradients(

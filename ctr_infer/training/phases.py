@@ -116,7 +116,7 @@ class Phases:
             trainer.objective.check_held_out()
         except InputError:  # too few rows to halve, and so to show any harm
             return {"harms": False}
-        if not len(trainer.objective.train):
+        if not len(trainer.objective.train.carved_requests()):
             return {"harms": False}
         trainer.refit(trainer.recipe.epochs, "Trial")
         trainer.objective.keep_mean_scores(trainer.model)

@@ -46,8 +46,7 @@ def save(
     (folder / run.METRICS).write_text(json.dumps(metrics, indent=2) + "\n", encoding="utf-8")
     # Only the earlier run's name, since a bundle takes this further than a path should go.
     origin = {"init_from": options.init_from and Path(options.init_from).resolve().name}
-    own = [each for name in ("data", "valid", "test") for each in sources.get(name, [])]
-    logs = [own, *ancestors_logs, sources.get("history")]
+    logs = [*map(sources.get, ("test", "valid", "data")), *ancestors_logs, sources.get("history")]
     description = {
         "ctr_infer": version("ctr-infer"),
         "model": config.model,

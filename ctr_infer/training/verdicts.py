@@ -71,5 +71,5 @@ def _labels(valid: Metrics) -> dict[str, Metrics]:
 
 def _chance_of_more(figures: Metrics, rows: int) -> float:
     """That scores which know nothing have a higher AUC (Mann and Whitney, 1947)."""
-    rate = figures["observed_rate"]
-    return ndtr((0.5 - (figures["auc"] or 0.5)) * (12 * rows * rate * (1 - rate)) ** 0.5)
+    rate, auc = figures["observed_rate"], 0.5 if figures["auc"] is None else figures["auc"]
+    return ndtr((0.5 - auc) * (12 * rows * rate * (1 - rate)) ** 0.5)

@@ -47,6 +47,13 @@ class PreviousRun:
             if len(others) == len(logs):  # a new --history replaces them
                 return []
             logs = others
+        again = {
+            digest(x)
+            for own in (data.data, data.valid, data.test)
+            if own is not None
+            for x in expand(own)
+        }
+        logs = [[each for each in log if each["sha256"] not in again] for log in logs]
         gone = [each for log in logs for each in log if not _is_intact(**each)]
         found = [tuple(Path(each["path"]) for each in log if each not in gone) for log in logs]
         if (lost := ", ".join(each["path"] for each in gone)) or not self.manifest["logs"]:

@@ -177,3 +177,47 @@ def test_rows_that_are_equal_by_chance_are_split_as_any_others(load, is_certain)
     dataset = load(log.assign(click=log.f0_id % 2) if is_certain else log)
     assert "copies" not in " ".join(dataset.notes)
     assert len(set(contents(dataset.test)) - set(contents(dataset.train))) < 10
+
+
+def clicks(dataset, label):
+    parts = dataset.train, dataset.valid, dataset.test
+    return sum(x.targets[label][x.mask].sum() for each in parts for x in each.batches(10**6))
+
+
+def test_retries_do_not_prevent_folding(load):
+    twin = impressions(items=5000)
+    log, again = two_rows(twin, 600), twin.sample(frac=0.3, random_state=0).drop(columns="click")
+    log = in_order(log, again.assign(what="shown", timestamp=again.timestamp + 2))
+    assert load(log, label="what=tap").schema.folds
+
+
+def test_replays_are_not_folded_into_old_skips(load):
+    log = impressions(6000, users=40, items=8, rate=0.1)
+    again = log[log.click == 1].sample(frac=0.6, random_state=0)
+    dataset = load(in_order(log, again.assign(timestamp=again.timestamp + 200)))
+    assert not dataset.schema.folds
+
+
+def test_a_later_step_is_no_retry_of_its_click(load):
+    log = impressions(items=5000)
+    log = log.assign(what=log.pop("click").map({0: "shown", 1: "tap"}))
+    bought = log[log.what == "tap"][::2]
+    log = in_order(log, bought.assign(what="buy", timestamp=bought.timestamp + 30))
+    assert clicks(load(log, label=["tap:what=tap|buy", "buy:what=buy"]), "buy") == len(bought)
+
+
+def test_outcomes_that_come_days_later_are_not_known_after_a_minute(load):
+    log = two_rows(impressions(items=5000), latest=200_000)
+    assert 170_000 < load(log, label="what=tap").schema.delay < 200_000
+
+
+def test_a_placeholder_among_request_ids_moves_no_row(seen):
+    log = impressions()
+    given = log.assign(request_id=np.where(log.user_id == 3, "none", "r" + log.index.astype(str)))
+    assert seen(given, request="request_id")[0] == seen(log)[0]
+
+
+def test_counts_that_training_never_saw_are_not_served(load):
+    log = impressions(items=3, rate=0.5).assign(buy=lambda x: x.click * (x.index % 2))
+    codes = load(log, label=["click", "buy"], delay="buy=30d").items.trends(has_rates=True).codes
+    assert (codes[-1, :, -2].any(), codes[:, :, -1].any()) == (True, False)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from ctr_infer import DataOptions, TrainingOptions, train
 from ctr_infer.layers.batch import Batch
-from ctr_infer.training.catch_up import further_epochs
+from ctr_infer.training.catch_up import CatchUp
 
 OPTIONS = TrainingOptions(epochs=6, threads=1, batch_size=64, learning_rate=0.03)
 
@@ -54,5 +54,5 @@ def test_a_file_that_was_given_to_judge_by_is_never_trained_on(table, given_as, 
 
 @given(st.integers(1, 100), st.integers(0, 5))
 def test_it_takes_under_half_the_work_so_far(best, patience):
-    epochs = further_epochs([best, best + patience, 800], rows=200)
-    assert 200 <= epochs * 200 < (best + patience) * 800 / 2
+    plan = CatchUp.plan([best, best + patience, 800], new=200, usual=1000)
+    assert 200 <= plan.epochs * (200 + plan.old_share * 1000) < (best + patience) * 800 / 2

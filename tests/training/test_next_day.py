@@ -173,3 +173,14 @@ def test_with_no_clock_an_earlier_log_never_holds_a_rows_answer(tmp_path):
     run = train("lr", tmp_path / "run", log("old.csv", range(6)), options=TrainingOptions(epochs=1))
     assert min(history_lengths(run, log("later.csv", range(6, 12)), tmp_path)) == 6
     assert min(history_lengths(run, log("again.csv", range(3, 12)), tmp_path)) == 0
+
+
+def test_validation_rows_that_are_given_again_are_not_their_own_history(tmp_path):
+    def log(name, steps):
+        rows = [(u, f"i{(u * 7 + n) % 90}") for u in range(50) for n in steps]
+        pd.DataFrame(rows, columns=["user_id", "item_id"]).to_csv(tmp_path / name, index=False)
+        return tmp_path / name
+
+    valid, options = log("valid.csv", [40]), TrainingOptions(epochs=1)
+    run = train("lr", tmp_path / "run", DataOptions(log("a.csv", range(6)), valid), options=options)
+    assert min(history_lengths(run, DataOptions(log("b.csv", range(6, 12)), valid), tmp_path)) == 6

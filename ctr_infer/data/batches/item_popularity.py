@@ -53,10 +53,12 @@ class Trends:
             if has_rates:
                 own = tallies(rows, chunk)
                 amounts = np.hstack([own[:, [1] * len(POPULARITY_HALF_LIVES)], own])
-            for delay in np.unique(delays):  # by the end of the log, all that it holds is known
-                after = edges.searchsorted(when + delay, "right").clip(max=len(edges) - 1)
+            for delay in np.unique(delays):
+                after = edges.searchsorted(when + delay, "right")
+                is_counted = (after < len(edges))[:, None] & (delays == delay)
+                after = after.clip(max=len(edges) - 1)
                 decayed = amounts * np.exp((when - edges[after])[:, None] * rates)
-                np.add.at(counts, (after, ids), decayed * (delays == delay))
+                np.add.at(counts, (after, ids), decayed * is_counted)
         counts[:, :FIRST_ID] = 0
         for period, edge in enumerate(edges):
             if period:

@@ -33,25 +33,21 @@ class Everything:
 
 @dataclass(frozen=True)
 class CatchingUp:
-    """Every one of the `new` requests, and as many from all over a `usual` epoch."""
+    """Every one of the `new` requests, and a `share` of a `usual` epoch, lest that be forgotten."""
 
     new: np.ndarray
     usual: Epoch
+    share: float
 
     def __len__(self) -> int:
-        return len(self.new) + self._old
+        return len(self.new) + int(self.share * len(self.usual))
 
     def at(self, marks: np.ndarray) -> np.ndarray:
         is_new = marks < len(self.new)
         chosen = np.empty(len(marks), np.int64)
         chosen[is_new] = self.new[marks[is_new].astype(np.int64)]
-        stride = len(self.usual) / max(1, self._old)
-        chosen[~is_new] = self.usual.at((marks[~is_new] - len(self.new)) * stride)
+        chosen[~is_new] = self.usual.at((marks[~is_new] - len(self.new)) / self.share)
         return chosen
-
-    @property
-    def _old(self) -> int:
-        return min(len(self.new), len(self.usual))
 
 
 @dataclass(frozen=True)

@@ -95,10 +95,10 @@ class Split:
 
         return np.concatenate(list(places(len(self.requests), is_carved)))
 
-    def catching_up(self) -> Self:
-        """Its epochs have the carved requests, and as many of a usual epoch's."""
+    def catching_up(self, share: float) -> Self:
+        """Its epochs have the carved requests, and that share of a usual epoch."""
         other = copy.copy(self)
-        other._epoch = CatchingUp(self.carved_requests(), self._epoch)
+        other._epoch = CatchingUp(self.carved_requests(), self._epoch, share)
         return other
 
     def mean_weights(self) -> dict[str, float]:

@@ -12,7 +12,7 @@ from ctr_infer.data.infer.profiles import in_batches
 from ctr_infer.data.read.labels import parse_label
 from ctr_infer.data.read.relation import Part, Relation
 from ctr_infer.data.read.times import Times
-from ctr_infer.schema import Layout, Schema
+from ctr_infer.schema import Label, Layout, Schema
 
 AGREEMENT = 0.8  # of the pairs with one row of the rarer class, the share that have two
 BEYOND_CHANCE = 10  # times as many pairs as there would be if the rows were unrelated
@@ -30,7 +30,7 @@ def drop_copies(log: Relation, schema: Schema, times: Times | None) -> None:
         repeats = f"count(*) - count(DISTINCT hash({', '.join(cells)}))"
         counts_seconds = f"entropy({times.sql} % 60) > 1"
         has_copies = all(some_users(log, schema).one(f"{repeats}, {counts_seconds}"))
-    elif is_positive := _first_label(log, schema):
+    elif is_positive := _label(log, schema):
         features = [each for each in cells if each != log[str(schema.label)]]
         has_copies = are_copies(log, features, is_positive)
         has_copies = has_copies and (schema.layout.is_log or _has_id(log, cells))
@@ -44,16 +44,20 @@ def drop_copies(log: Relation, schema: Schema, times: Times | None) -> None:
 
 def drop_retries(log: Relation, schema: Schema, time: str) -> None:
     """Impressions that were sent again a little later, perhaps under another id. `time` is SQL."""
-    if schema.keeps_copies or not (is_positive := _first_label(log, schema)):
+    if schema.keeps_copies or not (is_positive := _label(log, schema)):
         return
+
+    labels = [_label(log, schema, each) for each in schema.labels]
+    outcome = f"hash({', '.join(filter(None, labels))})"
 
     def pairs(rows: Relation) -> Relation:
         query = f"""(
             SELECT row, y, lag(y) OVER pair AS before, t - lag(t) OVER pair AS gap,
-                count(*) OVER (PARTITION BY part, u, i) AS n
+                count(*) OVER (PARTITION BY part, u, i) AS n,
+                outcome = lag(outcome) OVER pair AS is_same
             FROM (
                 SELECT row, part, {log[str(schema.user)]} AS u, {log[schema.item]} AS i,
-                    {time} AS t, {is_positive} AS y
+                    {time} AS t, {is_positive} AS y, {outcome} AS outcome
                 FROM {rows.name} WHERE {log[str(schema.label)]} IS NOT NULL)
             WINDOW pair AS (PARTITION BY part, u, i ORDER BY t, row))"""
         return replace(log, name=query)
@@ -66,13 +70,13 @@ def drop_retries(log: Relation, schema: Schema, time: str) -> None:
     longest = None
     for low, high in zip([-1, *GAPS], GAPS, strict=False) if chance else ():
         count, either, both = found.one(
-            f"count(*), count_if({rare} IN (y, before)), count_if(y = {rare} AND y = before)",
+            f"count(*), count_if({rare} IN (y, before)), count_if(y = {rare} AND is_same)",
             f"gap > {low} AND gap <= {high}",
         )
         if count > BEYOND_CHANCE * chance * high and both >= max(MANY, AGREEMENT * either):
             longest = high
     if longest:
-        retries = f"SELECT row FROM {pairs(log).name} WHERE gap <= {longest} AND y = before"
+        retries = f"SELECT row FROM {pairs(log).name} WHERE gap <= {longest} AND is_same"
         log.drop(f"row IN ({retries})", "that repeat an impression and its label a little later")
 
 
@@ -96,12 +100,13 @@ def are_copies(table: Relation, features: Sequence[str], is_positive: str) -> bo
     return pairs > BEYOND_CHANCE * rows * table.one("count(*)")[0] * 0.5**bits
 
 
-def _first_label(log: Relation, schema: Schema) -> str | None:
-    """SQL for it, if every file that counts has it."""
+def _label(log: Relation, schema: Schema, label: Label | None = None) -> str | None:
+    """SQL for it, by default the first, if every file that counts has it."""
     parts = {source.part for source in log.sources} - {log.spared}
-    if not (schema.label and parts and all(log.has(schema.label, each) for each in parts)):
+    label = label or next(iter(schema.labels), None)
+    if not (label and parts and all(log.has(label.column, each) for each in parts)):
         return None
-    return parse_label(log.only(*sorted(parts)), schema.labels[0], schema)
+    return parse_label(log.only(*sorted(parts)), label, schema)
 
 
 def _has_id(log: Relation, cells: Sequence[str]) -> bool:

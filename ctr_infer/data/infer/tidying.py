@@ -1,7 +1,5 @@
 """Leaves one row for each thing that happened, in training and in every file that a model reads."""
 
-from dataclasses import replace
-
 from ctr_infer.data.infer.copies import drop_copies, drop_retries
 from ctr_infer.data.infer.folding import fold_outcomes
 from ctr_infer.data.read.relation import Relation
@@ -14,7 +12,6 @@ def tidy(log: Relation, schema: Schema, times: Times | None) -> Schema:
     drop_copies(log, schema, times)
     if not (schema.layout == Layout.IMPRESSIONS and schema.user and schema.labels):
         return schema
-    time = times.sql if times else "row"
-    has_folded = fold_outcomes(log, schema, time)
-    drop_retries(log, schema, time)
-    return replace(schema, folds=True) if has_folded else schema
+    schema = fold_outcomes(log, schema, times)
+    drop_retries(log, schema, times.sql if times else "row")
+    return schema

@@ -52,11 +52,13 @@ def with_delays(schema: Schema, options: DataOptions, *, is_new: bool) -> Schema
         if any(given.values()):
             raise InputError("--delay needs a log of users' events with a clock. Leave it out.")
         return schema
-    usual = USUAL_DELAY * (schema.layout == Layout.IMPRESSIONS) if is_new else schema.delay
-    common = given.pop("", usual)
+    is_usual = is_new and schema.layout == Layout.IMPRESSIONS
+    common = given.pop("", max(schema.delay, USUAL_DELAY * is_usual))
     # The first label says which events a history has, so they all wait for it.
-    delay = max(common, given.pop(schema.label or "", 0))
-    slow = {name: x for name, x in (dict(schema.slow_outcomes) | given).items() if x > delay}
+    delay = given.pop(schema.label or "", common)
+    others = (each.name for each in schema.outcomes if each.name != schema.label)
+    given = dict.fromkeys(others, common) | dict(schema.slow_outcomes) | given
+    slow = {name: x for name, x in given.items() if x > delay}
     return replace(schema, delay=delay, slow_outcomes=tuple(slow.items()))
 
 
@@ -72,7 +74,8 @@ def _delay(schema: Schema, spec: str) -> tuple[str, int]:
     if not (parts := _DELAY.fullmatch(spec.strip())):
         raise InputError(f"--delay cannot take {spec!r}. Write 90s, 5m, 2h, 30d or LABEL=30d.")
     name, seconds = (parts[1] or "").strip(), round(float(parts[2]) * _UNITS[parts[3]])
-    columns = {each.name: each.name for each in schema.outcomes}
+    names = [*(x.name for x in schema.outcomes), *(x.column for x in schema.labels)]
+    columns = {each: each for each in names}
     columns |= {each.name: each.column for each in schema.labels}
     column = next((columns[each] for each in columns if fold(each) == fold(name)), "")
     if name and not column:

@@ -36,14 +36,19 @@ def add_earlier_events(
     scratch: Path,
 ) -> None:
     """Puts them in front of the typed rows of the log's users. The newest log comes first."""
-    count = 0
+    count = overlap = 0
     for files in earlier_logs:
-        events = _read(files, replace(rows, notes=[]), schema, scratch)
+        try:
+            events = _read(files, replace(rows, notes=[]), schema, scratch)
+        except InputError as error:  # nobody asked for this file, so it must not stop the run
+            rows.notes.append(f"An earlier log is not used as history: {error}")
+            continue
         _keep_earlier(events, rows)
-        _drop_overlap(events, rows, schema)
+        overlap += _drop_overlap(events, rows, schema)
         count += _prepend(events, rows, schema)
     if earlier_logs:
-        rows.notes.append(f"Events of the earlier runs' logs, which are only history: {count:,}.")
+        left_out = f" Left out, as their users' rows may repeat them: {overlap:,}." * bool(overlap)
+        rows.notes.append(f"Events of earlier runs, which are only history: {count:,}.{left_out}")
     if options.history is None:
         return
     if not (schema.layout.is_log and schema.user):
@@ -169,14 +174,28 @@ def _keep_earlier(events: Relation, rows: Relation) -> int:
     return late
 
 
-def _drop_overlap(events: Relation, rows: Relation, schema: Schema) -> None:
-    """With no clock, a log that has a user's first item may have their later rows too."""
-    first = f"SELECT (user_key, arg_min({rows[schema.item]}, (t, row))) FROM {rows.name}"
-    overlapping = f"""
-        SELECT user_key FROM {events.name}
-        WHERE t IS NULL AND (user_key, {events[schema.item]}) IN (
-            {first} WHERE label GROUP BY user_key)"""
-    events.rewrite(f"FROM {events.name} WHERE user_key NOT IN ({overlapping})")
+def _drop_overlap(events: Relation, rows: Relation, schema: Schema) -> int:
+    """With no clock, a log that has a user's first few items in turn may have their later rows too.
+
+    Returns how many events that costs.
+    """
+
+    def runs(table: Relation, order: str, where: str) -> str:
+        item = table[schema.item]
+        return f"""
+            SELECT user_key, {item} AS a, lead({item}) OVER own AS b, lead({item}, 2) OVER own AS c,
+                row_number() OVER own AS place
+            FROM {table.name} WHERE label AND {where}
+            WINDOW own AS (PARTITION BY user_key ORDER BY {order})"""
+
+    (before,) = events.one("count(*)")
+    if events.any("t IS NULL"):
+        overlapping = f"""
+            SELECT user_key FROM ({runs(events, "step", "t IS NULL")}) old
+            JOIN (FROM ({runs(rows, "t, row", "true")}) WHERE place = 1) own USING (user_key, a)
+            WHERE coalesce(old.b = own.b, true) AND coalesce(old.c = own.c, true)"""
+        events.rewrite(f"FROM {events.name} WHERE user_key NOT IN ({overlapping})")
+    return before - events.one("count(*)")[0]
 
 
 def _check_history(events: Relation, rows: Relation, schema: Schema, late: int) -> None:

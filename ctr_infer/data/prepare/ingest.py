@@ -197,7 +197,8 @@ def _in_time(
     if not declared.columns:
         refuse_coarse_clock(log, schema, times)
     refuse_sorted_rows(log, schema, times)
-    return tidy(log, schema, times), times
+    tidied = tidy(log, schema, times)
+    return tidied if is_new else replace(tidied, delay=schema.delay), times
 
 
 def _check_options(log: Relation, schema: Schema, options: DataOptions) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from ctr_infer.data.arrays import ArrayFile
-from ctr_infer.data.infer.timing import request_column
+from ctr_infer.data.infer.timing import LONGEST_REQUEST, request_column
 from ctr_infer.data.prepare.store import LIST_FACTS, LOG_COUNTERS, LOG_ORDER, Store
 from ctr_infer.data.read.labels import parse_label
 from ctr_infer.data.read.lists import declared_lists, refuse_foreign_ids, unnest_lists
@@ -76,8 +76,12 @@ def typed_rows(
         together = f"PARTITION BY part, {extra['user_key']}, {log[request]}"
         if schema.layout == Layout.SAMPLES:
             together = f"PARTITION BY part, {log.get(schema.user)}, {log[request]}"
+        is_own = f"{log[request]} IS NULL"
+        if times and times.is_clock:  # a placeholder would move rows back by days
+            span = f"max({times.sql}) OVER ({together}) - min({times.sql}) OVER ({together})"
+            is_own += f" OR {span} > {LONGEST_REQUEST}"
         for x in (x for x in ("t", "first_row") if x in extra):
-            extra[x] = f"if({log[request]} IS NULL, {extra[x]}, min({extra[x]}) OVER ({together}))"
+            extra[x] = f"if({is_own}, {extra[x]}, min({extra[x]}) OVER ({together}))"
         log.notes.append(f"Rows with one {request!r} are one moment, and do not see each other.")
     columns = [column for column in schema.columns if not column.only_in_lists]
     if schema.layout != Layout.SAMPLES:
