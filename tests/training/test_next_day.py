@@ -166,7 +166,7 @@ def test_a_history_that_is_given_replaces_the_earlier_logs(shop, tmp_path):
 
 def test_with_no_clock_an_earlier_log_never_holds_a_rows_answer(tmp_path):
     def log(name, steps):
-        rows = [(u, f"i{(u * 7 + n) % 90}") for u in range(50) for n in steps]
+        rows = [(u, f"i{(u * 7 + n * 37) % 90}") for u in range(50) for n in steps]
         pd.DataFrame(rows, columns=["user_id", "item_id"]).to_csv(tmp_path / name, index=False)
         return DataOptions(tmp_path / name)
 
@@ -177,7 +177,7 @@ def test_with_no_clock_an_earlier_log_never_holds_a_rows_answer(tmp_path):
 
 def test_validation_rows_that_are_given_again_are_not_their_own_history(tmp_path):
     def log(name, steps):
-        rows = [(u, f"i{(u * 7 + n) % 90}") for u in range(50) for n in steps]
+        rows = [(u, f"i{(u * 7 + n * 37) % 90}") for u in range(50) for n in steps]
         pd.DataFrame(rows, columns=["user_id", "item_id"]).to_csv(tmp_path / name, index=False)
         return tmp_path / name
 
