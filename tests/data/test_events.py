@@ -9,6 +9,8 @@ import pytest
 
 from ctr_infer import InputError
 from ctr_infer.data import load_dataset, read_for_scoring
+from ctr_infer.data.read.formats.toml import toml_text
+from ctr_infer.data.read.schema_file import schema_table
 from ctr_infer.data.requests.eval_data import read_eval_data
 from ctr_infer.data.requests.queries import read_queries
 from ctr_infer.data.requests.reading import Files
@@ -318,6 +320,15 @@ def test_a_run_that_is_continued_infers_none_of_this_again(load, tmp_path):
         replace(first.options, data=day), tmp_path / "a", seed=0, earlier=first.encoding
     )
     assert (again.schema.time, len(again._store)) == ("ts", len(day))
+
+
+def test_a_configuration_says_whether_rows_hold_lists(load, seen):
+    def settled(dataset):
+        return toml_text(schema_table(dataset.schema), inline="columns")
+
+    assert seen(load(NESTED, schema=settled(load(NESTED)))) == seen(load(BASKETS))
+    joined = NESTED.assign(item_id=NESTED.item_id.map("|".join))
+    assert len(load(joined, schema=settled(load(BASKETS)))._store) == len(joined)
 
 
 def test_an_older_format_takes_a_list_for_one_id(load, histories):
