@@ -33,6 +33,9 @@ class _Unsaid(int):
     """A default that can be told from the same number when it is given."""
 
 
+DEFAULT_SEED = _Unsaid(0)
+
+
 @dataclass(frozen=True)
 class TrainingOptions:
     """Where one of the first four is `None`, the model's `Recipe` decides."""
@@ -41,7 +44,7 @@ class TrainingOptions:
     patience: int | None = None
     batch_size: int | None = None
     learning_rate: float | None = None
-    seed: int = _Unsaid(0)
+    seed: int = DEFAULT_SEED
     # After validating, go on with the held-out rows; or if true start afresh; or if false stop.
     refit: bool | None = None
     threads: int | None = None  # by default, as many as torch is set to use
@@ -59,7 +62,6 @@ class TrainingOptions:
             raise InputError(f"--seed must be from 0 to 2**63 - 1, not {self.seed}")
 
     def with_recipe(self, recipe: Mapping[str, Any]) -> Self:
-        """With none of the first four left open."""
         return replace(self, **{name: recipe[name] for name in _RECIPE})
 
     def overrule(self, recipe: "Recipe", *, demo: bool) -> "Recipe":
@@ -114,7 +116,7 @@ class Config:
             name: None for name in FILES[1:] if isinstance(data.get(name), str) and not data[name]
         }
         chosen = TrainingOptions(**own["training"] | options)
-        model = model or own.get("model") or (chosen.init_from and _model_of(chosen.init_from))
+        model = model or own.get("model") or _model_of(chosen.init_from)
         if not model:
             raise InputError("choose a model with --model; ctr-train --list describes them")
         return cls(
@@ -139,8 +141,8 @@ def with_base_names(tables: Mapping[str, Any]) -> dict[str, Any]:
     return {**tables, "data": data, "training": training}
 
 
-def _model_of(run: str | Path) -> str:
-    return RUN.read(Path(run))["model"]
+def _model_of(run: str | Path | None) -> str | None:
+    return RUN.read(Path(run))["model"] if run else None
 
 
 def _given(options: DataOptions | TrainingOptions | None) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """From a user's files to batches of encoded arrays. Nothing here imports torch.
 
-Each folder uses only those before it: `read`, `infer`, `prepare`, `batches`, `requests`.
+Each folder uses only those before it: `read`, `detect`, `prepare`, `batches`, `requests`.
 No step holds a value for every row. DuckDB spills to disk, and numpy works in `arrays.chunks`.
 """
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ctr_infer.columns.vocabulary import spellings
-from ctr_infer.data.infer.keys import USUAL_NAMES
+from ctr_infer.data.detect.keys import USUAL_NAMES
 from ctr_infer.data.read.names import fold
 from ctr_infer.encoding import Encoding, Vocabulary
 from ctr_infer.errors import InputError

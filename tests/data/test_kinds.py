@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ctr_infer.data.infer import profiles
+from ctr_infer.data.detect import profiles
 
 COUNT = 1200
 RNG = np.random.default_rng(0)

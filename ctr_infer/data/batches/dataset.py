@@ -19,7 +19,7 @@ from ctr_infer.data.batches.repeat_detection import users_repeat, with_room_to_c
 from ctr_infer.data.batches.samplers import AnyOther, NewToUser, Sampler
 from ctr_infer.data.batches.samples import Samples
 from ctr_infer.data.batches.split import Split
-from ctr_infer.data.infer.timing import delay_specs
+from ctr_infer.data.detect.timing import delay_specs
 from ctr_infer.data.options import FILES, DataOptions, min_count
 from ctr_infer.data.prepare.ingest import Prepared
 from ctr_infer.data.prepare.job import PreparationJob

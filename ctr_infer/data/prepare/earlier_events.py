@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ctr_infer.data.infer.keys import USUAL_NAMES, drop_incomplete_rows
-from ctr_infer.data.infer.kinds import column_of
-from ctr_infer.data.infer.nesting import unnest_events
-from ctr_infer.data.infer.padding import find_padding, strip_padding
-from ctr_infer.data.infer.patterns import EXCEPTIONS, MANY
-from ctr_infer.data.infer.profiles import Profiles
-from ctr_infer.data.infer.tidying import tidy
+from ctr_infer.data.detect.keys import USUAL_NAMES, drop_incomplete_rows
+from ctr_infer.data.detect.kinds import column_of
+from ctr_infer.data.detect.nesting import unnest_events
+from ctr_infer.data.detect.padding import find_padding, strip_padding
+from ctr_infer.data.detect.patterns import EXCEPTIONS, MANY
+from ctr_infer.data.detect.profiles import Profiles
+from ctr_infer.data.detect.tidying import tidy
 from ctr_infer.data.options import Data, DataOptions
 from ctr_infer.data.prepare.history_log import PAST, find_positives, keep_known_events
 from ctr_infer.data.read.ids import settle_ids

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from ctr_infer.data.infer.padding import find_padding, refuse_own_item
-from ctr_infer.data.infer.patterns import EXCEPTIONS, MANY
-from ctr_infer.data.infer.unnamed_lists import lists_items
+from ctr_infer.data.detect.padding import find_padding, refuse_own_item
+from ctr_infer.data.detect.patterns import EXCEPTIONS, MANY
+from ctr_infer.data.detect.unnamed_lists import lists_items
 from ctr_infer.data.read.labels import parse_label
 from ctr_infer.data.read.lists import member, split_lists
 from ctr_infer.data.read.relation import Part, Relation

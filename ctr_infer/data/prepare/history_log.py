@@ -1,10 +1,10 @@
 """Which rows of a log are events, and which of those are positives, once its schema is known."""
 
-from ctr_infer.data.infer.doubts import possible_labels
-from ctr_infer.data.infer.keys import USUAL_NAMES, unused_columns
-from ctr_infer.data.infer.non_events import keep_events
-from ctr_infer.data.infer.patterns import MANY
-from ctr_infer.data.infer.profiles import Profiles
+from ctr_infer.data.detect.keys import USUAL_NAMES, unused_columns
+from ctr_infer.data.detect.non_events import keep_events
+from ctr_infer.data.detect.patterns import MANY
+from ctr_infer.data.detect.profiles import Profiles
+from ctr_infer.data.detect.schema_checks import possible_labels
 from ctr_infer.data.read.labels import parse_label
 from ctr_infer.data.read.names import fold
 from ctr_infer.data.read.relation import Part, Relation

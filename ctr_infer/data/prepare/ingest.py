@@ -5,26 +5,34 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ctr_infer.data.arrays import ArrayFile
-from ctr_infer.data.infer.attributes import join_attributes, read_attributes
-from ctr_infer.data.infer.columns import infer_columns, refuse_outcomes
-from ctr_infer.data.infer.declared import check_flags, declared_columns, with_flags
-from ctr_infer.data.infer.doubts import check_unlabelled, clock_suspects, refuse_unused_clock
-from ctr_infer.data.infer.earlier import check_same_meaning, in_locale_of
-from ctr_infer.data.infer.keys import (
+from ctr_infer.data.detect.attributes import join_attributes, read_attributes
+from ctr_infer.data.detect.columns import infer_columns, refuse_outcomes
+from ctr_infer.data.detect.declared import check_flags, declared_columns, with_flags
+from ctr_infer.data.detect.keys import (
     find_keys,
     stated,
     stated_labels,
     unused_columns,
 )
-from ctr_infer.data.infer.nesting import find_item_separator, unnest_events
-from ctr_infer.data.infer.non_events import keep_events
-from ctr_infer.data.infer.ordering import refuse_coarse_clock, refuse_sorted_rows, with_finest_clock
-from ctr_infer.data.infer.padding import find_padding, refuse_own_item, strip_padding
-from ctr_infer.data.infer.profiles import Profiles
-from ctr_infer.data.infer.row_filters import check_filters, refuse_undoing_events
-from ctr_infer.data.infer.shapes import refuse_misshapen, refuse_orders_apart
-from ctr_infer.data.infer.tidying import tidy
-from ctr_infer.data.infer.timing import with_delays, with_request
+from ctr_infer.data.detect.nesting import find_item_separator, unnest_events
+from ctr_infer.data.detect.non_events import keep_events
+from ctr_infer.data.detect.ordering import (
+    refuse_coarse_clock,
+    refuse_sorted_rows,
+    with_finest_clock,
+)
+from ctr_infer.data.detect.padding import find_padding, refuse_own_item, strip_padding
+from ctr_infer.data.detect.previous_run import check_same_meaning, in_locale_of
+from ctr_infer.data.detect.profiles import Profiles
+from ctr_infer.data.detect.row_filters import check_filters, refuse_undoing_events
+from ctr_infer.data.detect.schema_checks import (
+    check_unlabelled,
+    clock_suspects,
+    refuse_unused_clock,
+)
+from ctr_infer.data.detect.shapes import refuse_misshapen, refuse_orders_apart
+from ctr_infer.data.detect.tidying import tidy
+from ctr_infer.data.detect.timing import with_delays, with_request
 from ctr_infer.data.options import DataOptions, min_count
 from ctr_infer.data.prepare.earlier_events import add_earlier_events
 from ctr_infer.data.prepare.further_histories import refuse_answers, with_further_histories

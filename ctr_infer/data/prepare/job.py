@@ -10,7 +10,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from ctr_infer.data.arrays import ArrayFile
-from ctr_infer.data.infer.earlier import refuse_respelt_vocabularies
+from ctr_infer.data.detect.previous_run import refuse_respelt_vocabularies
 from ctr_infer.data.options import FILES, MEMORY, DataOptions
 from ctr_infer.data.prepare.cache import reuse_or_write
 from ctr_infer.data.prepare.ingest import Prepared, ingest

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from ctr_infer.columns import codec_of
 from ctr_infer.columns.time import DAY_FIRST, MONTH_FIRST
-from ctr_infer.data.infer.earlier import describe_growth, with_earlier_items
+from ctr_infer.data.detect.previous_run import describe_growth, with_earlier_items
 from ctr_infer.data.prepare.statistics import with_statistics
 from ctr_infer.data.read.names import fold
 from ctr_infer.data.read.relation import Part, Relation

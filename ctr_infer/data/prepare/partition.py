@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from math import ceil
 
-from ctr_infer.data.infer.copies import are_copies
+from ctr_infer.data.detect.copies import are_copies
 from ctr_infer.data.options import DataOptions
 from ctr_infer.data.prepare.windows import join_windows
 from ctr_infer.data.read.relation import Part, Relation

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from ctr_infer.data.arrays import ArrayFile
-from ctr_infer.data.infer.timing import LONGEST_REQUEST, request_column
+from ctr_infer.data.detect.timing import LONGEST_REQUEST, request_column
 from ctr_infer.data.prepare.store import LIST_FACTS, LOG_COUNTERS, LOG_ORDER, Store
 from ctr_infer.data.read.labels import parse_label
 from ctr_infer.data.read.lists import declared_lists, refuse_foreign_ids, unnest_lists

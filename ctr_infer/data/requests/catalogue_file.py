@@ -7,9 +7,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from ctr_infer.columns import codec_of
-from ctr_infer.data.infer.attributes import read_by_key
-from ctr_infer.data.infer.earlier import in_locale_of
-from ctr_infer.data.infer.keys import USUAL_NAMES
+from ctr_infer.data.detect.attributes import read_by_key
+from ctr_infer.data.detect.keys import USUAL_NAMES
+from ctr_infer.data.detect.previous_run import in_locale_of
 from ctr_infer.data.options import MEMORY, Data
 from ctr_infer.data.prepare.learn import add_items
 from ctr_infer.data.read.ids import refuse_respelt_ids, settle_ids

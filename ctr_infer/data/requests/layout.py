@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from enum import Enum
 
-from ctr_infer.data.infer.keys import USUAL_NAMES
-from ctr_infer.data.infer.patterns import MANY
+from ctr_infer.data.detect.keys import USUAL_NAMES
+from ctr_infer.data.detect.patterns import MANY
 from ctr_infer.data.prepare.history_log import PAST, SCORED
 from ctr_infer.data.read.lists import history_lists
 from ctr_infer.data.read.relation import Part, Relation

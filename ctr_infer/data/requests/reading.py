@@ -14,12 +14,12 @@ import pyarrow as pa
 
 from ctr_infer.data.arrays import ArrayFile, chunks, places
 from ctr_infer.data.batches.samples import Samples
-from ctr_infer.data.infer.attributes import join_attributes, read_attributes
-from ctr_infer.data.infer.earlier import in_locale_of
-from ctr_infer.data.infer.nesting import unnest_events
-from ctr_infer.data.infer.ordering import refuse_sorted_rows
-from ctr_infer.data.infer.padding import strip_any_padding
-from ctr_infer.data.infer.tidying import tidy
+from ctr_infer.data.detect.attributes import join_attributes, read_attributes
+from ctr_infer.data.detect.nesting import unnest_events
+from ctr_infer.data.detect.ordering import refuse_sorted_rows
+from ctr_infer.data.detect.padding import strip_any_padding
+from ctr_infer.data.detect.previous_run import in_locale_of
+from ctr_infer.data.detect.tidying import tidy
 from ctr_infer.data.options import MEMORY, Data, check_memory
 from ctr_infer.data.prepare.history_log import PAST, SCORED, find_positives, keep_known_events
 from ctr_infer.data.prepare.learn import add_items

@@ -9,7 +9,7 @@ that merely shows items again differs in that its skips follow at the same gaps 
 
 from dataclasses import replace
 
-from ctr_infer.data.infer.patterns import MANY, some_users
+from ctr_infer.data.detect.patterns import MANY, some_users
 from ctr_infer.data.read.labels import parse_label
 from ctr_infer.data.read.relation import Part, Relation
 from ctr_infer.data.read.times import Times

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ctr_infer.data.infer.unnamed_lists import find_history_lists
+from ctr_infer.data.detect.unnamed_lists import find_history_lists
 from ctr_infer.data.options import DataOptions
 from ctr_infer.data.read.labels import read_labels
 from ctr_infer.data.read.lists import history_lists

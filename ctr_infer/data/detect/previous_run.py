@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ctr_infer.columns.lists import overwrite
 from ctr_infer.data.arrays import chunks
-from ctr_infer.data.infer.keys import USUAL_NAMES, stated, stated_labels, unused_columns
+from ctr_infer.data.detect.keys import USUAL_NAMES, stated, stated_labels, unused_columns
 from ctr_infer.data.options import DataOptions
 from ctr_infer.data.read.ids import refuse_respelt_ids
 from ctr_infer.data.read.labels import read_labels

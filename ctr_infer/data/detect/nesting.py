@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
 from ctr_infer.columns.lists import JOINER
-from ctr_infer.data.infer.kinds import separator_of_ids
-from ctr_infer.data.infer.profiles import EXAMPLES, sampled
+from ctr_infer.data.detect.kinds import separator_of_ids
+from ctr_infer.data.detect.profiles import EXAMPLES, sampled
 from ctr_infer.data.read.formats.files import File
 from ctr_infer.data.read.lists import member, split_cell
 from ctr_infer.data.read.names import fold

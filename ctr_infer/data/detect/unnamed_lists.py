@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ctr_infer.data.infer.patterns import MANY, determined_by
-from ctr_infer.data.infer.profiles import in_batches, sampled
+from ctr_infer.data.detect.patterns import MANY, determined_by
+from ctr_infer.data.detect.profiles import in_batches, sampled
 from ctr_infer.data.read.lists import history_lists, member, split_lists, stem
 from ctr_infer.data.read.names import fold
 from ctr_infer.data.read.relation import Relation

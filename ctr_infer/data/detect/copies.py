@@ -7,8 +7,8 @@ always has its original's, and a row that is equal by chance has one of its own.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ctr_infer.data.infer.patterns import EXCEPTIONS, MANY, some_by, some_users
-from ctr_infer.data.infer.profiles import in_batches
+from ctr_infer.data.detect.patterns import EXCEPTIONS, MANY, some_by, some_users
+from ctr_infer.data.detect.profiles import in_batches
 from ctr_infer.data.read.labels import parse_label
 from ctr_infer.data.read.relation import Part, Relation
 from ctr_infer.data.read.times import Times

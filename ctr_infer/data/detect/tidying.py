@@ -1,7 +1,7 @@
 """Leaves one row for each thing that happened, in training and in every file that a model reads."""
 
-from ctr_infer.data.infer.copies import drop_copies, drop_retries
-from ctr_infer.data.infer.folding import fold_outcomes
+from ctr_infer.data.detect.copies import drop_copies, drop_retries
+from ctr_infer.data.detect.folding import fold_outcomes
 from ctr_infer.data.read.relation import Relation
 from ctr_infer.data.read.times import Times
 from ctr_infer.schema import Layout, Schema

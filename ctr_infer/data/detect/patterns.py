@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from ctr_infer.data.infer.profiles import Profile, in_batches, sampled
+from ctr_infer.data.detect.profiles import Profile, in_batches, sampled
 from ctr_infer.data.read.relation import Relation
 from ctr_infer.data.read.sql import stacked
 from ctr_infer.schema import Schema

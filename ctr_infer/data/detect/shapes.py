@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ctr_infer.data.infer.hints import names_a_deed, names_no_event
-from ctr_infer.data.infer.keys import USUAL_NAMES, stated
-from ctr_infer.data.infer.patterns import MANY, determined_by
-from ctr_infer.data.infer.profiles import Profiles, could_be_times
+from ctr_infer.data.detect.hints import names_a_deed, names_no_event
+from ctr_infer.data.detect.keys import USUAL_NAMES, stated
+from ctr_infer.data.detect.patterns import MANY, determined_by
+from ctr_infer.data.detect.profiles import Profiles, could_be_times
 from ctr_infer.data.options import DataOptions
 from ctr_infer.data.read.load import load
 from ctr_infer.data.read.relation import Part, Relation

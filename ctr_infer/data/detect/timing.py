@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from ctr_infer.data.infer.patterns import EXCEPTIONS, some_users
+from ctr_infer.data.detect.patterns import EXCEPTIONS, some_users
 from ctr_infer.data.options import DataOptions
 from ctr_infer.data.read.names import fold
 from ctr_infer.data.read.relation import Relation

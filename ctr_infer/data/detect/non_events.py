@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from ctr_infer.data.infer.hints import names_a_quantity
-from ctr_infer.data.infer.keys import drop_incomplete_rows
-from ctr_infer.data.infer.kinds import column_of
-from ctr_infer.data.infer.patterns import MANY, determined_by
-from ctr_infer.data.infer.profiles import Profiles
-from ctr_infer.data.infer.row_filters import filter_rows
+from ctr_infer.data.detect.hints import names_a_quantity
+from ctr_infer.data.detect.keys import drop_incomplete_rows
+from ctr_infer.data.detect.kinds import column_of
+from ctr_infer.data.detect.patterns import MANY, determined_by
+from ctr_infer.data.detect.profiles import Profiles
+from ctr_infer.data.detect.row_filters import filter_rows
 from ctr_infer.data.read.numbers import parse_numbers
 from ctr_infer.data.read.relation import Part, Relation
 from ctr_infer.data.read.schema_file import SchemaFile

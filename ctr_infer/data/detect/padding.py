@@ -4,7 +4,7 @@ from collections.abc import Container, Mapping
 from dataclasses import replace
 
 from ctr_infer.columns.lists import JOINER
-from ctr_infer.data.infer.patterns import EXCEPTIONS, MANY
+from ctr_infer.data.detect.patterns import EXCEPTIONS, MANY
 from ctr_infer.data.read.lists import refuse_uneven_lists, split_lists
 from ctr_infer.data.read.relation import Relation
 from ctr_infer.data.read.sql import literal

@@ -3,17 +3,17 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from ctr_infer.data.infer.hints import (
+from ctr_infer.data.detect.hints import (
     Hint,
     names_a_deed,
     names_no_event,
     names_the_event,
     outcome_hint,
 )
-from ctr_infer.data.infer.keys import USUAL_NAMES
-from ctr_infer.data.infer.patterns import determined_by
-from ctr_infer.data.infer.profiles import Profile, Profiles, could_be_times
-from ctr_infer.data.infer.shapes import refuse_first_lines
+from ctr_infer.data.detect.keys import USUAL_NAMES
+from ctr_infer.data.detect.patterns import determined_by
+from ctr_infer.data.detect.profiles import Profile, Profiles, could_be_times
+from ctr_infer.data.detect.shapes import refuse_first_lines
 from ctr_infer.data.read.names import fold
 from ctr_infer.data.read.relation import Relation
 from ctr_infer.data.read.sql import literal

@@ -10,7 +10,7 @@ from math import sqrt
 
 import numpy as np
 
-from ctr_infer.data.infer.profiles import in_batches
+from ctr_infer.data.detect.profiles import in_batches
 from ctr_infer.data.read.relation import Relation
 
 CLOSER = 2  # times as many pairs are closer than chance would leave them as are further apart

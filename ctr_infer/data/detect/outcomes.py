@@ -11,9 +11,9 @@ from math import lgamma, log, sqrt
 
 import numpy as np
 
-from ctr_infer.data.infer.hints import Hint, outcome_hint
-from ctr_infer.data.infer.patterns import EXCEPTIONS, MANY
-from ctr_infer.data.infer.profiles import Profile, in_batches
+from ctr_infer.data.detect.hints import Hint, outcome_hint
+from ctr_infer.data.detect.patterns import EXCEPTIONS, MANY
+from ctr_infer.data.detect.profiles import Profile, in_batches
 from ctr_infer.data.read.numbers import parse_number_columns
 from ctr_infer.data.read.relation import Relation
 from ctr_infer.data.read.sql import stacked

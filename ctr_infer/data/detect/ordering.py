@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from math import inf
 
-from ctr_infer.data.infer.patterns import EXCEPTIONS, MANY, some_users
-from ctr_infer.data.infer.profiles import sampled
+from ctr_infer.data.detect.patterns import EXCEPTIONS, MANY, some_users
+from ctr_infer.data.detect.profiles import sampled
 from ctr_infer.data.read.labels import parse_label
 from ctr_infer.data.read.relation import Relation
 from ctr_infer.data.read.times import Times, looks_like_date, looks_like_unix_time, parse_times

@@ -3,15 +3,15 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from ctr_infer.data.infer.counted import counted_from_labels
-from ctr_infer.data.infer.hints import names_the_request
-from ctr_infer.data.infer.keys import without
-from ctr_infer.data.infer.kinds import column_of, holds_dates
-from ctr_infer.data.infer.outcomes import Suspect, find_outcomes
-from ctr_infer.data.infer.patterns import MANY, determined_by, determines, row_numbers
-from ctr_infer.data.infer.profiles import Profile, Profiles, in_batches
-from ctr_infer.data.infer.timing import request_column
-from ctr_infer.data.infer.unnamed_lists import find_history_lists
+from ctr_infer.data.detect.counted import counted_from_labels
+from ctr_infer.data.detect.hints import names_the_request
+from ctr_infer.data.detect.keys import without
+from ctr_infer.data.detect.kinds import column_of, holds_dates
+from ctr_infer.data.detect.outcomes import Suspect, find_outcomes
+from ctr_infer.data.detect.patterns import MANY, determined_by, determines, row_numbers
+from ctr_infer.data.detect.profiles import Profile, Profiles, in_batches
+from ctr_infer.data.detect.timing import request_column
+from ctr_infer.data.detect.unnamed_lists import find_history_lists
 from ctr_infer.data.options import DataOptions
 from ctr_infer.data.read.labels import parse_label
 from ctr_infer.data.read.lists import member, split_lists

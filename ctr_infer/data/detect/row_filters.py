@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ctr_infer.data.infer.hints import names_a_deed, names_the_event
-from ctr_infer.data.infer.patterns import MANY, determined_by
-from ctr_infer.data.infer.profiles import Profiles
+from ctr_infer.data.detect.hints import names_a_deed, names_the_event
+from ctr_infer.data.detect.patterns import MANY, determined_by
+from ctr_infer.data.detect.profiles import Profiles
 from ctr_infer.data.read.labels import check_values, parse_label, read_filter
 from ctr_infer.data.read.names import fold
 from ctr_infer.data.read.relation import Relation

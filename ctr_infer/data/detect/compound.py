@@ -9,7 +9,7 @@ from ctr_infer.columns.lists import JOINER
 from ctr_infer.columns.number import USUAL_MARKERS
 from ctr_infer.columns.vector import components
 from ctr_infer.columns.weighted import written_pairs
-from ctr_infer.data.infer.profiles import EXAMPLE_LENGTH, Profile
+from ctr_infer.data.detect.profiles import EXAMPLE_LENGTH, Profile
 from ctr_infer.data.read.source_types import SourceType
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")

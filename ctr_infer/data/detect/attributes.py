@@ -3,8 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from ctr_infer.data.infer.keys import USUAL_NAMES, drop_incomplete_rows
-from ctr_infer.data.infer.shapes import advice_on_repeats
+from ctr_infer.data.detect.keys import USUAL_NAMES, drop_incomplete_rows
+from ctr_infer.data.detect.shapes import advice_on_repeats
 from ctr_infer.data.options import Data
 from ctr_infer.data.read.ids import settle_ids
 from ctr_infer.data.read.load import load

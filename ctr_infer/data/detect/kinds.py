@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from itertools import chain
 
 from ctr_infer.columns.number import only_look_like_numbers
-from ctr_infer.data.infer.compound import holds_vectors, weights_separator
-from ctr_infer.data.infer.hints import names_a_code
-from ctr_infer.data.infer.profiles import Profile
+from ctr_infer.data.detect.compound import holds_vectors, weights_separator
+from ctr_infer.data.detect.hints import names_a_code
+from ctr_infer.data.detect.profiles import Profile
 from ctr_infer.data.read.source_types import SourceType
 from ctr_infer.schema import Column, Kind, Role
 
