@@ -36,7 +36,7 @@ def load_log(load, log, labelled=False, **options):
 @pytest.mark.parametrize("split", ["time", "last", "random"])
 def test_a_history_is_the_newest_earlier_positives(load, rows_of, split, labelled):
     log = random_log(seed=len(split))
-    dataset = load_log(load, log, labelled, split=split, max_history=7)
+    dataset = load_log(load, log, labelled, split=split, max_history=7, delay="0s")
     rows = {
         int(row["weight"]): (PARTS.index(part), row)
         for part in PARTS

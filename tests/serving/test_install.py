@@ -36,13 +36,14 @@ print(json.dumps(Retriever(sys.argv[2]).top(**json.loads(sys.argv[3]))[0]))
 
 def pack_the_installed_build(folder):
     """A wheel of this source, and of what CMake has installed. To compile one takes minutes."""
-    installed, info = distribution("ctr-infer"), "ctr_infer-0.1.0.dist-info"
+    installed = distribution("ctr-infer")
+    info = f"ctr_infer-{installed.version}.dist-info"
     tag = re.search("Tag: (.*)", installed.read_text("WHEEL"))[1]
     source, built = Path(ctr_infer.__file__).parent, Path(_native.__file__)
     files = {path.relative_to(source): path for path in source.rglob("*.py")}
     compiled = [built, *built.with_name("lib").rglob("*.*")]
     files |= {path.relative_to(built.parent): path for path in compiled}
-    with zipfile.ZipFile(folder / f"ctr_infer-0.1.0-{tag}.whl", "w") as wheel:
+    with zipfile.ZipFile(folder / f"ctr_infer-{installed.version}-{tag}.whl", "w") as wheel:
         for name, path in files.items():
             wheel.write(path, f"ctr_infer/{name}")
         for name in "METADATA", "WHEEL", "entry_points.txt":
