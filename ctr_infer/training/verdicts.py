@@ -3,10 +3,9 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import bdtrc, ndtr
+from scipy.special import bdtrc, ndtr, ndtri
 
 from ctr_infer.errors import InputError
-from ctr_infer.evaluation.intervals import Estimate
 from ctr_infer.evaluation.lists import Ranks
 from ctr_infer.evaluation.metrics import Metrics
 from ctr_infer.evaluation.predictions import Outcomes, Predictions
@@ -47,9 +46,16 @@ def merit(valid: Metrics, recipe: Recipe) -> Any:
 
 
 def gain(after: Any, before: Any, recipe: Recipe) -> dict[str, float | None]:
-    """In `merit`, from one outcome to another on the same rows, with its interval."""
+    """In `merit`, from one outcome to another on the same rows, with an interval.
+
+    That is wide, since the first was chosen as the best on these very rows.
+    """
     gains = merit(_resampled(after), recipe) - merit(_resampled(before), recipe)
-    return Estimate(float(gains[0]), lambda: gains[1:]).to_dict()
+    value, resamples = float(gains[0]), gains[1:][np.isfinite(gains[1:])]
+    if not len(resamples):  # too few users
+        return {"value": value, "low": None, "high": None}
+    margin = float(-ndtri(UNLIKELY) * resamples.std())
+    return {"value": value, "low": value - margin, "high": value + margin}
 
 
 def _resampled(outcome: Outcomes | Ranks) -> Metrics:
