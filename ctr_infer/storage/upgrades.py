@@ -103,7 +103,7 @@ def _run_2(manifest: Manifest) -> Manifest:
     if identity["files.schema"]:  # which vouched for its columns
         data["known_before"] = [x["name"] for x in columns if x["role"] != "history"]
     manifest = _correction_2(_notations_2(manifest))
-    added = {"where": [], "request": None, "delay": [], "ties": None}
+    added: Manifest = {"where": [], "request": None, "delay": [], "ties": None}
     manifest["identity"] = identity | {f"options.{name}": each for name, each in added.items()}
     return manifest | {"config": {"data": data}, "sources": {}, "logs": []}
 

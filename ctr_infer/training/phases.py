@@ -156,7 +156,8 @@ class Phases:
         if trainer.epochs:
             trainer.objective.keep_mean_scores(trainer.model)
         seconds = sum(each.seconds for each in trainer.epochs)
-        refit = self.notes["metrics"]["refit"] = {"epochs": len(trainer.epochs), "seconds": seconds}
+        refit: dict[str, Any] = {"epochs": len(trainer.epochs), "seconds": seconds}
+        self.notes["metrics"]["refit"] = refit
         if rates := trainer.objective.rates(trainer.model):
             refit["labels"] = rates
         return trainer.model, trainer.objective

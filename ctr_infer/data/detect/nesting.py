@@ -82,6 +82,6 @@ def _unnested(source: LoadedFile, names: Sequence[str], stride: int) -> LoadedFi
         SourceType.TEXT if kind.is_list and fold(name) in single else kind
         for name, kind in zip(file.header, file.types, strict=True)
     )
-    own = {each.name: getattr(file, each.name) for each in fields(File)} | {"types": types}
-    file = _UnnestedFile(**own, stride=stride)
+    own = {each.name: getattr(file, each.name) for each in fields(File)}
+    file = replace(_UnnestedFile(**own, stride=stride), types=types)
     return replace(source, file=file, first_row=source.first_row * stride)

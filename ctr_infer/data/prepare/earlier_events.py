@@ -67,13 +67,14 @@ def _read(data: Data | Files, rows: Relation, schema: Schema, scratch: Path) -> 
     for (name,) in rows.db.execute(tables).fetchall():
         rows.db.execute(f"DROP TABLE {name}")
     table = load(rows.db, "earlier", {Part.TRAIN: data}, scratch, rows.notes, rows.known)
-    user = table.require(table.find(schema.user, *USUAL_NAMES["user"]) or schema.user)
-    names = {schema.user if name == user else name: sql for name, sql in table.columns.items()}
+    key = str(schema.user)
+    user = table.require(table.find(key, *USUAL_NAMES["user"]) or key)
+    names = {key if name == user else name: sql for name, sql in table.columns.items()}
     table = replace(table, columns=names)
     if schema.item_separator:
         unnest_events(table, schema, schema.columns)
-    drop_incomplete_rows(table, [schema.user])
-    settle_ids(table, schema.user)
+    drop_incomplete_rows(table, [key])
+    settle_ids(table, key)
 
     profiles = Profiles(table).of(name for name in table.columns if name != schema.user)
     lists = [x.name for x in profiles if column_of(x, Role.USER).kind == Kind.LIST]

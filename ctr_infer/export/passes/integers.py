@@ -10,6 +10,8 @@ rough copy in float, and use it to correct the operators for which the high bits
 With real 64-bit integers neither changes a result.
 """
 
+from typing import cast
+
 import numpy as np
 import onnx_ir as ir
 
@@ -62,6 +64,6 @@ def _saturated(nodes: Nodes, value: ir.Value | None, rough: ir.Value | None) -> 
     zone: np.float32 | ir.Value = np.float32(0)
     for number, edge in enumerate(_EDGES, 1):
         zone = nodes("Where", nodes("Greater", rough, edge), np.float32(number), zone)
-    index = nodes.cast(zone, np.int64)
+    index = nodes.cast(cast(ir.Value, zone), np.int64)
     raised = nodes("Max", value, nodes("Gather", _FLOORS, index))
     return nodes("Min", raised, nodes("Gather", _CEILINGS, index))
