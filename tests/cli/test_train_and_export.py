@@ -173,9 +173,10 @@ def test_an_export_resumes_without_training_again(shell, quick, monkeypatch):
 
 
 @pytest.mark.parametrize("command", ["ctr-train", "ctr-export"])
-def test_help_lists_every_models_settings(shell, command):
+def test_help_names_every_model_and_lists_the_settings_of_those_given(shell, command):
     status, out, _ = shell(f"{command} --help")
     assert status == 0
     for name, model in MODELS.items():
         assert name in out
-        assert all(f"{key}=" in out for key, _, _ in model.Settings.describe())
+        own = shell(f"{command} --model {name} --help").out
+        assert all(f"{key}=" in own for key, _, _ in model.Settings.describe())

@@ -28,7 +28,7 @@ CHOICES = [
     "dien cell=augru-authors attention=mlp auxiliary=net pooling=sum user_id=true",
     "dien cell=agru auxiliary=inner hidden_size=7 activation=prelu",
     "dien cell=aigru auxiliary=none clock=true",
-    "dien cell=gru",
+    "dien cell=gru calibrate=false",
     "dien search=4",
     "pnn product=outer numbers=quantile history=false user_id=false",
     "pnn product=both numbers=bins history=false clock=true",

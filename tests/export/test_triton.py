@@ -117,7 +117,7 @@ def test_for_a_gpu_it_turns_tf32_off_and_names_a_library_with_every_kernel(run, 
 def test_what_cannot_work_is_refused_before_training(options, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(_native, "HAS_CUDA", False)
-    monkeypatch.setattr(writer, "train", lambda *_, **__: pytest.fail("training started"))
+    monkeypatch.setattr(writer, "Job", lambda *_, **__: pytest.fail("training started"))
     Path("theirs/dien").mkdir(parents=True)
     Path("theirs/dien/config.pbtxt").write_text("mine")
     with pytest.raises(InputError, match=message):

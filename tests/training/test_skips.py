@@ -40,7 +40,7 @@ def log():
 
 @pytest.fixture(scope="module")
 def run(log, tmp_path_factory):
-    data = DataOptions(log[:TRAINING], log[TRAINING:], label=["click", "like"])
+    data = DataOptions(log[:TRAINING], log[TRAINING:], label=["click", "like"], delay="0s")
     options, settings = TrainingOptions(epochs=3, threads=1), {"embedding_dim": 4}
     return train("dien", tmp_path_factory.mktemp("run"), data, settings=settings, options=options)
 
