@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import chain
 from typing import Self
 
@@ -67,7 +66,7 @@ class Samples:
         def known_until() -> Iterator[np.ndarray]:
             if not (delay := store.encoding.schema.delay):
                 return firsts("moment")
-            return map(partial(_first_within, facts["t"], delay), firsts("user"), firsts("moment"))
+            return (_first_within(facts["t"], facts["user"], delay, x) for x in firsts("moment"))
 
         start = keep(f"{name}/start in {kind}", (search(events[:PAD], x) for x in firsts("user")))
         stop = keep(f"{name}/stop in {kind}", (search(events[:PAD], x) for x in known_until()))
@@ -162,10 +161,11 @@ class Samples:
         return inputs
 
 
-def _first_within(times: np.ndarray, delay: int, low: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """The first row from `low` on that is at most `delay` older than the row `own`."""
-    oldest, high = times[own] - delay, own.copy()
-    open_ = np.flatnonzero((low < own) & (times[own - 1] >= oldest))
+def _first_within(times: np.ndarray, users: np.ndarray, delay: int, own: np.ndarray) -> np.ndarray:
+    """The first row of the same user that is at most `delay` older than each row of `own`."""
+    oldest, low, high = times[own] - delay, own.copy(), own.copy()
+    open_ = np.flatnonzero((own > 0) & (users[own - 1] == users[own]) & (times[own - 1] >= oldest))
+    low[open_] = users.searchsorted(users[own[open_]])
     while len(open_):
         middle = (low[open_] + high[open_]) // 2
         is_within = times[middle] >= oldest[open_]

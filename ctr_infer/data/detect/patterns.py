@@ -17,13 +17,18 @@ MANY = 20
 EXCEPTIONS = 0.02
 """A customer who moves abroad does not stop the country from being the customer's."""
 
-_SAMPLE_ROWS, _GROUPED_ROWS = 30_000, 200_000
+_SAMPLE_ROWS, _GROUPED_ROWS = 30_000, 60_000
 
 
 def some_by(table: Relation, key: str) -> Relation:
-    """A sample that has all the rows of a `key`, given as SQL, or none of them."""
+    """A sample that has all the rows of a `key`, given as SQL, or none of them.
+
+    It has the first row's, so that it is not empty where there are only a few.
+    """
     stride = 1 + table.one("count(*)")[0] // _GROUPED_ROWS
-    return replace(table, name=f"(FROM {table.name} WHERE hash({key}) % {stride} = 0)")
+    share = f"hash({key}) % {stride}"
+    first = table.db.execute(f"SELECT {share} FROM {table.name} LIMIT 1").fetchone() or (0,)
+    return replace(table, name=f"(FROM {table.name} WHERE {share} = {first[0]})")
 
 
 def some_users(log: Relation, schema: Schema) -> Relation:
