@@ -1,7 +1,7 @@
 """How long a validated model goes on training, once the held-out rows have joined the rest.
 
-The new rows are seen about half as often as the old ones were. At least as many of the old come
-with them, and more as far as the model has gained from seeing rows again. One that was at its best
+The new rows are seen about half as often as the old ones were. As many of the old come with
+them, and more as far as the model has gained from seeing rows again. One that was at its best
 after a single epoch would overfit on them.
 """
 
@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Self
 
 MOST_WORK = 0.4  # as a share of the training so far
+LEAST_OLD_SHARE = 0.05
 SLOWDOWN = 0.5  # of the learning rate
 
 
@@ -26,4 +27,5 @@ class CatchUp:
         best, budget = max(1, best), MOST_WORK * trained * before
         epochs = max(1, min(math.ceil(best / 2), int(budget / max(1, 2 * new))))
         affordable = (budget / epochs - new) / usual
-        return cls(epochs, max(new / usual, min(1, (best - 1) / 3 / epochs, affordable)))
+        wanted = max(new / usual, (best - 1) / 3 / epochs)
+        return cls(epochs, min(1, wanted, max(LEAST_OLD_SHARE, affordable)) or LEAST_OLD_SHARE)

@@ -111,13 +111,15 @@ class Phases:
         return self._settled(trainer)
 
     def _trial(self) -> dict[str, Any]:
+        """Where no epoch has beaten an earlier run, more training must show a gain."""
+        must_gain = not self.notes["metrics"]["best_epoch"]
         trainer = self._further(dataset := self._with_carved_rows(HeldOut.TRIAL))
         try:
             trainer.objective.check_held_out()
         except InputError:  # too few rows to halve, and so to show any harm
-            return {"harms": False}
+            return {"harms": must_gain}
         if not len(trainer.objective.train.carved_requests()):
-            return {"harms": False}
+            return {"harms": must_gain}
         trainer.refit(trainer.recipe.epochs, "Trial")
         trainer.objective.keep_mean_scores(trainer.model)
         after = trainer.objective.evaluate(trainer.model, trainer.objective.held_out["valid"])
@@ -125,7 +127,7 @@ class Phases:
         model, objective = self._validated(dataset)
         before = objective.evaluate(model, objective.held_out["valid"])
         gain = verdicts.gain(after, before, objective.recipe)
-        return {"harms": (gain["high"] or 0) < 0, "gain": gain}
+        return {"harms": (gain["value" if must_gain else "high"] or 0) < 0, "gain": gain}
 
     def _further(self, dataset: Dataset) -> Trainer:
         """Items' popularity starts again from where this run began."""
