@@ -47,8 +47,8 @@ def drop_retries(log: Relation, schema: Schema, time: str) -> None:
     if schema.keeps_copies or not (is_positive := _label(log, schema)):
         return
 
-    labels = [_label(log, schema, each) for each in schema.labels]
-    outcome = f"hash({', '.join(filter(None, labels))})"
+    others = (_label(log, schema, each) for each in schema.labels[1:])
+    outcome = f"hash({', '.join([is_positive, *filter(None, others)])})"
 
     def pairs(rows: Relation) -> Relation:
         query = f"""(
